@@ -1,0 +1,71 @@
+"""The entry point, and the one place where failures become messages and exit statuses."""
+
+import logging
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+
+import click
+
+from scanner.errors import ScanError, UsageError
+
+from .export import export
+from .models import models
+from .scan import scan
+
+COMMANDS = {command.name: command for command in (scan, models, export)}
+
+scan.epilog = "\b\nCommands, each with its own --help (scan is the default):\n" + "\n".join(
+    f"  {name:10}{command.get_short_help_str(68)}" for name, command in COMMANDS.items()
+)
+
+
+def _explain(error: BaseException) -> tuple[int, str]:
+    match error:
+        case KeyboardInterrupt() | click.Abort():
+            return 130, "interrupted; the same command goes on from here"
+        case click.UsageError():
+            return 2, f"error: {error.format_message()} (see --help)"
+        case UsageError():
+            return 2, f"error: {error}"
+        case ScanError():
+            return 1, f"error: {error}"
+        case OSError() if error.filename:
+            return 1, f"error: {error.filename}: {error.strerror}"
+        case OSError():
+            return 1, f"error: {error}"
+    return 1, f"unexpected error: {error!r}; --debug shows where"
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Run a command and return its exit status."""
+    words = list(arguments) or ["--help"]
+    name = words.pop(0) if words[0] in COMMANDS else None
+    logger, handler = logging.getLogger("scanner"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("tfbs-scan: %(message)s"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.WARNING if "--quiet" in words else logging.INFO)
+    try:
+        if name is None and not words[0].startswith("-"):
+            raise UsageError(f"no command {words[0]!r}; there are {', '.join(map(str, COMMANDS))}")
+        program = f"tfbs-scan {name}" if name else "tfbs-scan"
+        COMMANDS[name or "scan"].main(words, program, standalone_mode=False)
+    except (Exception, KeyboardInterrupt) as error:
+        if "--debug" in words:
+            traceback.print_exc()
+        status, message = _explain(error)
+        logger.error(message)
+        return status
+    finally:
+        logger.removeHandler(handler)
+    return 0
+
+
+def run() -> None:
+    # Batch systems end a job with SIGTERM; it should tidy up as after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Nothing here gains from a BLAS thread on every core of a shared node.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(main(sys.argv[1:]))

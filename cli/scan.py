@@ -1,0 +1,48 @@
+from typing import Any
+
+import click
+
+import scanner
+
+from . import options
+
+
+@options.command
+@options.tf
+@options.model
+@options.genome
+@click.option("--out", metavar="FILE.bw", help="The track. With several factors, holds {tf}.")
+@click.option("--peaks", metavar="FILE", help="The peaks.  [default: --out with .bed]")
+@click.option("--store", metavar="FOLDER", help="The zarr store.  [default: --out with .zarr]")
+@click.option("--bin", default=10, show_default=True, metavar="N", help="Bases per track value.")
+@click.option("--bin-stat", type=click.Choice(["mean", "max"]), default="mean", show_default=True)
+@options.regions
+@options.exclude
+@click.option("--no-track", is_flag=True, help="Find peaks only.")
+@click.option(
+    "--strand", type=click.Choice(["both", "forward", "reverse"]), default="both", show_default=True
+)
+@options.threshold
+@click.option(
+    "--engine",
+    type=click.Choice(["auto", "fused", "torchscript"]),
+    default="auto",
+    help="fused is fast and the default; torchscript runs the network window by window.",
+)
+@options.workers
+@click.option(
+    "--chunk", type=int, metavar="BP", help="Bases per task.  [default: by the job's size]"
+)
+@click.option("--force", is_flag=True, help="Discard an earlier run's store and outputs.")
+@options.quiet
+@click.version_option(scanner.__version__, prog_name="tfbs-scan")
+def scan(no_track: bool, **arguments: Any) -> None:
+    """Map where transcription factors bind a genome.
+
+    \b
+        tfbs-scan --tf CTCF --genome hg19.fa --out ctcf.bw
+
+    writes the track ctcf.bw, the peaks ctcf.bed and the store ctcf.zarr. The same command again
+    resumes an unfinished run.
+    """
+    scanner.scan(track=not no_track, **arguments)

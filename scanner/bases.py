@@ -1,0 +1,32 @@
+"""Base codes: A, C, G, T are 0 to 3, so that 3 - code is the complement, and all else is N."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Codes = NDArray[np.uint8]
+
+N = 4
+WINDOW = 101
+FLANK = WINDOW // 2
+
+CODE_OF_LETTER = bytes(
+    "ACGTacgt".index(chr(byte)) % 4 if chr(byte) in "ACGTacgt" else N for byte in range(256)
+)
+_COMPLEMENT = bytes([3, 2, 1, 0]).ljust(256, bytes([N]))
+
+
+def encode(sequence: str) -> Codes:
+    """Return the codes of a sequence in either case."""
+    return np.frombuffer(sequence.encode("ascii", "replace").translate(CODE_OF_LETTER), np.uint8)
+
+
+def reverse_complement(codes: Codes) -> Codes:
+    """Reverse and complement along the last axis."""
+    flipped = codes[..., ::-1].tobytes().translate(_COMPLEMENT)
+    return np.frombuffer(flipped, np.uint8).reshape(codes.shape)
+
+
+def clean_windows(codes: Codes) -> NDArray[np.bool_]:
+    """Tell for each window whether it is free of N."""
+    seen = np.concatenate([[0], np.cumsum(codes >= N)])
+    return seen[WINDOW:] == seen[:-WINDOW]

@@ -1,0 +1,44 @@
+"""The per-user folder for files that can be made again: compiled code and genome indexes."""
+
+import atexit
+import functools
+import os
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import platformdirs
+
+_UNUSED_SECONDS = 30 * 24 * 3600
+
+
+@functools.cache
+def _writable(preferred: Path) -> Path:
+    try:
+        preferred.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=preferred).close()
+    except OSError:  # containers and some compute nodes have no writable home
+        preferred = Path(tempfile.mkdtemp(prefix="tfbs-scan-"))
+        atexit.register(shutil.rmtree, preferred, ignore_errors=True)
+    return preferred
+
+
+def cache_entry(kind: str, key: str) -> Path:
+    """Return the folder for `key`. Making one drops those of its kind that lay unused a month."""
+    root = os.environ.get("TFBS_SCAN_CACHE") or platformdirs.user_cache_dir("tfbs-scan")
+    entry = _writable(Path(root).absolute()) / f"tfbs-{kind}" / key
+    if not entry.is_dir():
+        entry.mkdir(parents=True, exist_ok=True)
+        _drop_unused(entry.parent)
+    os.utime(entry)
+    return entry
+
+
+def _drop_unused(folder: Path) -> None:
+    for entry in folder.iterdir():
+        try:
+            if time.time() - entry.stat().st_mtime > _UNUSED_SECONDS:
+                shutil.rmtree(entry)
+        except OSError:  # another run is dropping it too
+            continue

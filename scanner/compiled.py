@@ -1,0 +1,53 @@
+"""numba compilation, with a cache that is safe to share between machines and versions."""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import codegen, config
+
+from scanner.cache import cache_entry
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+CPU_FEATURES: str = (
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+)
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+
+
+@functools.cache
+def _cache_folder() -> str:
+    # numba notices edits to a function's own file but not to what it calls, and two kinds of CPU
+    # that write one index at once can swap their code. A folder per source and CPU rules out both.
+    digest = hashlib.sha256(f"{numba.__version__} {sys.version} {CPU_FEATURES}".encode())
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    return str(cache_entry("code", digest.hexdigest()[:24]))
+
+
+@contextmanager
+def numba_cache() -> Iterator[None]:
+    """Keep the compiled form of functions defined inside this block in the user's cache."""
+    users_folder, config.CACHE_DIR = config.CACHE_DIR, _cache_folder()
+    try:
+        yield
+    finally:
+        config.CACHE_DIR = users_folder
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and that runs without the GIL."""
+    with numba_cache():
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that allocates nothing, to be inlined into the kernels that call it."""
+    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, **_OPTIONS}
+    return cast(Function, numba.njit(no_cfunc_wrapper=True, **options)(function))

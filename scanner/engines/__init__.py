@@ -1,0 +1,58 @@
+"""Engines turn base codes into logits. They know arrays only: no files, no Dask, no zarr."""
+
+import importlib
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.bases import FLANK, Codes, reverse_complement
+from scanner.errors import require_choice, require_extra
+from scanner.models.model import Model
+
+Logits = NDArray[np.float32]
+
+# A window's logit is the same to the last bit in every call whose codes begin and end at multiples
+# of ALIGNMENT along the contig and hold the CONTEXT bases on both sides of the window's centre.
+ALIGNMENT = 80
+CONTEXT = 140
+
+_CLASSES = {
+    "fused": ("cpu.engine", "FusedEngine"),
+    "torchscript": ("torchscript", "TorchScriptEngine"),
+}
+
+
+class Engine(ABC):
+    """One model, ready to score. Threads may share it."""
+
+    @abstractmethod
+    def __init__(self, model: Model) -> None: ...
+
+    @abstractmethod
+    def window_logits(self, codes: Codes) -> Logits:
+        """Return the forward logit of all len(codes) - 100 windows, NaN where one holds an N."""
+
+    def base_logits(self, codes: Codes, strand: str = "both") -> Logits:
+        """Return the logit of the window centred on each base, NaN where there is none."""
+        strands = []
+        if strand != "reverse":
+            strands.append(self.window_logits(codes))
+        if strand != "forward":
+            strands.append(self.window_logits(reverse_complement(codes))[::-1])
+        logits = np.full(len(codes), np.nan, np.float32)
+        logits[FLANK:-FLANK] = (strands[0] + strands[-1]) / 2
+        return logits
+
+
+def resolve_engine(name: str) -> str:
+    """Check that an engine can run here, and turn "auto" into its name."""
+    require_choice("engine", name, ["auto", *_CLASSES])
+    if name == "torchscript":
+        require_extra("torch", "torch", "--engine torchscript")
+    return "fused" if name == "auto" else name
+
+
+def create_engine(name: str, model: Model) -> Engine:
+    module, engine = _CLASSES[resolve_engine(name)]
+    return getattr(importlib.import_module(f"{__name__}.{module}"), engine)(model)

@@ -1,0 +1,22 @@
+from scanner.bases import Codes
+from scanner.engines import Engine, Logits
+from scanner.engines.cpu.kernel import score_strand
+from scanner.engines.cpu.layout import allocate_scratch, lay_out
+from scanner.engines.cpu.vectors import TILE
+from scanner.engines.folding import fold
+from scanner.models.model import Model
+
+
+class FusedEngine(Engine):
+    """Computes each convolution once per base, and only the gate once per window."""
+
+    def __init__(self, model: Model) -> None:
+        folded = fold(model.tensors, channel_multiple=TILE)
+        self._weights, self._bias = lay_out(folded), folded.bias
+
+    def window_logits(self, codes: Codes) -> Logits:
+        # numba compiles once more for each mix of read-only and contiguous.
+        codes = codes.ravel().view()
+        codes.flags.writeable = False
+        scratch = allocate_scratch(slices=len(self._weights.filters))
+        return score_strand(codes, self._weights, scratch, self._bias)

@@ -1,0 +1,42 @@
+"""The literal form: any network, run on batches of whole windows."""
+
+import threading
+import warnings
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+
+from scanner.bases import WINDOW, Codes, N, clean_windows
+from scanner.engines import ALIGNMENT, Engine, Logits
+from scanner.models.model import Model
+from scanner.models.network import Inputs, build_network
+
+_SCRIPTING = threading.Lock()  # TorchScript's compiler keeps global state
+
+
+def script(network: torch.nn.Module) -> torch.nn.Module:
+    """Script in process from the weights, since loading an archive can run a stranger's code."""
+    with _SCRIPTING, warnings.catch_warnings(action="ignore"):  # torch deprecates TorchScript
+        return torch.jit.script(network)
+
+
+class TorchScriptEngine(Engine):
+    def __init__(self, model: Model) -> None:
+        self._inputs, self._network = script(Inputs()), script(build_network(model))
+
+    def window_logits(self, codes: Codes) -> Logits:
+        torch.set_num_threads(1)  # a worker is one core
+        clean = clean_windows(codes)
+        # Whole batches at fixed places keep a window's rounding the same in every chunk.
+        padded = np.pad(np.where(codes < N, codes, 0), (0, ALIGNMENT + WINDOW))
+        windows = sliding_window_view(padded, WINDOW)
+        logits = np.empty(len(windows), np.float32)
+        with torch.inference_mode():
+            for start in range(0, len(clean), ALIGNMENT):
+                batch = slice(start, start + ALIGNMENT)
+                if clean[batch].any():
+                    logits[batch] = self._network(
+                        *self._inputs(torch.tensor(windows[batch]))
+                    ).numpy()
+        return np.where(clean, logits[: len(clean)], np.nan)

@@ -1,0 +1,93 @@
+"""The track as bigWig, with runs of equal bins merged."""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from scanner.compiled import numba_cache
+from scanner.errors import ScanError
+from scanner.exports.formats import Format, Request
+from scanner.results import NO_VALUE, Track, track_values
+from scanner.store.layout import Integers, Layout
+from scanner.store.store import Result
+
+MAX_CONTIG_LENGTH = 2**31 - 1  # IGV and UCSC's tools hold positions in signed 32 bits
+_DEFLATE_LEVEL = 3  # here smaller than both 1 and 6
+_INDEX_OFFSET_AT = 24
+_EMPTY_INDEX = struct.pack("<IIQ4IQII", 0x2468ACE0, 256, 0, 0, 0, 0, 0, 0, 1, 0) + b"\1\0\0\0"
+
+
+class _Runs(NamedTuple):
+    contig: str
+    edges: Integers  # one more than there are values
+    values: Track
+
+
+def _runs_by_piece(result: Result) -> Iterator[_Runs]:
+    scan, layout = result.scan, result.scan.layout
+    for chunk in scan.chunks:
+        bins = scan.bins_of(chunk)
+        track, pieces = scan.track[result.index, bins], layout.pieces(bins)
+        for contig, start, end in zip(*(column.tolist() for column in pieces[:3]), strict=True):
+            first, origin = start // layout.bin, layout.first_bins[contig] - bins.start
+            values = track[origin + first : origin + (end - 1) // layout.bin + 1]
+            changes = np.flatnonzero(values[1:] != values[:-1]) + 1
+            edges = np.concatenate([[start], (first + changes) * layout.bin, [end]])
+            yield _Runs(layout.names[contig], edges, np.concatenate([values[:1], values[changes]]))
+
+
+def _runs(result: Result) -> Iterator[_Runs]:
+    """Also merge across the borders of chunks, so that the file does not depend on them."""
+    pieces = _runs_by_piece(result)
+    held = next(pieces)
+    for runs in pieces:
+        joins = (held.contig, held.edges[-1], held.values[-1])
+        if joins == (runs.contig, runs.edges[0], runs.values[0]):
+            runs.edges[0] = held.edges[-2]
+            held = _Runs(held.contig, held.edges[:-1], held.values[:-1])
+        yield held
+        held = runs
+    yield held
+
+
+class BigWig(Format):
+    endings = (".bw", ".bigwig")
+    holds_peaks = False
+
+    def check(self, layout: Layout) -> None:
+        if layout.lengths.max() > MAX_CONTIG_LENGTH:
+            raise ScanError(
+                f"{layout.names[layout.lengths.argmax()]} is longer than bigWig's limit of "
+                f"{MAX_CONTIG_LENGTH:,} bp; split the contig, or pass --no-track"
+            )
+
+    def write(self, request: Request, path: Path) -> None:
+        with numba_cache():
+            from figwig import BigWigWriter
+
+        request.result.require_track()
+        sizes = {
+            name: size for name, size in request.result.scan.layout.contig_lengths.items() if size
+        }
+        is_empty = True
+        with BigWigWriter(path, sizes, level=_DEFLATE_LEVEL, n_jobs=request.threads) as writer:
+            for contig, edges, values in _runs(request.result):
+                if (values != NO_VALUE).any():
+                    writer.write(contig, edges[:-1], track_values(values), edges[1:], np.nan)
+                    is_empty = False
+        if is_empty:
+            _add_empty_index(path)
+
+
+def _add_empty_index(path: Path) -> None:
+    """figwig leaves the index out of a file with no values, which UCSC's reader then rejects."""
+    with path.open("r+b") as file:
+        index_offset = file.seek(-4, 2)
+        signature = file.read()
+        file.seek(index_offset)
+        file.write(_EMPTY_INDEX + signature)
+        file.seek(_INDEX_OFFSET_AT)
+        file.write(struct.pack("<Q", index_offset))

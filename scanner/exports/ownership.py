@@ -1,0 +1,35 @@
+"""Telling a store's own exports from other files. It knows them by content, so they may move."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from scanner.errors import ScanError
+from scanner.exports.targets import Target
+from scanner.store.store import Store
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def recipe_of(path: Path, store: Store | None) -> str | None:
+    """Say what the store made this file from, or None if it did not make it."""
+    if store is None or not path.is_file():
+        return None
+    return store.header["exports"].get(digest(path))
+
+
+def require_replaceable(targets: Iterable[Target], store: Store | None) -> None:
+    for target in targets:
+        if target.path.exists() and recipe_of(target.path, store) is None:
+            raise ScanError(
+                f"{target.path} exists, and this scan's store did not write it; "
+                "move it, choose another path, or pass --force to replace it"
+            )
+
+
+def adopt(targets: Iterable[Target]) -> dict[str, str]:
+    """List the files that --force gives up. Each stays until its replacement is complete."""
+    return {digest(target.path): "to be replaced" for target in targets if target.path.is_file()}

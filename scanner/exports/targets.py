@@ -1,0 +1,121 @@
+"""Which files a command writes, and where."""
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from scanner.errors import ScanError, UsageError
+from scanner.exports.bed import Bed, NarrowPeak
+from scanner.exports.bigwig import BigWig
+from scanner.exports.formats import Format
+from scanner.files import PathLike, require_writable, safe_name
+from scanner.models.model import Model
+from scanner.store.store import FALLBACK_THRESHOLD
+
+logger = logging.getLogger(__name__)
+
+FORMATS: tuple[Format, ...] = (BigWig(), Bed(), NarrowPeak())
+_FACTOR = "{tf}"
+
+
+@dataclass(frozen=True)
+class Target:
+    path: Path
+    format: Format
+    factor: str
+    threshold: float  # 0 for a track
+
+
+def _split(path: PathLike) -> tuple[str, Format | None]:
+    """Return a path without the ending that names its format, and that format."""
+    text = os.fspath(path)
+    for known in FORMATS:
+        for ending in known.endings:
+            if text.lower().endswith(ending):
+                return text[: -len(ending)], known
+    return text, None
+
+
+def format_of(path: PathLike, option: str, holds_peaks: bool | None = None) -> Format:
+    allowed = [known for known in FORMATS if holds_peaks in (None, known.holds_peaks)]
+    found = _split(path)[1]
+    if found is None or found not in allowed:
+        endings = ", ".join(ending for known in allowed for ending in known.endings)
+        raise UsageError(f"{option} {path} must end in one of {endings}")
+    return found
+
+
+def _cut_off(model: Model, threshold: float | None) -> float:
+    if threshold is None and model.threshold is None:
+        logger.warning(
+            f"{model.name} has no cut-off of its own; using {FALLBACK_THRESHOLD} (see --threshold)"
+        )
+    return threshold or model.threshold or FALLBACK_THRESHOLD
+
+
+def expand(
+    template: PathLike, kind: Format, models: Sequence[Model], threshold: float | None
+) -> list[Target]:
+    """Return a target for each model, with its name in place of `{tf}`."""
+    text = os.fspath(template)
+    if len(models) > 1 and _FACTOR not in text:
+        raise UsageError(f"with several factors, put {_FACTOR} in the path {text}")
+    return [
+        Target(
+            Path(text.replace(_FACTOR, safe_name(model.name))).expanduser(),
+            kind,
+            model.name,
+            _cut_off(model, threshold) if kind.holds_peaks else 0,
+        )
+        for model in models
+    ]
+
+
+def scan_targets(
+    models: Sequence[Model],
+    out: PathLike | None,
+    peaks: PathLike | None,
+    store: PathLike | None,
+    track: bool,
+    threshold: float | None,
+) -> tuple[list[Target], Path]:
+    """Return a scan's files and its store. Those not given are named after those that are."""
+    targets = []
+    if out is not None and track:
+        targets += expand(out, format_of(out, "--out", holds_peaks=False), models, threshold)
+    if out is not None and peaks is None:
+        stem, kind = _split(out)
+        peaks = out if kind and kind.holds_peaks else f"{stem}.bed"
+    if peaks is not None:
+        targets += expand(peaks, format_of(peaks, "--peaks", holds_peaks=True), models, threshold)
+    if store is None:
+        if (named := out or peaks) is None:
+            raise UsageError("say where to write with --out, such as --out ctcf.bw")
+        store = _store_beside(Path(_split(named)[0]))
+    return targets, Path(store).expanduser()
+
+
+def _store_beside(stem: Path) -> Path:
+    shared = next(folder for folder in stem.parents if _FACTOR not in str(folder))
+    return shared / f"{stem.name.replace(_FACTOR, 'factors')}.zarr"
+
+
+def check_targets(targets: Sequence[Target], store: Path, inputs: Iterable[object]) -> None:
+    """Refuse outputs that cannot be written, or that would take the place of something in use."""
+    taken = {
+        Path(source).expanduser().resolve(): "an input"
+        for source in inputs
+        if isinstance(source, str | os.PathLike)
+    }
+    for path in (store, *(target.path for target in targets)):
+        if use := taken.get(path.resolve()):
+            raise ScanError(f"{path} is both an output and {use}; choose another output path")
+        taken[path.resolve()] = "another output"
+    for target in targets:
+        if target.path.is_dir():
+            raise ScanError(f"{target.path} is a folder; give a file name")
+        if store.resolve() in target.path.resolve().parents:
+            raise ScanError(f"{target.path} lies inside the store; choose another output path")
+        require_writable(target.path)

@@ -1,0 +1,59 @@
+"""Paths as users give them, and files that appear whole or not at all."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from scanner.errors import ScanError
+
+PathLike = str | os.PathLike[str]
+
+
+def listed(given: Any) -> list[Any]:
+    """Return an argument that may be nothing, one path or name, or several, as a list."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(given)
+    return [] if given is None else [given]
+
+
+def safe_name(name: str) -> str:
+    """Make a name fit for a path, a BED column or a spreadsheet cell."""
+    return re.sub(r"^[.-]|[^\w.-]", "_", name)
+
+
+def input_file(path: PathLike, what: str) -> Path:
+    file = Path(path).expanduser()
+    if file.is_dir():
+        raise ScanError(f"{file} is a folder; give the {what} file itself")
+    if not file.exists():
+        raise ScanError(f"{file}: no such {what} file; check the path")
+    return file
+
+
+def require_writable(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise ScanError(f"cannot write {path}: the folder {path.parent} does not exist; create it")
+    if not os.access(path.parent, os.W_OK | os.X_OK):
+        raise ScanError(f"cannot write {path}: the folder is not writable; choose another")
+
+
+@contextmanager
+def written_whole(path: Path, tag: str | None = None) -> Iterator[Path]:
+    """Yield a hidden path that becomes `path` if the block succeeds.
+
+    A run that repeats a killed run's `tag` takes over its leftover.
+    """
+    partial = path.with_name(f".partial-{tag or os.getpid()}-{path.name[-100:]}")
+    try:
+        partial.unlink(missing_ok=True)
+        yield partial
+        with partial.open("rb") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise ScanError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        partial.unlink(missing_ok=True)

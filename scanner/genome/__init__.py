@@ -1,0 +1,1 @@
+"""Reference genomes, their contigs, and regions of them."""

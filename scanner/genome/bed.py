@@ -1,0 +1,96 @@
+"""The one reader of BED and narrowPeak files."""
+
+import logging
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.errors import ScanError
+from scanner.genome.names import match_names
+from scanner.text import read_text
+
+logger = logging.getLogger(__name__)
+
+Rows = dict[str, NDArray[np.int64]]  # by contig, n × (start, end, summit)
+
+MAX_LINE_LENGTH = 2**20
+_NO_DATA = re.compile(r"#|(track|browser)(\s+\D|$)")
+# R writes 1e+06 and pandas 1000000.0, both exactly. A spreadsheet's 1.23E+07 is rounded.
+_WHOLE_NUMBER = re.compile(r"\d{1,15}(\.00?)?|\d(\.\d{1,9})?e\+?0?\d", re.ASCII)
+
+
+def read_bed(path: Path, lengths: Mapping[str, int]) -> Rows:
+    """Read intervals in the genome's names and within its contigs."""
+    columns: dict[str, array[int]] = defaultdict(lambda: array("q"))
+    header_allowed = True
+    with read_text(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), 1):
+            try:
+                fields = _fields(line)
+                if not fields:
+                    continue
+                if not (header_allowed and _is_header(fields)):
+                    columns[fields[0]].extend(_interval(fields))
+                header_allowed = False
+            except ValueError as error:
+                raise ScanError(f"{path}, line {number}: {error}") from error
+    rows = {name: np.array(values).reshape(-1, 3) for name, values in columns.items()}
+    return fit_to_genome(rows, lengths, str(path))
+
+
+def _fields(line: str) -> list[str]:
+    if len(line) >= MAX_LINE_LENGTH:
+        raise ValueError("the line is over the limit of 1 MB; is this a BED file?")
+    if "\0" in line:
+        raise ValueError("this is UTF-16 or a binary file; save it as tab-separated UTF-8 text")
+    line = line.strip().removeprefix("\ufeff")  # joined files carry a mark each
+    if _NO_DATA.match(line.lstrip('"')):
+        return []
+    fields = line.split("\t")
+    if len(fields) < 3 or " " in fields[0].strip():
+        fields = line.split()
+    return [field.strip().strip('"') for field in fields]
+
+
+def _is_header(fields: list[str]) -> bool:
+    return len(fields) >= 3 and all(re.match(r"[^\W\d]", field) for field in fields[1:3])
+
+
+def _position(text: str) -> int:
+    if not (_WHOLE_NUMBER.fullmatch(text) and float(text).is_integer()):
+        raise ValueError(f"{text[:30]!r} is no position; write whole numbers from 0, digits only")
+    return int(float(text))
+
+
+def _interval(fields: list[str]) -> tuple[int, int, int]:
+    if len(fields) < 3:
+        raise ValueError("expected contig, start and end, separated by tabs or spaces")
+    start, end = _position(fields[1]), _position(fields[2])
+    if start > end:
+        raise ValueError(f"the start {start} lies after the end {end}; swap them")
+    # Only narrowPeak has ten columns; in BED12 the tenth counts blocks.
+    offset = int(fields[9]) if len(fields) == 10 and fields[9].isdecimal() else end - start
+    return start, end, start + offset if offset < end - start else (start + end) // 2
+
+
+def fit_to_genome(rows: Rows, lengths: Mapping[str, int], source: str) -> Rows:
+    fitted: Rows = {}
+    clipped = 0
+    for name, contig in match_names(rows, lengths, source).items():
+        length, starts, ends = lengths[contig], rows[name][:, 0], rows[name][:, 1]
+        if ((starts >= length) & (ends > length)).any():
+            raise ScanError(
+                f"{source} reaches {contig}:{ends.max():,}, but {contig} is {length:,} bp long; "
+                "is it from another assembly?"
+            )
+        clipped += int((ends > length).sum())
+        inside = np.minimum(rows[name], [length, length, length - 1])
+        fitted[contig] = np.concatenate([fitted[contig], inside]) if contig in fitted else inside
+    if clipped:
+        logger.warning(f"{source}: clipped {clipped:,} interval(s) at the end of their contig")
+    return fitted

@@ -1,0 +1,91 @@
+"""FASTA through a `.fai` index that is never taken on trust."""
+
+import re
+import string
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from scanner.bases import CODE_OF_LETTER, Codes
+from scanner.errors import ScanError
+from scanner.genome.genome import Genome
+from scanner.genome.rawfile import BgzipFile, PlainFile, StaleIndexError
+
+MAX_HEADER_BYTES = 2**20
+WHITESPACE = string.whitespace.encode()
+
+_NO_BASE = 255
+_BASES = (string.ascii_letters + "-.*").encode()
+_CODES = bytes(CODE_OF_LETTER[byte] if byte in _BASES else _NO_BASE for byte in range(256))
+_BETWEEN_RECORDS = re.compile(rb"(?:^|\S\s*\n)\s*>[ \t]*(\S+)[^\r\n]*\r?\n")
+
+
+class Record(NamedTuple):
+    """A line of a `.fai` file."""
+
+    length: int
+    offset: int
+    line_bases: int
+    line_bytes: int
+
+    def byte_of(self, base: int) -> int:
+        line, column = divmod(base, self.line_bases)
+        return self.offset + line * self.line_bytes + column
+
+
+class Fasta(Genome):
+    def __init__(self, path: Path, file: PlainFile | BgzipFile, fai: Path) -> None:
+        """Open `file` as the genome at `path`, or raise `StaleIndexError`."""
+        self._file = file
+        try:
+            with fai.open(encoding="utf-8") as lines:
+                rows = [line.rstrip("\r\n").split("\t") for line in lines]
+            self._records = {name: Record(*map(int, numbers)) for name, *numbers in rows}
+            self._check_borders()
+        except (ArithmeticError, TypeError, ValueError) as error:
+            raise StaleIndexError from error
+        super().__init__(path, {name: record.length for name, record in self._records.items()})
+
+    def _check_borders(self) -> None:
+        """Only a record's header may lie between its first base and the base before."""
+        position = 0
+        for name, record in self._records.items():
+            if not 0 < record.offset - position <= MAX_HEADER_BYTES or record.length < 0:
+                raise StaleIndexError
+            header = _BETWEEN_RECORDS.fullmatch(self._file.read(position, record.offset))
+            if not header or header[1] != name.encode():
+                raise StaleIndexError
+            position = record.offset
+            if record.length:
+                self._letters(record, 0, min(record.length, 1000))
+                position = record.byte_of(record.length - 1)
+        if not 0 <= self._file.size - position <= MAX_HEADER_BYTES:
+            raise StaleIndexError
+        if len(self._file.read(position, self._file.size).rstrip()) > 1:
+            raise StaleIndexError
+
+    def _letters(self, record: Record, start: int, end: int) -> bytes:
+        raw = self._file.read(record.byte_of(start), record.byte_of(end - 1) + 1)
+        line_ends = raw[record.line_bytes - 1 - start % record.line_bases :: record.line_bytes]
+        codes = raw.translate(_CODES, WHITESPACE)
+        if len(codes) != end - start or (
+            record.length > record.line_bases and line_ends.strip(b"\n")
+        ):
+            raise StaleIndexError
+        return codes
+
+    def _read_inside(self, contig: str, start: int, end: int) -> Codes:
+        try:
+            codes = self._letters(self._records[contig], start, end)
+        except StaleIndexError as error:
+            raise ScanError(
+                f"{self.path} is damaged or differs from its index at {contig}:{start + 1}-{end}; "
+                "delete its .fai file, or copy it again"
+            ) from error
+        if (place := codes.find(_NO_BASE)) >= 0:
+            raise ScanError(
+                f"{self.path} has a character that is no base at {contig}:{start + place + 1}; "
+                "sequence lines may hold letters only"
+            )
+        return np.frombuffer(codes, np.uint8)

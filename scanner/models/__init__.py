@@ -1,0 +1,1 @@
+"""Model files, the shipped models, the shape table and the networks."""

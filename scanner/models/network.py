@@ -1,0 +1,82 @@
+"""D-SSCA in torch, with the authors' tensor names, and the lookup of its inputs."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from scanner.models.model import Model
+from scanner.models.shapes import STEP_ROWS, pentamer_shapes
+
+
+class Inputs(nn.Module):
+    """Codes, batch × length, to one-hot sequence (batch × 4 × length) and shape (… × 5 × …)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.into: Tensor
+        self.out_of: Tensor
+        self.is_step: Tensor
+        into, out_of = (torch.tensor(table, dtype=torch.float32) for table in pentamer_shapes())
+        self.register_buffer("into", into)
+        self.register_buffer("out_of", out_of)
+        self.register_buffer("is_step", torch.tensor(np.isin(range(5), STEP_ROWS)))
+
+    def forward(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        codes = codes.long()
+        length = codes.shape[1]
+        pentamers = torch.zeros_like(codes[:, 4:])
+        for i in range(5):
+            pentamers = 4 * pentamers + codes[:, i : length - 4 + i]
+        into, out_of = self.into[pentamers], self.out_of[pentamers]
+
+        shape = into.new_zeros(codes.shape[0], length, 5)
+        shape[:, 1] = into[:, 0] * self.is_step
+        steps = (out_of[:, :-1] + into[:, 1:]) / 2
+        shape[:, 2:-3] = torch.where(self.is_step, steps, out_of[:, :-1])
+        shape[:, -3] = out_of[:, -1]
+        return nn.functional.one_hot(codes, 4).to(shape.dtype).mT, shape.mT
+
+
+class Attention(nn.Module):
+    """A feature map, batch × channels × 1 × positions, to each channel's gated maximum."""
+
+    def __init__(self, channels: int, hidden: int) -> None:
+        super().__init__()
+        self.shared_layer = nn.Sequential(
+            nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels), nn.ReLU()
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        pools = torch.maximum(features[:, :, 0, :-1], features[:, :, 0, 1:])
+        top = pools.amax(2)
+        return top * torch.sigmoid(self.shared_layer(pools.mean(2)) + self.shared_layer(top))
+
+
+def _convolution(rows: int, filters: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(1, filters, (rows, 16), (1, 2)), nn.ReLU(), nn.BatchNorm2d(filters)
+    )
+
+
+class DSSCA(nn.Module):
+    """Sequence and shape, as `Inputs` makes them, to one logit a window."""
+
+    def __init__(self, filters: int = 128, hidden: int = 8) -> None:
+        super().__init__()
+        self.convolution_seq_1 = _convolution(4, filters)
+        self.convolution_shape_1 = _convolution(5, filters)
+        self.attention_seq = Attention(filters, hidden)
+        self.attention_shape = Attention(filters, hidden)
+        self.output = nn.Sequential(nn.Identity(), nn.Identity(), nn.Linear(2 * filters, 1))
+
+    def forward(self, sequence: Tensor, shape: Tensor) -> Tensor:
+        from_sequence = self.attention_seq(self.convolution_seq_1(sequence.unsqueeze(1)))
+        from_shape = self.attention_shape(self.convolution_shape_1(shape.unsqueeze(1)))
+        return self.output(torch.cat([from_sequence, from_shape], 1))[:, 0]
+
+
+def build_network(model: Model) -> nn.Module:
+    hidden, filters = model.tensors["attention_seq.shared_layer.0.weight"].shape
+    network = DSSCA(filters, hidden)
+    network.load_state_dict({name: torch.tensor(value) for name, value in model.tensors.items()})
+    return network.eval()

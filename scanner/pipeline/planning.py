@@ -1,0 +1,92 @@
+"""Turning a scan's options into scans in a store, ready to run."""
+
+import logging
+import platform
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from scanner.errors import UsageError, require_choice
+from scanner.exports.ownership import adopt, require_replaceable
+from scanner.exports.targets import Target
+from scanner.genome.genome import Genome
+from scanner.genome.opening import file_stamp
+from scanner.models.model import Model
+from scanner.pipeline.reuse import find_scan, require_same_work
+from scanner.store.editing import add_scan, create_store, open_for_editing
+from scanner.store.layout import Layout
+from scanner.store.scans import Scan
+from scanner.store.store import Store
+from scanner.version import VERSION
+
+logger = logging.getLogger(__name__)
+
+MAX_BIN = 1_000_000
+MIN_CHUNK, MAX_CHUNK = 100, 100_000_000
+_CHUNKS_PER_WORKER = 16  # so that the last ones leave few workers idle
+_DEFAULT_CHUNKS = (4_000_000, 2_000_000, 1_000_000, 500_000, 250_000)
+_MAX_TRACK_VALUES = 64_000_000  # in a worker's memory, over all models
+
+
+def scoring_options(bin: int, bin_stat: str, strand: str) -> dict[str, Any]:
+    require_choice("--bin-stat", bin_stat, ("mean", "max"))
+    require_choice("--strand", strand, ("both", "forward", "reverse"))
+    require_between("--bin", bin, 1, MAX_BIN)
+    return {"bin": int(bin), "bin_stat": bin_stat, "strand": strand}
+
+
+def require_between(option: str, value: int | None, low: int, high: int) -> None:
+    if value is not None and not (low <= value <= high and value == int(value)):
+        raise UsageError(f"{option} must be a whole number from {low:,} to {high:,}, not {value}")
+
+
+def prepare_store(
+    path: Path,
+    genome: Genome,
+    layout: Layout,
+    options: dict[str, Any],
+    models: Sequence[Model],
+    targets: Sequence[Target],
+    force: bool,
+) -> Store:
+    """Keep the locked store if it fits this run, or make it. A refusal changes nothing."""
+    source = {"path": str(genome.path.absolute()), "stamp": file_stamp(genome.path)}
+    header = {"genome": source, "options": options}
+    if force:
+        return create_store(path, layout, {**header, "exports": adopt(targets)})
+    store = open_for_editing(path)
+    require_replaceable(targets, store)
+    if store is None:
+        return create_store(path, layout, header)
+    require_same_work(store, genome, layout, header, models)
+    store.group.update_attributes(header)
+    return store
+
+
+def _chunk_bins(layout: Layout, chunk: int | None, workers: int, models: int) -> int:
+    if chunk:
+        return max(int(chunk) // layout.bin, 1)
+    for bases in _DEFAULT_CHUNKS:
+        bins = max(bases // layout.bin, 1)
+        enough = len(layout.chunks(bins)) >= _CHUNKS_PER_WORKER * workers
+        if enough and bins * models <= _MAX_TRACK_VALUES:
+            break
+    return bins
+
+
+def plan_scans(
+    store: Store, models: Sequence[Model], track: bool, chunk: int | None, workers: int
+) -> list[Scan]:
+    """Return the unfinished scans that `models` need, adding one for those that have none."""
+    found = [find_scan(store, model, track) for model in models]
+    if done := [
+        model.name for model, scan in zip(models, found, strict=True) if scan and scan.finished
+    ]:
+        logger.info(f"{store.path} already has {', '.join(done)}")
+    if new := [model for model, scan in zip(models, found, strict=True) if scan is None]:
+        versions = {name: version(name) for name in ("numpy", "numba", "zarr")}
+        versions |= {"tfbs-scan": VERSION, "python": platform.python_version()}
+        chunk_bins = _chunk_bins(store.layout, chunk, workers, len(new))
+        found.append(add_scan(store, new, chunk_bins, track, {"versions": versions}))
+    return [scan for scan in store.scans if scan in found and not scan.finished]

@@ -1,0 +1,32 @@
+"""The form of a scan's results, from the chunk that makes them to the files that show them."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+# A track holds thousandths.
+Track = NDArray[np.uint16]
+TRACK_SCALE = 1000
+NO_VALUE = 65535
+
+# `contig` is a row of the store's contig table. `strand` is 1, -1, or 0 if unknown.
+Peaks = NDArray[np.void]
+PEAK = np.dtype(
+    [
+        ("contig", "<i4"),
+        ("start", "<i8"),
+        ("end", "<i8"),
+        ("summit", "<i8"),
+        ("logit", "<f4"),
+        ("strand", "i1"),
+    ]
+)
+# Every peak that reaches this probability is kept, whatever the cut-off.
+PEAK_FLOOR = 0.01
+
+
+def probability(logits: ArrayLike) -> NDArray[np.float64]:
+    return (1 + np.tanh(np.asarray(logits, np.float64) / 2)) / 2
+
+
+def track_values(track: Track) -> NDArray[np.float32]:
+    return np.where(track == NO_VALUE, np.nan, track.astype(np.float32) / TRACK_SCALE)

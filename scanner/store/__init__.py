@@ -1,0 +1,1 @@
+"""The zarr store. `docs/formats.md` specifies it."""

@@ -1,0 +1,163 @@
+"""A store: the genome's layout, the scans made of it, and their results by factor."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+
+from scanner.errors import ScanError, UsageError
+from scanner.files import PathLike
+from scanner.genome.regions import read_regions
+from scanner.models.catalog import factor_key
+from scanner.models.model import Model
+from scanner.results import PEAK, PEAK_FLOOR, Peaks, probability, track_values
+from scanner.store.arrays import read_array
+from scanner.store.layout import Layout
+from scanner.store.scans import Scan
+
+FORMAT = "tfbs-scan"
+FORMAT_VERSION = 1
+FALLBACK_THRESHOLD = 0.5
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not PEAK_FLOOR <= threshold <= 1:
+        raise UsageError(f"the threshold must lie between {PEAK_FLOOR} and 1, not {threshold}")
+
+
+@dataclass(frozen=True)
+class Result:
+    """What one model found."""
+
+    scan: Scan
+    index: int
+
+    @property
+    def model(self) -> Model:
+        return self.scan.models[self.index]
+
+    def require_track(self) -> None:
+        if not self.scan.record["has_track"]:
+            raise ScanError(f"{self.model.name} has no track; scan it again without --no-track")
+
+    def peak_blocks(self, threshold: float) -> Iterator[Peaks]:
+        for block in self.scan.peak_blocks(self.index):
+            yield block[probability(block["logit"]) >= threshold]
+
+
+class Store:
+    def __init__(self, path: Path, group: zarr.Group) -> None:
+        self.path = path
+        self.group = group
+
+    def __repr__(self) -> str:
+        return f"<store {self.path}: {', '.join(self.factors) or 'no finished scan'}>"
+
+    @property
+    def header(self) -> dict[str, Any]:
+        return self.group.metadata.attributes
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The genome, the options, and each scan's models, versions and timings."""
+        return {**self.header, "scans": [scan.record for scan in self.scans]}
+
+    @cached_property
+    def layout(self) -> Layout:
+        names, lengths, regions = (
+            read_array(self.group, name) for name in ("contigs/name", "contigs/length", "regions")
+        )
+        return Layout(names.tolist(), lengths, regions, self.header["options"]["bin"])
+
+    @cached_property
+    def scans(self) -> list[Scan]:
+        return [self.open_scan(number) for number in range(self.header["scan_count"])]
+
+    def open_scan(self, number: int) -> Scan:
+        group: Any = self.group[f"scans/{number}"]
+        return Scan(group, self.layout)
+
+    @property
+    def results(self) -> dict[str, Result]:
+        """The finished results by name. A later scan of a model is one that added its track."""
+        return {
+            name: Result(scan, index)
+            for scan in self.scans
+            if scan.finished
+            for index, name in enumerate(scan.names)
+        }
+
+    @property
+    def factors(self) -> list[str]:
+        return list(self.results)
+
+    def result(self, tf: str | None = None) -> Result:
+        """Find a factor's result. The name may be left out if there is only one."""
+        results = self.results
+        found = [name for name in results if tf is None or factor_key(name) == factor_key(tf)]
+        if tf in results or len(found) == 1:
+            return results[tf if tf in results else found[0]]
+        if not results:
+            raise ScanError(f"{self.path} is unfinished; run the same scan again to finish it")
+        raise ScanError(f"name a factor that is finished in {self.path}: {', '.join(results)}")
+
+    def track(self, region: str, tf: str | None = None) -> NDArray[np.float32]:
+        """Return the probability in each bin that `region` touches, NaN where there is none."""
+        result, layout = self.result(tf), self.layout
+        result.require_track()
+        regions = read_regions(region, layout.contig_lengths)
+        if sum(map(len, regions.values())) != 1:
+            raise ScanError(f"{region} is not one contig or range, such as chr20:1,001-2,000")
+        ((name, ((start, end),)),) = regions.items()
+        origin = layout.first_bins[layout.names.index(name)]
+        bins = slice(origin + start // layout.bin, origin + (end - 1) // layout.bin + 1)
+        return track_values(result.scan.track[result.index, bins])
+
+    def peaks(self, tf: str | None = None, threshold: float | None = None) -> NDArray[np.void]:
+        """Return the peaks as records of contig, start, end, summit, probability, logit, strand."""
+        check_threshold(threshold)
+        result = self.result(tf)
+        cut_off = threshold or result.model.threshold or FALLBACK_THRESHOLD
+        peaks = np.concatenate([np.empty(0, PEAK), *result.peak_blocks(cut_off)])
+        columns = {
+            "contig": np.array(self.layout.names)[peaks["contig"]],
+            **{name: peaks[name] for name in ("start", "end", "summit")},
+            "probability": probability(peaks["logit"]),
+            "logit": peaks["logit"],
+            "strand": np.array(list(".+-"))[peaks["strand"]],
+        }
+        return np.rec.fromarrays(
+            [*columns.values()], [(name, c.dtype) for name, c in columns.items()]
+        )
+
+
+def open_group(path: Path, mode: Any) -> zarr.Group:
+    """Open a store's root, of whatever format version."""
+    try:
+        group = zarr.open_group(path, mode=mode, zarr_format=3)
+    except (FileNotFoundError, NotADirectoryError, TypeError, ValueError):
+        group = None
+    if group is None or group.attrs.get("format") != FORMAT:
+        raise ScanError(f"{path} is not a tfbs-scan store; give another path for the store")
+    return group
+
+
+def checked_store(path: Path, group: zarr.Group) -> Store:
+    if (version := group.attrs["format_version"]) != FORMAT_VERSION:
+        raise ScanError(
+            f"{path} has store format {version}, newer than {FORMAT_VERSION}; upgrade tfbs-scan"
+        )
+    return Store(path, group)
+
+
+def open_store(path: PathLike) -> Store:
+    """Open the store of a scan for reading."""
+    folder = Path(path).expanduser()
+    if not folder.exists():
+        raise ScanError(f"{folder}: no such store; check the path")
+    return checked_store(folder, open_group(folder, "r"))
