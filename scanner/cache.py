@@ -8,17 +8,16 @@ import tempfile
 import time
 from pathlib import Path
 
-import platformdirs
-
 _UNUSED_SECONDS = 30 * 24 * 3600
 
 
 @functools.cache
 def _writable(preferred: Path) -> Path:
     try:
+        preferred = preferred.expanduser().absolute()
         preferred.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=preferred).close()
-    except OSError:  # containers and some compute nodes have no writable home
+    except (OSError, RuntimeError):  # containers and some compute nodes have no writable home
         preferred = Path(tempfile.mkdtemp(prefix="tfbs-scan-"))
         atexit.register(shutil.rmtree, preferred, ignore_errors=True)
     return preferred
@@ -26,8 +25,8 @@ def _writable(preferred: Path) -> Path:
 
 def cache_entry(kind: str, key: str) -> Path:
     """Return the folder for `key`. Making one drops those of its kind that lay unused a month."""
-    root = os.environ.get("TFBS_SCAN_CACHE") or platformdirs.user_cache_dir("tfbs-scan")
-    entry = _writable(Path(root).absolute()) / f"tfbs-{kind}" / key
+    root = os.environ.get("TFBS_SCAN_CACHE") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    entry = _writable(Path(root) / "tfbs-scan") / kind / key
     if not entry.is_dir():
         entry.mkdir(parents=True, exist_ok=True)
         _drop_unused(entry.parent)

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,23 +19,35 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 CPU_FEATURES: str = (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 )
+_IMPORT = re.compile(r"^from scanner\.([\w.]+) import (.*)", re.MULTILINE)
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
+def _sources(path: Path, seen: dict[Path, bytes]) -> dict[Path, bytes]:
+    """Collect a module's source, and that of every module of this package that it draws on."""
+    if path.is_file() and path not in seen:
+        seen[path] = path.read_bytes()
+        for module, names in _IMPORT.findall(seen[path].decode()):
+            stem = Path(__file__).parent.joinpath(*module.split("."))
+            for name in ["__init__", *re.findall(r"\w+", names)]:
+                _sources(stem / f"{name}.py", seen)
+            _sources(stem.with_suffix(".py"), seen)
+    return seen
+
+
 @functools.cache
-def _cache_folder() -> str:
+def _cache_folder(source: str) -> str:
     # numba notices edits to a function's own file but not to what it calls, and two kinds of CPU
     # that write one index at once can swap their code. A folder per source and CPU rules out both.
     digest = hashlib.sha256(f"{numba.__version__} {sys.version} {CPU_FEATURES}".encode())
-    for source in sorted(Path(__file__).parent.rglob("*.py")):
-        digest.update(source.read_bytes())
+    digest.update(b"".join(_sources(Path(source), {}).values()))
     return str(cache_entry("code", digest.hexdigest()[:24]))
 
 
 @contextmanager
-def numba_cache() -> Iterator[None]:
+def numba_cache(source: str = __file__) -> Iterator[None]:
     """Keep the compiled form of functions defined inside this block in the user's cache."""
-    users_folder, config.CACHE_DIR = config.CACHE_DIR, _cache_folder()
+    users_folder, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(source)
     try:
         yield
     finally:
@@ -43,7 +56,7 @@ def numba_cache() -> Iterator[None]:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and that runs without the GIL."""
-    with numba_cache():
+    with numba_cache(function.__code__.co_filename):
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 

@@ -39,7 +39,9 @@ def read_bed(path: Path, lengths: Mapping[str, int]) -> Rows:
                 header_allowed = False
             except ValueError as error:
                 raise ScanError(f"{path}, line {number}: {error}") from error
-    rows = {name: np.array(values).reshape(-1, 3) for name, values in columns.items()}
+    rows = {
+        name: np.frombuffer(values, np.int64).reshape(-1, 3) for name, values in columns.items()
+    }
     return fit_to_genome(rows, lengths, str(path))
 
 

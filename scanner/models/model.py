@@ -26,6 +26,9 @@ class Motif:
     log_odds: NDArray[np.float64]  # width × ACGT, in bits
     min_bits: float
 
+    def as_card(self) -> dict[str, Any]:
+        return {"log_odds": self.log_odds.tolist(), "min_bits": self.min_bits}
+
 
 @dataclass(frozen=True, eq=False)
 class Model:

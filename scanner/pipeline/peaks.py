@@ -25,12 +25,13 @@ _HALF_BOX = 42
 _SLOPE = 2  # bases on each side of an edge that belong to neither level
 _LEVEL = 8  # bases that give the level on each side; even, to cancel the ripple of the stride
 _FIT_REACH = _HALF_BOX + _SLOPE + _LEVEL
+_FOOT = _HALF_BOX + 2 * _SLOPE
 _CLOSEST = 15  # two fits this close are one site
 _SHADOW = 64  # a poorer fit this close to a better one must show edges of its own
 _OWN_EDGE = 1.25  # logits
 _SNAP = 30  # how far a summit moves to a motif
 _STRAND_BITS = 3.0  # how much better the motif must fit one way round
-_UNIT = 256  # steps a logit
+_UNIT = 1024  # steps a logit
 _LOWEST, _HIGHEST = -9.0, 1000.0
 
 # A peak depends on its neighbours' summits, they on the fits beside them, and those on logits.
@@ -42,34 +43,42 @@ _NO_MOTIF = Motif(np.zeros((0, 4)), math.inf)
 
 
 @routine
-def _step(sums: Integers, logits: Logits, edge: int) -> int:
+def _step(sums: Integers, edge: int) -> int:
     """Return the rise at the border before base `edge`. The rim of a gap is no edge."""
     before, after = edge - _SLOPE - _LEVEL, edge + _SLOPE + _LEVEL
-    if math.isnan(logits[before] + logits[after - 1]):
+    if sums[after, 1] - sums[before, 1] < after - before:
         return 0
-    return (sums[after] - sums[after - _LEVEL]) - (sums[before + _LEVEL] - sums[before])
+    return sums[after, 0] - sums[after - _LEVEL, 0] - sums[before + _LEVEL, 0] + sums[before, 0]
 
 
 @routine
-def _edges(sums: Integers, logits: Logits, centre: int) -> tuple[int, int]:
-    return _step(sums, logits, centre - _HALF_BOX), -_step(sums, logits, centre + _HALF_BOX + 1)
+def _edges(sums: Integers, centre: int) -> tuple[int, int]:
+    return _step(sums, centre - _HALF_BOX), -_step(sums, centre + _HALF_BOX + 1)
 
 
 @routine
-def _fit(sums: Integers, logits: Logits, centre: int) -> int:
-    rise, fall = _edges(sums, logits, centre)
-    box = sums[centre + _HALF_BOX + 1] - sums[centre - _HALF_BOX]
-    # The mean of the box and half the height of each edge. The base itself settles ties.
-    return box + 5 * (rise + fall) + (sums[centre + 1] - sums[centre]) // 64
+def _fit(sums: Integers, centre: int) -> int:
+    """Weigh the mean logit in the box with half the height of each edge."""
+    start, end = centre - _HALF_BOX, centre + _HALF_BOX + 1
+    total, scored = sums[end, 0] - sums[start, 0], sums[end, 1] - sums[start, 1]
+    if scored == 0:
+        return -(2**62)
+    rise, fall = _edges(sums, centre)
+    edges = max(rise, 0) + max(fall, 0)  # a stronger neighbour turns an edge round
+    has_score = sums[centre + 1, 1] - sums[centre, 1]  # settles ties
+    return 2 * _LEVEL * total // scored + edges + has_score
 
 
 @kernel
-def _sites(logits: Logits) -> Integers:
-    """Return the centres of the boxes that hold a base at or above the floor."""
-    sums = np.zeros(len(logits) + 1, np.int64)
+def _sites(logits: Logits) -> tuple[Integers, Integers]:
+    """Return the centres and fits of the boxes that hold a base at or above the floor."""
+    sums = np.zeros((len(logits) + 1, 2), np.int64)  # of the logits, and of the bases that have one
+    total = scored = 0
     for base, logit in enumerate(logits):
-        level = min(logit, _HIGHEST) if logit > _LOWEST else _LOWEST
-        sums[base + 1] = sums[base] + int(level * _UNIT)
+        if not math.isnan(logit):
+            total += int(min(max(logit, _LOWEST), _HIGHEST) * _UNIT)
+            scored += 1
+        sums[base + 1, 0], sums[base + 1, 1] = total, scored
 
     centres, fits = [], []
     margin = _FIT_REACH + _CLOSEST + 1
@@ -79,11 +88,11 @@ def _sites(logits: Logits) -> Integers:
             continue
         centre = max(centre, base - _HALF_BOX)
         while centre <= base + _HALF_BOX and centre < len(logits) - margin:
-            fit = _fit(sums, logits, centre)
+            fit = _fit(sums, centre)
             for distance in range(1, _CLOSEST + 1):
-                if _fit(sums, logits, centre + distance) > fit:
+                if _fit(sums, centre + distance) > fit:
                     break
-                if _fit(sums, logits, centre - distance) >= fit:
+                if _fit(sums, centre - distance) >= fit:
                     break
             else:
                 centres.append(centre)
@@ -96,9 +105,9 @@ def _sites(logits: Logits) -> Integers:
             if centres[j] - centres[i] > _SHADOW:
                 break
             poorer = j if fits[j] <= fits[i] else i
-            if min(_edges(sums, logits, centres[poorer])) < _OWN_EDGE * _UNIT * _LEVEL:
+            if min(_edges(sums, centres[poorer])) < _OWN_EDGE * _UNIT * _LEVEL:
                 kept[poorer] = False
-    return np.array(centres)[kept]
+    return np.array(centres)[kept], np.array(fits)[kept]
 
 
 @routine
@@ -136,34 +145,39 @@ def _snap(
 
 
 @kernel
-def _measure(logits: Logits, codes: Codes, peaks: Peaks) -> None:
-    """Give each summit its extent, and the highest logit there that no neighbour accounts for."""
+def _measure(logits: Logits, codes: Codes, fits: Integers, peaks: Peaks) -> None:
+    """Give each summit its extent, and the highest logit there outside a better neighbour's box."""
     for i in range(len(peaks)):
         summit = peaks[i]["summit"]
-        before = peaks[i - 1]["summit"] if i else -REACH
-        after = peaks[i + 1]["summit"] if i + 1 < len(peaks) else len(codes) + REACH
-        start, end = summit, summit + 1
-        while start > max(summit - FLANK, (before + summit) // 2 + 1, 0) and codes[start - 1] < N:
+        low, high = max(summit - FLANK, 0), min(summit + FLANK + 1, len(codes))
+        own_low, own_high = low, high
+        if i > 0:
+            before = peaks[i - 1]["summit"]
+            low = max(low, (before + summit) // 2 + 1)
+            if fits[i - 1] >= fits[i]:
+                own_low = min(before + _FOOT + 1, summit - 1)
+        if i + 1 < len(peaks):
+            after = peaks[i + 1]["summit"]
+            high = min(high, (summit + after) // 2 + 1)
+            if fits[i + 1] > fits[i]:
+                own_high = max(after - _FOOT, summit + 2)
+
+        start, end, best = summit, summit + 1, -math.inf
+        while start > low and codes[start - 1] < N:
             start -= 1
-        while (
-            end < min(summit + FLANK + 1, (after + summit) // 2 + 1, len(codes)) and codes[end] < N
-        ):
+        while end < high and codes[end] < N:
             end += 1
-        foot = _HALF_BOX + 2 * _SLOPE
-        best = -math.inf
-        for base in range(start, end):
-            if (before + foot < base < after - foot or abs(base - summit) <= 1) and logits[
-                base
-            ] > best:
+        for base in range(max(start, own_low), min(end, own_high)):
+            if logits[base] > best:
                 best = logits[base]
         peaks[i]["start"], peaks[i]["end"], peaks[i]["logit"] = start, end, best
 
 
 def call_peaks(logits: Logits, codes: Codes, motif: Motif | None) -> Peaks:
     """Return the peaks that reach the floor, in order and apart, by their index in `codes`."""
-    sites = _sites(logits)
+    sites, fits = _sites(logits)
     peaks = np.zeros(len(sites), PEAK)
     motif = motif or _NO_MOTIF
     _snap(sites, codes, motif.log_odds, motif.min_bits, peaks)
-    _measure(logits, codes, peaks)
+    _measure(logits, codes, fits, peaks)
     return peaks[(peaks["logit"] >= FLOOR_LOGIT) & (codes[peaks["summit"]] < N)]

@@ -1,0 +1,71 @@
+"""Speed, memory and file size of the whole command on one chromosome.
+
+python benchmarks/scan.py DATA    # DATA holds genome/chr20.fa.gz
+"""
+
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import click
+from commands import CORES, Cost, measure, published_rate
+
+from scanner.bases import clean_windows
+from scanner.genome.opening import open_genome
+
+
+def count_windows(path: Path) -> int:
+    """Count the windows that have a score, on both strands."""
+    genome, step = open_genome(path), 1_000_000
+    return 2 * sum(
+        int(clean_windows(genome.read(name, start, start + step + 100)).sum())
+        for name, length in genome.lengths.items()
+        for start in range(0, length, step)
+    )
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+def main(data: Path) -> None:
+    genome = data / "genome/chr20.fa.gz"
+    with tempfile.TemporaryDirectory() as folder:
+
+        def scan(name: str, *options: object, cores: list[int] = CORES[:1]) -> Cost:
+            words = ["--tf", "CTCF", "--genome", genome, "--out", f"{folder}/{name}.bw", "--quiet"]
+            return measure(*words, "--workers", len(cores), *options, cores=cores)
+
+        def megabytes(name: str) -> str:
+            return f"bigWig {Path(folder, name + '.bw').stat().st_size / 1e6:.1f} MB"
+
+        small = ["--regions", "chr20:35,000,001-35,005,000"]
+        scan("compiling", *small)
+        print(f"--help\t{measure('--help').seconds:.2f} s")
+        print(f"5 kb\t{scan('small', *small).seconds:.2f} s")
+
+        before, one, after = published_rate(), scan("one"), published_rate()
+        published, rate = max(before, after), count_windows(genome) / one.seconds
+        print(f"published network\t{published:,.0f} windows/s")
+        print(
+            f"chr20, one core\t{one.seconds:.1f} s\t{rate:,.0f} windows/s\t{rate / published:.0f}×"
+        )
+
+        with ThreadPoolExecutor(2) as pool:
+            pair = pool.map(lambda core: scan(f"core{core}", cores=[core]), CORES[:2])
+            joint_rate = sum(1 / cost.seconds for cost in pair)
+        two = scan("two", cores=CORES[:2])
+        share = 1 / two.seconds / joint_rate
+        print(f"chr20, two workers\t{two.seconds:.1f} s\t{share:.0%} of two one-core runs")
+
+        part = ["--regions", "chr20:35,000,001-38,000,000"]
+        print(f"memory, 3 Mb\t{scan('part', *part).megabytes:.0f} MB")
+        print(f"memory, 63 Mb\t{one.megabytes:.0f} MB\t{megabytes('one')}")
+        print(f"memory, 63 Mb, two workers\t{two.megabytes:.0f} MB")
+        print(f"memory, 3 Mb, --bin 1\t{scan('part1', *part, '--bin', 1).megabytes:.0f} MB")
+        fine = scan("fine", "--bin", 1)
+        print(
+            f"memory, 63 Mb, --bin 1\t{fine.megabytes:.0f} MB\t{megabytes('fine')}\t{fine.seconds:.1f} s"
+        )
+
+
+if __name__ == "__main__":
+    main()

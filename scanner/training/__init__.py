@@ -1,0 +1,1 @@
+"""Making a model from ChIP-seq peaks, and measuring it."""

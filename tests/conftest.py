@@ -1,0 +1,66 @@
+import os
+from types import SimpleNamespace
+
+import pytest
+from helpers import CTCF_SITE, REFERENCE, planted, write_fasta
+from reference import reverse_complement
+
+import scanner
+
+
+def pytest_configure(config):
+    """Keep compiled code between runs, but out of the user's cache."""
+    os.environ["TFBS_SCAN_CACHE"] = str(config.rootpath / ".pytest_cache")
+
+
+@pytest.fixture(scope="session")
+def contigs():
+    """Sites on both strands, gaps, lower case, and contigs too short for a window."""
+    sites = {400: CTCF_SITE, 1000: reverse_complement(CTCF_SITE), 2100: CTCF_SITE}
+    first = planted(2503, sites, seed=1)
+    return {
+        "chr2": first[:700].lower()
+        + first[700:1300]
+        + "N" * 230
+        + first[1530:1800]
+        + "R"
+        + first[1801:],
+        "chr10": planted(650, {20: CTCF_SITE, 630: CTCF_SITE}, seed=2),
+        "empty": "",
+        "hundred": planted(100, {50: CTCF_SITE}, seed=3),
+        "one": planted(101, {50: CTCF_SITE}, seed=4),
+        "gap": "N" * 300,
+    }
+
+
+@pytest.fixture
+def genome(tmp_path, contigs):
+    return write_fasta(tmp_path / "genome.fa", contigs)
+
+
+@pytest.fixture
+def scan(tmp_path, genome):
+    """Scan with the reference model to `<name>.bw`, `.bed` and `.zarr`."""
+
+    def run(name="out", **options):
+        out = tmp_path / f"{name}.bw"
+        defaults = {"genome": genome, "model": REFERENCE, "out": out, "workers": 1, "quiet": True}
+        store = scanner.scan(**{**defaults, **options})
+        return SimpleNamespace(store=store, track=out, peaks=out.with_suffix(".bed"))
+
+    return run
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Run the command line in this process, in the test's folder."""
+    from scanner.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        status = main([str(word) for word in words])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run

@@ -1,0 +1,167 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import zarr
+from helpers import DATA, REFERENCE, random_model, read_rows, read_track, snapshot, write_fasta
+
+import scanner
+from scanner.store.editing import locked
+from scanner.store.scans import Scan
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """The chunks written from now on. Setting `limit` interrupts the run at that many."""
+
+    class Chunks(list):
+        limit = None
+
+    chunks, write = Chunks(), Scan.write_chunk
+
+    def spy(self, chunk, *results):
+        if len(chunks) == chunks.limit:
+            raise KeyboardInterrupt
+        chunks.append(chunk)
+        write(self, chunk, *results)
+
+    monkeypatch.setattr(Scan, "write_chunk", spy)
+    return chunks
+
+
+@pytest.mark.filterwarnings("error")
+def test_plain_zarr_reads_track_peaks_and_record(scan):
+    result = scan()
+    root = zarr.open_group(result.store.path, mode="r")
+    assert "scans/0/peaks/0/summit" in dict(root.members(max_depth=None))
+    assert root.attrs["format_version"] == 1
+    assert root.attrs["options"] == {"bin": 10, "bin_stat": "mean", "strand": "both"}
+    record = root["scans/0"].attrs
+    assert record["models"][0]["checksum"] == REFERENCE.checksum
+    assert record["versions"]["tfbs-scan"] == scanner.__version__
+    assert record["seconds"] > 0
+
+    names = root["contigs/name"][:].tolist()
+    first = root["contigs/first_bin"][names.index("chr2")]
+    stored = root["scans/0/track"][0, first : first + 251]
+    values = np.where(stored == 65535, np.nan, stored / 1000)
+    np.testing.assert_allclose(values, read_track(result.track, "chr2")[::10], atol=1e-7)
+
+    peaks = root["scans/0/peaks/0"]
+    strong = peaks["logit"][:] >= 0
+    found = zip(peaks["contig"][:][strong], peaks["summit"][:][strong], strict=True)
+    assert [(names[c], s) for c, s in found] == [
+        (row[0], row[6]) for row in read_rows(result.peaks)
+    ]
+
+
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    shutil.unpack_archive(DATA / "format1.zarr.zip", tmp_path / "old.zarr")
+    store = scanner.open_store(tmp_path / "old.zarr")
+    assert store.result().model.checksum == REFERENCE.checksum
+    assert store.track("c:281-300").tolist() == pytest.approx([0.999, 1.0])
+    assert store.peaks()[["contig", "start", "end", "summit", "strand"]].tolist() == [
+        ("c", 250, 351, 300, ".")
+    ]
+    (track,) = scanner.export(store.path, tmp_path / "old.bw")
+    np.testing.assert_array_equal(read_track(track, "c")[::10], store.track("c"))
+
+
+def test_a_newer_format_is_refused(scan):
+    path = scan().store.path
+    metadata = json.loads((path / "zarr.json").read_text())
+    metadata["attributes"]["format_version"] = 2
+    (path / "zarr.json").write_text(json.dumps(metadata))
+    with pytest.raises(scanner.ScanError, match="upgrade tfbs-scan"):
+        scanner.open_store(path)
+
+
+def test_an_interrupted_run_resumes_to_the_same_bytes(scan, tmp_path, written):
+    written.limit = 3
+    with pytest.raises(KeyboardInterrupt):
+        scan(chunk=500)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["genome.fa", "out.zarr"]
+    with pytest.raises(scanner.ScanError, match="unfinished"):
+        scanner.export(tmp_path / "out.zarr", tmp_path / "early.bed")
+
+    written.limit = None
+    resumed = scan(chunk=900)
+    assert written == list(range(8))
+    fresh = scan("fresh")
+    assert resumed.track.read_bytes() == fresh.track.read_bytes()
+    assert resumed.peaks.read_bytes() == fresh.peaks.read_bytes()
+
+
+def test_finished_work_is_not_repeated(scan, tmp_path, genome, contigs, written):
+    first = scan()
+    written.clear()
+    modified = first.track.stat().st_mtime_ns
+    scan(threshold=0.999)
+    scan(peaks=tmp_path / "other.narrowPeak")
+    scan(genome=write_fasta(tmp_path / "respelt.fa", dict(reversed(contigs.items())), width=71))
+    assert written == []
+    assert first.track.stat().st_mtime_ns == modified
+
+
+def test_an_added_factor_is_scanned_alone(scan, tmp_path):
+    scan(out=tmp_path / "{tf}.bw")
+    store = scan(out=tmp_path / "{tf}.bw", model=[REFERENCE, random_model(1)]).store
+    assert [each.names for each in store.scans] == [["ref"], ["random"]]
+
+
+def test_a_track_can_be_added_to_peaks(scan):
+    scan(track=False)
+    assert scan().track.read_bytes() == scan("fresh").track.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "change, named",
+    [
+        ({"bin": 5}, "--bin 10, not 5"),
+        ({"bin_stat": "max"}, "--bin-stat mean, not max"),
+        ({"strand": "forward"}, "--strand both, not forward"),
+        ({"regions": "chr2"}, "other regions"),
+        ({"model": random_model(0, name="ref")}, "another model named ref"),
+    ],
+)
+def test_other_options_are_named_and_need_force(scan, tmp_path, change, named):
+    scan()
+    before = snapshot(tmp_path)
+    with pytest.raises(scanner.ScanError, match=named):
+        scan(**change)
+    assert snapshot(tmp_path) == before
+    assert (
+        scan(force=True, **change).track.read_bytes() == scan("fresh", **change).track.read_bytes()
+    )
+
+
+def test_one_changed_base_is_noticed(scan, genome, contigs):
+    scan(chunk=500)
+    bases = contigs["chr2"]
+    write_fasta(genome, {**contigs, "chr2": bases[:2400] + "AC"[bases[2400] == "A"] + bases[2401:]})
+    with pytest.raises(scanner.ScanError, match="the bases differ in chr2:"):
+        scan()
+
+
+def test_an_edited_export_is_no_longer_the_stores(scan):
+    peaks = scan().peaks
+    peaks.write_text(peaks.read_text() + "# my notes\n")
+    with pytest.raises(scanner.ScanError, match="did not write it"):
+        scan(threshold=0.9)
+    assert "my notes" in peaks.read_text()
+
+
+def test_force_keeps_old_files_until_the_new_are_whole(scan, tmp_path, written):
+    (tmp_path / "out.bed").write_text("old")
+    written.limit = 1
+    with pytest.raises(KeyboardInterrupt):
+        scan(chunk=500, force=True)
+    assert (tmp_path / "out.bed").read_text() == "old"
+    written.limit = None
+    assert len(read_rows(scan().peaks)) == 6
+
+
+def test_a_second_run_on_one_store_is_refused(scan):
+    with locked(scan().store.path), pytest.raises(scanner.ScanError, match="another run"):
+        scan()
