@@ -62,9 +62,7 @@ def main(data: Path) -> None:
         print(f"memory, 63 Mb, two workers\t{two.megabytes:.0f} MB")
         print(f"memory, 3 Mb, --bin 1\t{scan('part1', *part, '--bin', 1).megabytes:.0f} MB")
         fine = scan("fine", "--bin", 1)
-        print(
-            f"memory, 63 Mb, --bin 1\t{fine.megabytes:.0f} MB\t{megabytes('fine')}\t{fine.seconds:.1f} s"
-        )
+        print(f"memory, 63 Mb, --bin 1\t{fine.megabytes:.0f} MB\t{megabytes('fine')}")
 
 
 if __name__ == "__main__":

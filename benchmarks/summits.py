@@ -46,9 +46,8 @@ def main(data: Path, model: str) -> None:
     print(f"peaks\t{len(peaks)}\nwithin 60 bp of a strong match\t{near.sum()}")
     print(f"of those, within 10 bp of its centre\t{on.sum() / near.sum():.1%}")
     ours, theirs = peaks["strand"][on], strands[distances.argmin(axis=1)][on]
-    print(
-        f"of those, on its strand\t{np.mean(ours == theirs):.1%}\twith none\t{np.mean(ours == '.'):.1%}"
-    )
+    print(f"of those, on its strand\t{np.mean(ours == theirs):.1%}")
+    print(f"of those, with no strand\t{np.mean(ours == '.'):.1%}")
 
 
 if __name__ == "__main__":

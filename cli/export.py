@@ -12,6 +12,7 @@ from . import options
 @click.option("--out", metavar="FILE", required=True, help="Its ending picks the format.")
 @options.tf
 @options.threshold
+@options.precision
 @options.workers
 @click.option("--force", is_flag=True, help="Replace a file that this store did not write.")
 @options.quiet

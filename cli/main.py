@@ -1,24 +1,30 @@
 """The entry point, and the one place where failures become messages and exit statuses."""
 
+import importlib
 import logging
 import os
+import pkgutil
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
 from scanner.errors import ScanError, UsageError
 
-from .export import export
-from .models import models
-from .scan import scan
-
-COMMANDS = {command.name: command for command in (scan, models, export)}
-
-scan.epilog = "\b\nCommands, each with its own --help (scan is the default):\n" + "\n".join(
-    f"  {name:10}{command.get_short_help_str(68)}" for name, command in COMMANDS.items()
+# Every other module here holds the command of its name.
+COMMANDS: dict[str, click.Command] = {
+    name: getattr(importlib.import_module(f".{name}", __package__), name)
+    for _, name, _ in pkgutil.iter_modules([str(Path(__file__).parent)])
+    if name not in ("main", "options")
+}
+COMMANDS["scan"].epilog = (
+    "\b\nCommands, each with its own --help (scan is the default):\n"
+    + "\n".join(
+        f"  {name:10}{command.get_short_help_str(68)}" for name, command in COMMANDS.items()
+    )
 )
 
 
@@ -49,7 +55,7 @@ def main(arguments: Sequence[str]) -> int:
     logger.setLevel(logging.WARNING if "--quiet" in words else logging.INFO)
     try:
         if name is None and not words[0].startswith("-"):
-            raise UsageError(f"no command {words[0]!r}; there are {', '.join(map(str, COMMANDS))}")
+            raise UsageError(f"no command {words[0]!r}; there are {', '.join(COMMANDS)}")
         program = f"tfbs-scan {name}" if name else "tfbs-scan"
         COMMANDS[name or "scan"].main(words, program, standalone_mode=False)
     except (Exception, KeyboardInterrupt) as error:

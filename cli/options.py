@@ -33,6 +33,15 @@ exclude = click.option(
 threshold = click.option(
     "--threshold", type=float, metavar="P", help="Peak cut-off.  [default: the model's own]"
 )
+precision = click.option(
+    "--precision",
+    type=float,
+    metavar="P",
+    help="Or the cut-off at which this share of peaks is real.",
+)
+assembly = click.option(
+    "--assembly", metavar="NAME", help="When the contig lengths do not identify it."
+)
 workers = click.option(
     "--workers",
     type=click.IntRange(min=1),

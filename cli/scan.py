@@ -18,11 +18,20 @@ from . import options
 @click.option("--bin-stat", type=click.Choice(["mean", "max"]), default="mean", show_default=True)
 @options.regions
 @options.exclude
+@click.option(
+    "--contigs",
+    type=click.Choice(["primary", "all"]),
+    default="primary",
+    show_default=True,
+    help="primary leaves out a known assembly's alternate haplotypes, patches and decoys.",
+)
+@options.assembly
 @click.option("--no-track", is_flag=True, help="Find peaks only.")
 @click.option(
     "--strand", type=click.Choice(["both", "forward", "reverse"]), default="both", show_default=True
 )
 @options.threshold
+@options.precision
 @click.option(
     "--engine",
     type=click.Choice(["auto", "fused", "torchscript"]),

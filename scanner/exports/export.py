@@ -14,8 +14,9 @@ from scanner.exports.ownership import adopt, digest, recipe_of, require_replacea
 from scanner.exports.targets import Target, check_targets, expand, format_of
 from scanner.files import PathLike, written_whole
 from scanner.models.catalog import Factors, factor_names
+from scanner.models.cutoff import CutOff
 from scanner.store.editing import locked, open_for_editing
-from scanner.store.store import Store, check_threshold, open_store
+from scanner.store.store import Store, open_store
 
 logger = logging.getLogger(__name__)
 
@@ -28,16 +29,17 @@ def export(
     *,
     tf: Factors = None,
     threshold: float | None = None,
+    precision: float | None = None,
     workers: int | None = None,
     force: bool = False,
 ) -> list[Path]:
     """Write tracks or peaks from a store, in the format that `out` ends in; return the paths."""
-    check_threshold(threshold)
+    cut_off = CutOff(threshold, precision)
     opened = open_store(store)
     names = [name for name in factor_names(tf) if name.lower() != "all"] or opened.factors
     results = [opened.result(name) for name in names] or [opened.result()]
     models = dict.fromkeys(result.model for result in results)
-    targets = expand(out, format_of(out, "--out"), list(models), threshold)
+    targets = expand(out, format_of(out, "--out"), list(models), cut_off)
     check_targets(targets, opened.path, [])
     for target in targets:
         target.format.check(opened.layout)

@@ -1,6 +1,5 @@
 """Which files a command writes, and where."""
 
-import logging
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,10 +10,8 @@ from scanner.exports.bed import Bed, NarrowPeak
 from scanner.exports.bigwig import BigWig
 from scanner.exports.formats import Format
 from scanner.files import PathLike, require_writable, safe_name
+from scanner.models.cutoff import CutOff
 from scanner.models.model import Model
-from scanner.store.store import FALLBACK_THRESHOLD
-
-logger = logging.getLogger(__name__)
 
 FORMATS: tuple[Format, ...] = (BigWig(), Bed(), NarrowPeak())
 _FACTOR = "{tf}"
@@ -47,16 +44,8 @@ def format_of(path: PathLike, option: str, holds_peaks: bool | None = None) -> F
     return found
 
 
-def _cut_off(model: Model, threshold: float | None) -> float:
-    if threshold is None and model.threshold is None:
-        logger.warning(
-            f"{model.name} has no cut-off of its own; using {FALLBACK_THRESHOLD} (see --threshold)"
-        )
-    return threshold or model.threshold or FALLBACK_THRESHOLD
-
-
 def expand(
-    template: PathLike, kind: Format, models: Sequence[Model], threshold: float | None
+    template: PathLike, kind: Format, models: Sequence[Model], cut_off: CutOff
 ) -> list[Target]:
     """Return a target for each model, with its name in place of `{tf}`."""
     text = os.fspath(template)
@@ -67,7 +56,7 @@ def expand(
             Path(text.replace(_FACTOR, safe_name(model.name))).expanduser(),
             kind,
             model.name,
-            _cut_off(model, threshold) if kind.holds_peaks else 0,
+            cut_off.for_model(model) if kind.holds_peaks else 0,
         )
         for model in models
     ]
@@ -79,17 +68,17 @@ def scan_targets(
     peaks: PathLike | None,
     store: PathLike | None,
     track: bool,
-    threshold: float | None,
+    cut_off: CutOff,
 ) -> tuple[list[Target], Path]:
     """Return a scan's files and its store. Those not given are named after those that are."""
     targets = []
     if out is not None and track:
-        targets += expand(out, format_of(out, "--out", holds_peaks=False), models, threshold)
+        targets += expand(out, format_of(out, "--out", holds_peaks=False), models, cut_off)
     if out is not None and peaks is None:
         stem, kind = _split(out)
         peaks = out if kind and kind.holds_peaks else f"{stem}.bed"
     if peaks is not None:
-        targets += expand(peaks, format_of(peaks, "--peaks", holds_peaks=True), models, threshold)
+        targets += expand(peaks, format_of(peaks, "--peaks", holds_peaks=True), models, cut_off)
     if store is None:
         if (named := out or peaks) is None:
             raise UsageError("say where to write with --out, such as --out ctcf.bw")

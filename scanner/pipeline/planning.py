@@ -44,6 +44,7 @@ def require_between(option: str, value: int | None, low: int, high: int) -> None
 def prepare_store(
     path: Path,
     genome: Genome,
+    assembly: str | None,
     layout: Layout,
     options: dict[str, Any],
     models: Sequence[Model],
@@ -52,7 +53,7 @@ def prepare_store(
 ) -> Store:
     """Keep the locked store if it fits this run, or make it. A refusal changes nothing."""
     source = {"path": str(genome.path.absolute()), "stamp": file_stamp(genome.path)}
-    header = {"genome": source, "options": options}
+    header = {"genome": source, "assembly": assembly, "options": options}
     if force:
         return create_store(path, layout, {**header, "exports": adopt(targets)})
     store = open_for_editing(path)

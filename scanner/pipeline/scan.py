@@ -9,9 +9,11 @@ from scanner.engines import resolve_engine
 from scanner.exports.export import write_targets
 from scanner.exports.targets import check_targets, scan_targets
 from scanner.files import PathLike, listed
+from scanner.genome.assemblies import notice_other_species, recognise, skipped_contigs
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Selection, select_regions
 from scanner.models.catalog import Factors, ModelFiles, choose_models
+from scanner.models.cutoff import CutOff
 from scanner.pipeline import planning
 from scanner.pipeline.chunk import Job
 from scanner.pipeline.runners import run_chunks
@@ -19,7 +21,7 @@ from scanner.progress import progress_bar
 from scanner.store.editing import locked
 from scanner.store.layout import Layout
 from scanner.store.scans import Scan
-from scanner.store.store import Store, check_threshold, open_store
+from scanner.store.store import Store, open_store
 
 logger = logging.getLogger(__name__)
 
@@ -38,9 +40,12 @@ def scan(
     bin_stat: str = "mean",
     regions: Selection = None,
     exclude: Selection = None,
+    contigs: str = "primary",
+    assembly: str | None = None,
     track: bool = True,
     strand: str = "both",
     threshold: float | None = None,
+    precision: float | None = None,
     engine: str = "auto",
     workers: int | None = None,
     chunk: int | None = None,
@@ -55,15 +60,18 @@ def scan(
     options = planning.scoring_options(bin, bin_stat, strand)
     planning.require_between("--chunk", chunk, planning.MIN_CHUNK, planning.MAX_CHUNK)
     planning.require_between("--workers", workers, 1, MAX_WORKERS)
-    check_threshold(threshold)
+    cut_off = CutOff(threshold, precision)
     engine = resolve_engine(engine)
     model, regions, exclude = listed(model), listed(regions), listed(exclude)
     models = choose_models(tf, model)
-    targets, store_path = scan_targets(models, out, peaks, store, track, threshold)
+    targets, store_path = scan_targets(models, out, peaks, store, track, cut_off)
     check_targets(targets, store_path, [genome, *regions, *exclude, *model])
 
     reference = open_genome(genome)
-    chosen = select_regions(reference.lengths, regions, exclude)
+    assembly = assembly or recognise(reference.lengths)
+    notice_other_species(assembly, models[0].name, models[0].card.get("assembly"))
+    skipped = skipped_contigs(reference.lengths, None if regions else assembly, contigs)
+    chosen = select_regions(reference.lengths, regions, exclude, skipped)
     layout = Layout.of_genome(reference.lengths, chosen, options["bin"])
     for target in targets:
         target.format.check(layout)
@@ -71,7 +79,7 @@ def scan(
 
     with locked(store_path):
         opened = planning.prepare_store(
-            store_path, reference, layout, options, models, targets, force
+            store_path, reference, assembly, layout, options, models, targets, force
         )
         for unfinished in planning.plan_scans(opened, models, track, chunk, workers):
             _complete(opened, unfinished, engine, workers, quiet)

@@ -10,24 +10,19 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
-from scanner.errors import ScanError, UsageError
+from scanner.errors import ScanError
 from scanner.files import PathLike
 from scanner.genome.regions import read_regions
 from scanner.models.catalog import factor_key
+from scanner.models.cutoff import CutOff
 from scanner.models.model import Model
-from scanner.results import PEAK, PEAK_FLOOR, Peaks, probability, track_values
+from scanner.results import PEAK, Peaks, probability, track_values
 from scanner.store.arrays import read_array
 from scanner.store.layout import Layout
 from scanner.store.scans import Scan
 
 FORMAT = "tfbs-scan"
 FORMAT_VERSION = 1
-FALLBACK_THRESHOLD = 0.5
-
-
-def check_threshold(threshold: float | None) -> None:
-    if threshold is not None and not PEAK_FLOOR <= threshold <= 1:
-        raise UsageError(f"the threshold must lie between {PEAK_FLOOR} and 1, not {threshold}")
 
 
 @dataclass(frozen=True)
@@ -118,11 +113,12 @@ class Store:
         bins = slice(origin + start // layout.bin, origin + (end - 1) // layout.bin + 1)
         return track_values(result.scan.track[result.index, bins])
 
-    def peaks(self, tf: str | None = None, threshold: float | None = None) -> NDArray[np.void]:
+    def peaks(
+        self, tf: str | None = None, threshold: float | None = None, precision: float | None = None
+    ) -> NDArray[np.void]:
         """Return the peaks as records of contig, start, end, summit, probability, logit, strand."""
-        check_threshold(threshold)
         result = self.result(tf)
-        cut_off = threshold or result.model.threshold or FALLBACK_THRESHOLD
+        cut_off = CutOff(threshold, precision).for_model(result.model)
         peaks = np.concatenate([np.empty(0, PEAK), *result.peak_blocks(cut_off)])
         columns = {
             "contig": np.array(self.layout.names)[peaks["contig"]],

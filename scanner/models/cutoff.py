@@ -1,0 +1,51 @@
+"""The probability that a peak must reach."""
+
+import logging
+from dataclasses import dataclass
+
+from scanner.errors import ScanError, UsageError
+from scanner.models.model import Model
+from scanner.results import PEAK_FLOOR
+
+logger = logging.getLogger(__name__)
+
+FALLBACK_THRESHOLD = 0.5
+
+
+@dataclass(frozen=True)
+class CutOff:
+    """`--threshold` or `--precision`; with neither, each model's own cut-off."""
+
+    threshold: float | None = None
+    precision: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and self.precision is not None:
+            raise UsageError("give --threshold or --precision, not both")
+        if self.threshold is not None and not PEAK_FLOOR <= self.threshold <= 1:
+            raise UsageError(
+                f"--threshold must lie between {PEAK_FLOOR} and 1, not {self.threshold}"
+            )
+        if self.precision is not None and not 0 < self.precision <= 1:
+            raise UsageError(f"--precision must lie between 0 and 1, not {self.precision}")
+
+    def for_model(self, model: Model) -> float:
+        if self.precision is not None:
+            return _threshold_at(self.precision, model)
+        if self.threshold is None and model.threshold is None:
+            logger.warning(f"{model.name} has no cut-off of its own; using {FALLBACK_THRESHOLD}")
+        return self.threshold or model.threshold or FALLBACK_THRESHOLD
+
+
+def _threshold_at(precision: float, model: Model) -> float:
+    """Return the lowest cut-off in the model's table that is at least this precise."""
+    rows = model.card.get("cut_offs")
+    if not rows:
+        raise ScanError(f"{model.name} holds no measured precision; use --threshold")
+    if enough := [row["threshold"] for row in rows if row["precision"] >= precision]:
+        return min(enough)
+    best = max(rows, key=lambda row: row["precision"])
+    raise ScanError(
+        f"{model.name} cannot promise a precision of {precision}; the best that rests on enough "
+        f"peaks is {best['precision']}, at --threshold {best['threshold']}"
+    )

@@ -1,0 +1,1 @@
+"""Showing a store in genome browsers."""
