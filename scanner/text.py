@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,8 +17,10 @@ from scanner.errors import ScanError
 @contextmanager
 def read_text(path: Path) -> Iterator[TextIO]:
     """Open a text file, compressed or not, with any line endings."""
-    try:
-        with xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
-            yield file
-    except (EOFError, gzip.BadGzipFile, IsalError, lzma.LZMAError) as error:
-        raise ScanError(f"{path} is cut short or damaged ({error}); copy it again") from error
+    # Given a descriptor, xopen goes by the content: downloads are often not what their name says.
+    with os.fdopen(os.open(path, os.O_RDONLY), "rb") as raw:
+        try:
+            with xopen(raw, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
+                yield file
+        except (EOFError, gzip.BadGzipFile, IsalError, lzma.LZMAError) as error:
+            raise ScanError(f"{path} is cut short or damaged ({error}); copy it again") from error

@@ -2,14 +2,18 @@ import gzip
 import os
 import shutil
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import py2bit
 import pysam
 import pytest
+from genome_files import WRITERS, two_bit
 from helpers import SLICE, fasta_text, random_sequence, real_sequence, snapshot, write_fasta
 
 from scanner import ScanError
 from scanner.genome.opening import open_genome
+from scanner.genome.twobit_writing import write_two_bit
 
 CONTIGS = {"a": random_sequence(250), "empty": "", "b": "acgtNNRYK" * 20, "c": "ACG"}
 TEXT = fasta_text(CONTIGS)
@@ -24,16 +28,13 @@ def assert_holds(path, contigs):
         assert genome.read(name, 59, 122).tolist() == (expected + [4] * 122)[61:124]
 
 
-def write_bgzip(path, content):
-    with pysam.BGZFile(str(path), "wb") as file:
-        file.write(content)
-
-
 SPELLINGS = {
     "clean": TEXT,
     "crlf": TEXT.replace("\n", "\r\n"),
     "cr": TEXT.replace("\n", "\r"),
     "bom": "\ufeff" + TEXT,
+    "joined files with a bom each": TEXT.replace(">", "\ufeff>"),
+    "joined files with no final newline": TEXT.replace("\n>c", ">c"),
     "blank lines": "\n" + TEXT.replace(">", "\n\n>") + "\n\n",
     "blank line within": TEXT[:64] + "\n" + TEXT[64:],
     "no final newline": TEXT.rstrip(),
@@ -41,11 +42,6 @@ SPELLINGS = {
     "uneven": TEXT[:90] + "\n" + TEXT[90:],
     "trailing spaces": TEXT.replace("\n", " \n"),
     "descriptions": TEXT.replace(">a", ">a Homo sapiens 5'->3' é").replace(">b", ">b\tx"),
-}
-WRITERS = {
-    "plain": lambda path, content: path.write_bytes(content),
-    "gzip": lambda path, content: path.write_bytes(gzip.compress(content)),
-    "bgzip": write_bgzip,
 }
 
 
@@ -99,7 +95,7 @@ def test_a_current_index_is_used_and_a_gzip_is_converted_once(tmp_path, caplog):
     (tmp_path / "gzip.fa.gz").write_bytes(gzip.compress(TEXT.encode()))
     for _ in range(2):
         open_genome(tmp_path / "gzip.fa.gz")
-    assert len(caplog.messages) == 1 and "converting it once" in caplog.text
+    assert caplog.text.count("converting it once") == 1
 
 
 def test_ranges_across_bgzip_blocks():
@@ -151,3 +147,65 @@ def test_a_character_that_is_no_base_is_located(tmp_path):
     genome = open_genome(write_fasta(tmp_path / "genome.fa", {"a": "ACGT" * 30 + "121ACGT"}))
     with pytest.raises(ScanError, match="no base at a:121"):
         genome.read("a", 0, 200)
+
+
+@pytest.mark.parametrize("name, writer", [("genome.fa.gz", "plain"), ("genome.fa", "gzip")])
+def test_the_content_decides_and_not_the_name(tmp_path, name, writer):
+    WRITERS[writer](tmp_path / name, TEXT.encode())
+    assert_holds(tmp_path / name, CONTIGS)
+
+
+def test_a_failed_download_is_named_as_such(tmp_path):
+    (tmp_path / "hg19.fa.gz").write_text("<html><h1>Not Found</h1></html>")
+    with pytest.raises(ScanError, match="web page"):
+        open_genome(tmp_path / "hg19.fa.gz")
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_2bit_in_either_byte_order(tmp_path, order):
+    (tmp_path / "genome").write_bytes(two_bit({**CONTIGS, "last": ""}, order))
+    assert_holds(tmp_path / "genome", {**CONTIGS, "last": ""})
+
+
+def test_2bit_cut_anywhere_is_refused(tmp_path, capfd):
+    content = two_bit({"a": "ACgtNNAC" * 3, "b": "nnACGTTGCAA"})
+    for size in range(4, len(content)):
+        (tmp_path / "cut.2bit").write_bytes(content[:size])
+        with pytest.raises(ScanError, match=r"cut\.2bit is a 2bit file cut short"):
+            open_genome(tmp_path / "cut.2bit")
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    "old, new, message",
+    [
+        (b"\1y", b"\1x", "two contigs of the same name"),
+        (b"\x1a\0\0\0\0", b"\x1a\1\0\0\0", "64-bit offsets; convert it"),
+        (b"\x1a\0\0\0\0\2\0\0", b"\x1a\0\0\0\0\2\0\x7f", "over 2,000,000 contigs"),
+    ],
+)
+def test_2bit_that_cannot_be_used_says_why(tmp_path, old, new, message):
+    (tmp_path / "g.2bit").write_bytes(two_bit({"x": "ACGT", "y": "TT"}).replace(old, new))
+    with pytest.raises(ScanError, match=message):
+        open_genome(tmp_path / "g.2bit")
+
+
+def test_threads_may_share_a_2bit_genome(tmp_path):
+    contigs = {base: base * 20_000 for base in "ACGT"}
+    (tmp_path / "g.2bit").write_bytes(two_bit(contigs))
+    genome = open_genome(tmp_path / "g.2bit")
+    with ThreadPoolExecutor(4) as pool:
+        codes = pool.map(lambda name: set(genome.read(name, 0, 20_000)), "ACGT" * 100)
+    assert list(codes) == [{0}, {1}, {2}, {3}] * 100
+
+
+@pytest.mark.parametrize("long_offsets", [False, True])
+def test_written_2bit_is_read_by_another_library(tmp_path, monkeypatch, long_offsets):
+    monkeypatch.setattr("scanner.genome.twobit_writing._BLOCK", 8)
+    if long_offsets:
+        monkeypatch.setattr("scanner.genome.twobit_writing._MAX_BASES_WITH_SHORT_OFFSETS", 0)
+    contigs = {"gaps": "NNACGTNNNNNNNNNNNNACGTACNNNNNNNNAN", "n": "N" * 8, "a": CONTIGS["a"]}
+    genome = open_genome(write_fasta(tmp_path / "g.fa", {"empty": "", **contigs}))
+    write_two_bit(genome, tmp_path / "g.2bit")
+    with py2bit.open(str(tmp_path / "g.2bit")) as file:
+        assert {name: file.sequence(name) for name in file.chroms()} == contigs

@@ -73,6 +73,37 @@ def test_the_summit_is_narrowpeaks_or_the_midpoint(tmp_path):
     rest = "\t.\t0\t.\t1\t-1\t-1\t"
     (tmp_path / "x").write_text(f"chr1\t100\t200{rest}7\nchr1\t100\t200{rest}-1\nchr1\t10\t20\n")
     assert read_bed(tmp_path / "x", LENGTHS)["chr1"][:, 2].tolist() == [107, 150, 15]
+    (tmp_path / "from pandas").write_text(f"chr1\t100.0\t200.0{rest}7.0\n")
+    assert read_bed(tmp_path / "from pandas", LENGTHS)["chr1"].tolist() == [[100, 200, 107]]
+
+
+def test_text_for_numbers_on_the_first_line_is_no_header(tmp_path):
+    (tmp_path / "x.bed").write_text("chr1\tten\ttwenty\n" + BED)
+    with pytest.raises(ScanError, match="line 1: 'ten' is no position"):
+        regions(tmp_path / "x.bed")
+
+
+def test_overruns_aliases_and_absent_contigs_get_notices(tmp_path, caplog):
+    (tmp_path / "x.bed").write_text("MT\t0\t600\nMT\t400\t501\nchr9\t1\t2\n")
+    assert regions(tmp_path / "x.bed") == {"chrM": [[0, 500]]}
+    for notice in ("reading MT as chrM", "leaving out chr9", "clipped 2 interval"):
+        assert notice in caplog.text
+
+
+def test_an_empty_file_gets_a_notice(tmp_path, caplog):
+    (tmp_path / "x.bed").touch()
+    assert regions(tmp_path / "x.bed") == {}
+    assert "x.bed holds no interval" in caplog.text
+
+
+def test_an_exact_name_comes_before_an_alias():
+    assert list(read_regions("1", {"chr1": 5, "1": 5})) == ["1"]
+
+
+def test_no_name_in_common_shows_both_spellings(tmp_path):
+    (tmp_path / "x.bed").write_text("scaffold_1\t0\t9\n")
+    with pytest.raises(ScanError, match="names scaffold_1, but the genome has chr1, chrM"):
+        regions(tmp_path / "x.bed")
 
 
 def test_interval_arithmetic_agrees_with_sets():

@@ -1,58 +1,128 @@
-"""Recognising common assemblies by the lengths of their chromosomes."""
+"""Recognising an assembly by the lengths of its chromosomes, and what follows from knowing it."""
 
-import functools
-import json
 import logging
 import re
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
 
 from scanner.errors import require_choice
-from scanner.genome.names import some
+from scanner.genome.known import Assembly, find_assembly, known_assemblies
+from scanner.genome.names import plain_name, some, spellings
 
 logger = logging.getLogger(__name__)
 
-_REPEATS_PRIMARY = re.compile(r"_(alt|fix|hap\d+|decoy|PATCH)$|^(hs37d5$|HLA-|(CHR_)?HSCHR)")
+_REPEATS_PRIMARY = re.compile(
+    r"_(alt|fix|hap\d+|decoy|PATCH|NOVEL_TEST)$|^(hs37d5$|HLA-|CHR_|HSCHR(?!.*(RANDOM|UNLOCALIZED)))"
+)
 
 
-@functools.cache
-def _known() -> dict[str, Any]:
-    return json.loads((Path(__file__).parent / "data/assemblies.json").read_text())
+def _shared_bases(assembly: Assembly, names_by_length: Mapping[int, list[str]]) -> int:
+    """Count the bases in chromosomes of the assembly's lengths, unless chance could explain them.
+
+    Among many scaffolds one may have any length. So a name must agree too, or most of the
+    chromosomes must be there, or the genome must hold nothing else.
+    """
+    found = [known for known in assembly.chromosomes if known.length in names_by_length]
+    convincing = (
+        any(
+            plain_name(name) in spellings(known)
+            for known in found
+            for name in names_by_length[known.length]
+        )
+        or len(found) > len(assembly.chromosomes) / 2
+        or len(found) == sum(map(len, names_by_length.values()))
+    )
+    return sum(known.length for known in found) if convincing else 0
 
 
 def recognise(lengths: Mapping[str, int]) -> str | None:
-    """Name the assembly that has most chromosomes of these lengths, whatever they are called."""
-    present = set(lengths.values())
+    """Name the assembly that most of the genome belongs to, as UCSC does."""
+    names_by_length: dict[int, list[str]] = {}
+    for name, length in lengths.items():
+        names_by_length.setdefault(length, []).append(name)
     shared = {
-        name: len(present.intersection(assembly["chromosomes"].values()))
-        for name, assembly in _known().items()
+        name: _shared_bases(assembly, names_by_length)
+        for name, assembly in known_assemblies().items()
     }
     best = max(shared, key=shared.__getitem__)
     return best if shared[best] else None
 
 
+def choose_assembly(given: str | None, lengths: Mapping[str, int]) -> str | None:
+    """Resolve `--assembly` to the name to record: UCSC's for a known one, else as given."""
+    recognised, known = recognise(lengths), find_assembly(given)
+    if known and recognised not in (None, known.name):
+        logger.warning(f"--assembly says {given}, but the contig lengths are those of {recognised}")
+    return known.name if known else given or recognised
+
+
+def ucsc_assembly(lengths: Mapping[str, int]) -> str | None:
+    """Name the UCSC assembly that can show the genome's chromosomes under the names they have."""
+    assembly = find_assembly(recognise(lengths))
+    if assembly is None or not assembly.at_ucsc:
+        return None
+    known = {name: it.length for it in assembly.chromosomes for name in spellings(it)}
+    shortest = min(known.values())
+    its_lengths = set(known.values())
+    for name, length in lengths.items():
+        expected = known.get(plain_name(name))
+        if length >= shortest and (expected or length in its_lengths) and expected != length:
+            return None
+    return assembly.name
+
+
+def suggest_assembly(lengths: Mapping[str, int], ends: Mapping[str, int]) -> str:
+    """Finish a message about a file that goes too far: to `ends` on the genome's contigs."""
+    ours = find_assembly(recognise(lengths))
+    if ours is None:
+        return "is it from another assembly?"
+    ends_by_name = {
+        known.names[0]: end
+        for name, end in ends.items()
+        for known in ours.chromosomes
+        if plain_name(name) in spellings(known)
+    }
+    fitting = [
+        other.name
+        for other in known_assemblies().values()
+        if other.species == ours.species
+        and any(ends_by_name.get(it.names[0], 0) > it.length for it in ours.chromosomes)
+        and all(ends_by_name.get(it.names[0], 0) <= it.length for it in other.chromosomes)
+    ]
+    hint = f", and it would fit {' or '.join(fitting)}" if fitting else ""
+    return f"is it from another assembly? The genome is {ours.name}{hint}"
+
+
 def species_of(assembly: str | None) -> str | None:
-    return _known().get(assembly or "", {}).get("species")
+    known = find_assembly(assembly)
+    return known.species if known else None
 
 
 def skipped_contigs(lengths: Mapping[str, int], assembly: str | None, contigs: str) -> list[str]:
     """Return what `--contigs` leaves out: sequence that would repeat the chromosomes' sites."""
     require_choice("--contigs", contigs, ("primary", "all"))
-    if contigs == "all" or assembly not in _known():
+    known = find_assembly(assembly)
+    if contigs == "all" or known is None:
         return []
-    skipped = [name for name in lengths if _REPEATS_PRIMARY.search(name)]
+    accessions = {
+        name for it in known.sequences if it.role == "alternate" for name in spellings(it)
+    }
+    skipped = [
+        name for name in lengths if _REPEATS_PRIMARY.search(name) or plain_name(name) in accessions
+    ]
     if skipped:
         logger.warning(
-            f"leaving out {len(skipped):,} alternate haplotypes, patches and decoys of {assembly} "
-            f"({some(skipped)}); --contigs all scans them"
+            f"leaving out {len(skipped):,} alternate haplotypes, patches and decoys of "
+            f"{known.name} ({some(skipped)}); --contigs all scans them"
         )
     return skipped
 
 
 def notice_other_species(assembly: str | None, model_name: str, trained_on: str | None) -> None:
     ours, theirs = species_of(assembly), species_of(trained_on)
-    if ours and theirs and ours != theirs:
-        logger.warning(
-            f"{model_name} was trained on {theirs}; its calibration may not hold in {ours}"
-        )
+    if theirs is None or ours == theirs:
+        return
+    notice = f"{model_name} was trained on {theirs}; its calibration may not hold in"
+    if ours:
+        logger.warning(f"{notice} {ours}")
+    else:
+        logger.info(f"{notice} this genome, whose species is not recognised (see --assembly)")

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanner.errors import ScanError
+from scanner.genome.assemblies import suggest_assembly
 from scanner.genome.names import match_names
 from scanner.text import read_text
 
@@ -34,11 +35,13 @@ def read_bed(path: Path, lengths: Mapping[str, int]) -> Rows:
                 fields = _fields(line)
                 if not fields:
                     continue
-                if not (header_allowed and _is_header(fields)):
+                if not (header_allowed and fields[0] not in lengths and _is_header(fields)):
                     columns[fields[0]].extend(_interval(fields))
                 header_allowed = False
             except ValueError as error:
                 raise ScanError(f"{path}, line {number}: {error}") from error
+    if not columns:
+        logger.warning(f"{path} holds no interval")
     rows = {
         name: np.frombuffer(values, np.int64).reshape(-1, 3) for name, values in columns.items()
     }
@@ -76,19 +79,22 @@ def _interval(fields: list[str]) -> tuple[int, int, int]:
     if start > end:
         raise ValueError(f"the start {start} lies after the end {end}; swap them")
     # Only narrowPeak has ten columns; in BED12 the tenth counts blocks.
-    offset = int(fields[9]) if len(fields) == 10 and fields[9].isdecimal() else end - start
+    has_summit = len(fields) == 10 and _WHOLE_NUMBER.fullmatch(fields[9])
+    offset = _position(fields[9]) if has_summit else end - start
     return start, end, start + offset if offset < end - start else (start + end) // 2
 
 
 def fit_to_genome(rows: Rows, lengths: Mapping[str, int], source: str) -> Rows:
     fitted: Rows = {}
     clipped = 0
-    for name, contig in match_names(rows, lengths, source).items():
+    matched = match_names(rows, lengths, source)
+    for name, contig in matched.items():
         length, starts, ends = lengths[contig], rows[name][:, 0], rows[name][:, 1]
         if ((starts >= length) & (ends > length)).any():
+            reach = {matched[each]: int(rows[each][:, 1].max()) for each in matched}
             raise ScanError(
                 f"{source} reaches {contig}:{ends.max():,}, but {contig} is {length:,} bp long; "
-                "is it from another assembly?"
+                + suggest_assembly(lengths, reach)
             )
         clipped += int((ends > length).sum())
         inside = np.minimum(rows[name], [length, length, length - 1])

@@ -2,6 +2,7 @@
 
 import re
 import string
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from scanner.bases import CODE_OF_LETTER, Codes
 from scanner.errors import ScanError
-from scanner.genome.genome import Genome
+from scanner.genome.genome import MAX_CONTIGS, Genome
 from scanner.genome.rawfile import BgzipFile, PlainFile, StaleIndexError
 
 MAX_HEADER_BYTES = 2**20
@@ -37,10 +38,11 @@ class Record(NamedTuple):
 class Fasta(Genome):
     def __init__(self, path: Path, file: PlainFile | BgzipFile, fai: Path) -> None:
         """Open `file` as the genome at `path`, or raise `StaleIndexError`."""
-        self._file = file
+        self.file = file
+        self.fai = fai
         try:
             with fai.open(encoding="utf-8") as lines:
-                rows = [line.rstrip("\r\n").split("\t") for line in lines]
+                rows = [line.rstrip("\r\n").split("\t") for line in islice(lines, MAX_CONTIGS + 1)]
             self._records = {name: Record(*map(int, numbers)) for name, *numbers in rows}
             self._check_borders()
         except (ArithmeticError, TypeError, ValueError) as error:
@@ -53,20 +55,20 @@ class Fasta(Genome):
         for name, record in self._records.items():
             if not 0 < record.offset - position <= MAX_HEADER_BYTES or record.length < 0:
                 raise StaleIndexError
-            header = _BETWEEN_RECORDS.fullmatch(self._file.read(position, record.offset))
+            header = _BETWEEN_RECORDS.fullmatch(self.file.read(position, record.offset))
             if not header or header[1] != name.encode():
                 raise StaleIndexError
             position = record.offset
             if record.length:
                 self._letters(record, 0, min(record.length, 1000))
                 position = record.byte_of(record.length - 1)
-        if not 0 <= self._file.size - position <= MAX_HEADER_BYTES:
+        if not 0 <= self.file.size - position <= MAX_HEADER_BYTES:
             raise StaleIndexError
-        if len(self._file.read(position, self._file.size).rstrip()) > 1:
+        if len(self.file.read(position, self.file.size).rstrip()) > 1:
             raise StaleIndexError
 
     def _letters(self, record: Record, start: int, end: int) -> bytes:
-        raw = self._file.read(record.byte_of(start), record.byte_of(end - 1) + 1)
+        raw = self.file.read(record.byte_of(start), record.byte_of(end - 1) + 1)
         line_ends = raw[record.line_bytes - 1 - start % record.line_bases :: record.line_bytes]
         codes = raw.translate(_CODES, WHITESPACE)
         if len(codes) != end - start or (

@@ -35,9 +35,13 @@ class Genome(ABC):
         return codes
 
 
-def check_contig(path: Path, number: int, name: str) -> None:
-    if number > MAX_CONTIGS:
+def check_count(path: Path, contigs: int) -> None:
+    if contigs > MAX_CONTIGS:
         raise ScanError(f"{path} has over {MAX_CONTIGS:,} contigs, the limit; drop the shortest")
+
+
+def check_contig(path: Path, number: int, name: str) -> None:
+    check_count(path, number)
     if not name or not name.isprintable():
         raise ScanError(f"{path}: record {number} has no printable name after its '>'; give it one")
     if len(name.encode()) > MAX_NAME_BYTES:

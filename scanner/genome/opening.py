@@ -12,10 +12,10 @@ from scanner.errors import ScanError
 from scanner.files import PathLike, input_file, written_whole
 from scanner.genome.fasta import Fasta
 from scanner.genome.genome import Genome
+from scanner.genome.htslib import quiet_pysam
 from scanner.genome.rawfile import BgzipFile, PlainFile, StaleIndexError
-from scanner.genome.rewrite import rewrite_fasta
+from scanner.genome.rewrite import check_limits, rewrite_fasta
 from scanner.genome.sniff import genome_format
-from scanner.genome.twobit import TwoBit
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +31,8 @@ def open_genome(source: PathLike) -> Genome:
     path = input_file(source, "genome")
     form = genome_format(path)
     if form == "2bit":
+        from scanner.genome.twobit import TwoBit
+
         return TwoBit(path)
 
     fai, gzi = Path(f"{path}.fai"), Path(f"{path}.gzi")
@@ -55,6 +57,8 @@ def _open_cached(path: Path, form: str, folder: Path) -> Fasta:
     if not done.exists():
         for outdated in set(folder.iterdir()) - {folder / "lock"}:
             outdated.unlink()
+        logger.info(f"indexing {path}")
+        check_limits(path)
         if form == "stream" or not _index_in_place(path, fai, gzi if form == "bgzip" else None):
             logger.warning(f"{path} cannot be read in pieces; converting it once, into {folder}")
             with written_whole(copy) as partial:
@@ -69,16 +73,11 @@ def _open_cached(path: Path, form: str, folder: Path) -> Fasta:
 
 
 def _index_in_place(path: Path, fai: Path, gzi: Path | None) -> bool:
-    import pysam
-
-    logger.info(f"indexing {path}")
-    verbosity = pysam.set_verbosity(0)
-    try:
-        block_index = ["--gzi-idx", str(gzi)] if gzi else []
-        pysam.faidx(str(path.absolute()), "--fai-idx", str(fai), *block_index)
-        _open_indexed(path, fai, gzi)  # htslib passes over a repeated name without failing
-    except (pysam.utils.SamtoolsError, StaleIndexError):
-        return False
-    finally:
-        pysam.set_verbosity(verbosity)
+    block_index = ["--gzi-idx", str(gzi)] if gzi else []
+    with quiet_pysam() as pysam:
+        try:
+            pysam.faidx(str(path.absolute()), "--fai-idx", str(fai), *block_index)
+            _open_indexed(path, fai, gzi)  # htslib passes over a repeated name without failing
+        except (pysam.utils.SamtoolsError, StaleIndexError):
+            return False
     return True

@@ -16,6 +16,7 @@ class StaleIndexError(Exception):
 
 class PlainFile:
     def __init__(self, path: Path) -> None:
+        self.path = path
         self._descriptor = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
         self.size = os.fstat(self._descriptor).st_size
@@ -28,6 +29,7 @@ class BgzipFile:
     """Uncompressed ranges, through a `.gzi` index. Each block read is checked against both."""
 
     def __init__(self, path: Path, gzi: Path) -> None:
+        self.path, self.gzi = path, gzi
         self._file = PlainFile(path)
         words = np.fromfile(gzi, "<i8")
         if len(words) % 2 == 0 or words[0] != len(words) // 2:

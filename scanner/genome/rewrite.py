@@ -1,4 +1,4 @@
-"""Any FASTA, streamed into a plain one with a line per contig and its index."""
+"""Any FASTA as a stream: checked, and copied to a plain one with a line per contig."""
 
 import re
 from collections.abc import Iterator
@@ -6,30 +6,39 @@ from pathlib import Path
 
 from scanner.errors import ScanError
 from scanner.genome.fasta import MAX_HEADER_BYTES, WHITESPACE, Record
-from scanner.genome.genome import check_contig
+from scanner.genome.genome import check_contig, check_count
 from scanner.text import read_text
 
 _BLOCK = 2**22
+_HEADER = re.compile(r">(.*)")
+_LONG_HEADER = re.compile(rf"\n>.{{{MAX_HEADER_BYTES - 1}}}")
+
+
+def _blocks(path: Path) -> Iterator[str]:
+    """Yield the file in pieces that cut no header."""
+    with read_text(path) as file:
+        while block := file.read(_BLOCK):
+            yield block + file.readline(MAX_HEADER_BYTES)
+
+
+def check_limits(path: Path) -> None:
+    """Pass over the file in constant memory, before an index of any size is built."""
+    contigs = 0
+    for block in _blocks(path):
+        if ">" in block:
+            lines = "\n" + block
+            contigs += lines.count("\n>")
+            check_count(path, contigs)
+            if _LONG_HEADER.search(lines):
+                raise ScanError(f"{path} has a header over the limit of 1 MB; shorten it")
 
 
 def _parts(path: Path) -> Iterator[str | bytes]:
     """Yield each header as text, and the bases that follow it as blocks of bytes."""
-    with read_text(path) as file:
-        while block := file.read(_BLOCK):
-            first, *records = block.split(">") if ">" in block else [block]
-            yield first.encode().translate(None, WHITESPACE)
-            records.reverse()
-            while records:
-                record = records.pop()
-                while "\n" not in record and records:  # a '>' within a description
-                    record += ">" + records.pop()
-                if "\n" not in record:
-                    record += file.readline(MAX_HEADER_BYTES)
-                header, _, bases = record.partition("\n")
-                if len(header) >= MAX_HEADER_BYTES:
-                    raise ScanError(f"{path} has a header over the limit of 1 MB; shorten it")
-                yield header.strip()
-                yield bases.encode().translate(None, WHITESPACE)
+    for block in _blocks(path):
+        block = block.replace("\ufeff", "")  # joined files carry a mark each
+        for index, part in enumerate(_HEADER.split(block) if ">" in block else [block]):
+            yield part.strip() if index % 2 else part.encode().translate(None, WHITESPACE)
 
 
 def rewrite_fasta(path: Path, fasta: Path, fai: Path) -> None:
