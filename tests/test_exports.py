@@ -1,13 +1,27 @@
+import gzip
+import subprocess
+
 import bbi
 import numpy as np
 import pybigtools
 import pyBigWig
+import pysam
 import pytest
-from helpers import SLICE, random_sequence, read_rows, read_track, snapshot, write_fasta
+from browsing import program
+from helpers import (
+    SLICE,
+    random_sequence,
+    read_rows,
+    read_track,
+    real_sequence,
+    snapshot,
+    write_fasta,
+)
 from reference import sigmoid
 
 import scanner
 from scanner.exports.bed import Bed
+from scanner.exports.tabix import TabixBed
 
 
 @pytest.mark.parametrize("size", [1, 10])
@@ -98,3 +112,103 @@ def test_a_file_that_appears_during_the_scan_is_kept(scan, tmp_path, monkeypatch
     with pytest.raises(scanner.ScanError, match="did not write it"):
         scan()
     assert (tmp_path / "out.bed").read_text() == "my own"
+
+
+def bigbed_rows(path):
+    with bbi.open(str(path)) as file:
+        return [
+            list(map(str, row))
+            for name, length in file.chromsizes.items()
+            if length
+            for row in file.fetch_intervals(name, 0, length, iterator=True)
+        ]
+
+
+def text_rows(text):
+    return [line.split("\t") for line in text.splitlines()]
+
+
+@pytest.mark.parametrize("threshold, count", [(0.5, 6), (1, 0)])
+@pytest.mark.parametrize("ending", [".bed", ".bed.gz", ".narrowPeak", ".narrowPeak.gz"])
+def test_bedtools_accepts_sorted_peaks(scan, tmp_path, ending, threshold, count):
+    peaks = tmp_path / f"peaks{ending}"
+    scan(peaks=peaks, threshold=threshold)
+    (tmp_path / "all.bed").write_text("chr10\t0\t650\nchr2\t0\t2503\none\t0\t101\n")
+    words = ["intersect", "-sorted", "-nonamecheck", "-c", "-a", tmp_path / "all.bed", "-b", peaks]
+    run = subprocess.run([program("bedtools"), *words], capture_output=True, text=True, check=True)
+    assert run.stderr == ""
+    assert sum(int(row[3]) for row in text_rows(run.stdout)) == count
+
+
+@pytest.mark.parametrize("ending", [".bed", ".narrowPeak"])
+@pytest.mark.parametrize("threshold", [0.5, 1])
+def test_bgzipped_peaks_are_the_plain_ones_with_an_index(scan, tmp_path, ending, threshold):
+    plain, packed = tmp_path / f"pics é{ending}", tmp_path / f"pics é{ending}.gz"
+    for path in (plain, packed):
+        scan(peaks=path, threshold=threshold)
+    assert gzip.decompress(packed.read_bytes()) == plain.read_bytes()
+    with pysam.TabixFile(str(packed)) as file:
+        for line in plain.read_text().splitlines():
+            contig, start, *_ = line.split("\t")
+            assert list(file.fetch(contig, int(start), int(start) + 1)) == [line]
+        assert file.contigs == (["chr10", "chr2", "one"] if threshold < 1 else [])
+
+
+def test_an_index_is_an_output_like_any_other(scan, tmp_path, monkeypatch, caplog):
+    peaks, index = tmp_path / "out.bed.gz", tmp_path / "out.bed.gz.tbi"
+    index.write_text("my own")
+    before = snapshot(tmp_path)
+    with pytest.raises(scanner.ScanError, match=r"\.tbi exists"):
+        scan(peaks=peaks)
+    assert snapshot(tmp_path) == before
+
+    scan(peaks=peaks, force=True)
+    first = index.read_bytes()
+    index.unlink()
+    scan(peaks=peaks)
+    assert index.read_bytes() == first
+    with caplog.at_level("INFO", "scanner"):
+        scan(peaks=peaks)
+    assert "out.bed.gz is up to date" in caplog.text
+
+    def fail(self, path, index):
+        index.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    before = snapshot(tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(scanner.ScanError, match="No space"):
+        patch.setattr(TabixBed, "write_index", fail)
+        scan(peaks=peaks, threshold=1)
+    assert snapshot(tmp_path) == before
+    scan(peaks=peaks, threshold=1)
+    assert index.read_bytes() != first
+
+
+@pytest.mark.parametrize("threshold", [0.5, 1])
+def test_bigbed_holds_the_beds_rows_and_their_description(scan, tmp_path, threshold):
+    result = scan(threshold=threshold)
+    (path,) = scanner.export(result.store.path, tmp_path / "out.bb", threshold=threshold)
+    rows = text_rows(result.peaks.read_text())
+    assert bigbed_rows(path) == rows
+    with bbi.open(str(path)) as file:
+        assert file.is_bigbed
+        assert file.schema["columns"][3:] == ["name", "score", "strand", "thickStart", "thickEnd"]
+    covered = pybigtools.open(str(path)).info()["summary"]["basesCovered"]
+    assert covered == sum(int(row[2]) - int(row[1]) for row in rows)
+
+
+@pytest.mark.parametrize("fanout", [2, 3, 256])
+def test_bigbed_indexes_of_any_depth_find_each_peak(scan, tmp_path, monkeypatch, fanout):
+    monkeypatch.setattr("scanner.exports.bbi._FANOUT", fanout)
+    monkeypatch.setattr("scanner.exports.bigbed._PEAKS_PER_BLOCK", 2)
+    contigs = {f"c{i}": real_sequence()[i * 3000 : (i + 1) * 3000] for i in range(19)}
+    result = scan(genome=write_fasta(tmp_path / "g.fa", contigs), threshold=0.01)
+    (path,) = scanner.export(result.store.path, tmp_path / "out.bigBed", threshold=0.01)
+    rows = text_rows(result.peaks.read_text())
+    assert len(rows) > 30 and bigbed_rows(path) == rows
+    rust = pybigtools.open(str(path))
+    with pyBigWig.open(str(path)) as file:
+        for contig, start, end, *rest in rows:
+            place = contig, int(start) + 1, int(start) + 2
+            assert file.entries(*place) == [(int(start), int(end), "\t".join(rest))]
+            assert list(rust.records(*place)) == [(int(start), int(end), *rest)]

@@ -37,14 +37,16 @@ class Bed(Format):
     def columns(self, row: Row) -> tuple[object, ...]:
         return *row[:6], row.summit, row.summit + 1
 
+    def lines(self, request: Request) -> Iterator[str]:
+        return ("\t".join(map(str, self.columns(row))) + "\n" for row in peak_rows(request))
+
     def write(self, request: Request, path: Path) -> None:
         with path.open("w", encoding="utf-8", newline="\n") as file:
-            for row in peak_rows(request):
-                file.write("\t".join(map(str, self.columns(row))) + "\n")
+            file.writelines(self.lines(request))
 
 
 class NarrowPeak(Bed):
-    endings = (".narrowpeak",)
+    endings: tuple[str, ...] = (".narrowpeak",)
 
     def columns(self, row: Row) -> tuple[object, ...]:
         return *row[:6], f"{row.logit:.4f}", -1, -1, row.summit - row.start

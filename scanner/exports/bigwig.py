@@ -8,16 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from scanner.compiled import numba_cache
-from scanner.errors import ScanError
-from scanner.exports.formats import Format, Request
+from scanner.exports import bbi
+from scanner.exports.formats import Format, Request, require_contigs_within
 from scanner.results import NO_VALUE, Track, track_values
 from scanner.store.layout import Integers, Layout
 from scanner.store.store import Result
 
-MAX_CONTIG_LENGTH = 2**31 - 1  # IGV and UCSC's tools hold positions in signed 32 bits
 _DEFLATE_LEVEL = 3  # here smaller than both 1 and 6
 _INDEX_OFFSET_AT = 24
-_EMPTY_INDEX = struct.pack("<IIQ4IQII", 0x2468ACE0, 256, 0, 0, 0, 0, 0, 0, 1, 0) + b"\1\0\0\0"
 
 
 class _Runs(NamedTuple):
@@ -58,11 +56,7 @@ class BigWig(Format):
     holds_peaks = False
 
     def check(self, layout: Layout) -> None:
-        if layout.lengths.max() > MAX_CONTIG_LENGTH:
-            raise ScanError(
-                f"{layout.names[layout.lengths.argmax()]} is longer than bigWig's limit of "
-                f"{MAX_CONTIG_LENGTH:,} bp; split the contig, or pass --no-track"
-            )
+        require_contigs_within(layout, bbi.MAX_CONTIG_LENGTH, "bigWig", "pass --no-track")
 
     def write(self, request: Request, path: Path) -> None:
         with numba_cache():
@@ -88,6 +82,6 @@ def _add_empty_index(path: Path) -> None:
         index_offset = file.seek(-4, 2)
         signature = file.read()
         file.seek(index_offset)
-        file.write(_EMPTY_INDEX + signature)
+        file.write(bbi.place_index([], index_offset) + signature)
         file.seek(_INDEX_OFFSET_AT)
         file.write(struct.pack("<Q", index_offset))

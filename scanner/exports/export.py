@@ -16,7 +16,7 @@ from scanner.files import PathLike, written_whole
 from scanner.models.catalog import Factors, factor_names
 from scanner.models.cutoff import CutOff
 from scanner.store.editing import locked, open_for_editing
-from scanner.store.store import Store, open_store
+from scanner.store.store import Result, Store, open_store
 
 logger = logging.getLogger(__name__)
 
@@ -36,10 +36,8 @@ def export(
     """Write tracks or peaks from a store, in the format that `out` ends in; return the paths."""
     cut_off = CutOff(threshold, precision)
     opened = open_store(store)
-    names = [name for name in factor_names(tf) if name.lower() != "all"] or opened.factors
-    results = [opened.result(name) for name in names] or [opened.result()]
-    models = dict.fromkeys(result.model for result in results)
-    targets = expand(out, format_of(out, "--out"), list(models), cut_off)
+    models = [result.model for result in chosen_results(opened, tf)]
+    targets = expand(out, format_of(out, "--out"), models, cut_off)
     check_targets(targets, opened.path, [])
     for target in targets:
         target.format.check(opened.layout)
@@ -53,6 +51,12 @@ def export(
         require_replaceable(targets, opened)
         write_targets(opened, targets, workers or available_cores())
     return [target.path for target in targets]
+
+
+def chosen_results(store: Store, tf: Factors) -> list[Result]:
+    """Resolve `--tf` among a store's factors; without it, take them all."""
+    names = [name for name in factor_names(tf) if name.lower() != "all"] or store.factors
+    return list(dict.fromkeys(map(store.result, names))) or [store.result()]
 
 
 def _record(store: Store, exports: dict[str, str]) -> None:
@@ -74,14 +78,22 @@ def write_targets(store: Store, targets: Sequence[Target], workers: int) -> None
 
 
 def _write(store: Store, target: Target, threads: int) -> None:
-    result = store.result(target.factor)
-    scan_id = result.scan.record["id"]
-    recipe = f"{scan_id} {result.index} {target.format.endings[0]} {target.threshold}"
-    if recipe_of(target.path, store) == recipe:
+    request = Request(store.result(target.factor), target.threshold, threads)
+    recipe = target.format.recipe(request)
+    recipes = [recipe + path.name.removeprefix(target.path.name) for path in target.files]
+    if [recipe_of(path, store) for path in target.files] == recipes:
         logger.info(f"{target.path} is up to date")
         return
-    with written_whole(target.path, tag=scan_id[:8]) as partial:
-        target.format.write(Request(result, target.threshold, threads), partial)
+    tag = request.result.scan.record["id"][:8]
+    with contextlib.ExitStack() as stack:
+        # Entered last, the file takes its place first, and its index follows.
+        partials = [stack.enter_context(written_whole(path, tag)) for path in target.files[::-1]]
+        partials.reverse()
+        target.format.write(request, partials[0])
+        for index in partials[1:]:
+            target.format.write_index(partials[0], index)
         require_replaceable([target], store)  # hours may have passed since the first look
-        _record(store, {digest(partial): recipe})
+        _record(store, dict(zip(map(digest, partials), recipes, strict=True)))
+        for index in target.files[1:]:
+            index.unlink(missing_ok=True)  # it must never lie beside a file that it does not fit
     logger.info(f"wrote {target.path}")

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
+from scanner.errors import ScanError
 from scanner.store.layout import Layout
 from scanner.store.store import Result
 
@@ -18,9 +19,26 @@ class Request:
 class Format(ABC):
     endings: tuple[str, ...]  # in lower case
     holds_peaks = True
+    index_ending: str | None = None  # added to the name, for a format with an index beside it
 
     def check(self, layout: Layout) -> None:  # noqa: B027 (most formats have no limits)
         """Refuse a genome that the format cannot hold."""
 
+    def recipe(self, request: Request) -> str:
+        """Name all that decides the file's content."""
+        scan_id = request.result.scan.record["id"]
+        return f"{scan_id} {request.result.index} {self.endings[0]} {request.threshold}"
+
     @abstractmethod
     def write(self, request: Request, path: Path) -> None: ...
+
+    def write_index(self, path: Path, index: Path) -> None:
+        raise NotImplementedError("a format with an index_ending must write its index")
+
+
+def require_contigs_within(layout: Layout, limit: int, format_name: str, cure: str) -> None:
+    if layout.lengths.max() > limit:
+        raise ScanError(
+            f"{layout.names[layout.lengths.argmax()]} is longer than {format_name}'s limit of "
+            f"{limit:,} bp; split the contig, or {cure}"
+        )

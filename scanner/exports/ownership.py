@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from scanner.errors import ScanError
-from scanner.exports.targets import Target
+from scanner.exports.targets import Target, files_of
 from scanner.store.store import Store
 
 
@@ -22,14 +22,14 @@ def recipe_of(path: Path, store: Store | None) -> str | None:
 
 
 def require_replaceable(targets: Iterable[Target], store: Store | None) -> None:
-    for target in targets:
-        if target.path.exists() and recipe_of(target.path, store) is None:
+    for path in files_of(targets):
+        if path.exists() and recipe_of(path, store) is None:
             raise ScanError(
-                f"{target.path} exists, and this scan's store did not write it; "
+                f"{path} exists, and this scan's store did not write it; "
                 "move it, choose another path, or pass --force to replace it"
             )
 
 
 def adopt(targets: Iterable[Target]) -> dict[str, str]:
     """List the files that --force gives up. Each stays until its replacement is complete."""
-    return {digest(target.path): "to be replaced" for target in targets if target.path.is_file()}
+    return {digest(path): "to be replaced" for path in files_of(targets) if path.is_file()}

@@ -7,13 +7,22 @@ from pathlib import Path
 
 from scanner.errors import ScanError, UsageError
 from scanner.exports.bed import Bed, NarrowPeak
+from scanner.exports.bigbed import BigBed
 from scanner.exports.bigwig import BigWig
 from scanner.exports.formats import Format
+from scanner.exports.tabix import TabixBed, TabixNarrowPeak
 from scanner.files import PathLike, require_writable, safe_name
 from scanner.models.cutoff import CutOff
 from scanner.models.model import Model
 
-FORMATS: tuple[Format, ...] = (BigWig(), Bed(), NarrowPeak())
+FORMATS: tuple[Format, ...] = (
+    BigWig(),
+    Bed(),
+    TabixBed(),
+    NarrowPeak(),
+    TabixNarrowPeak(),
+    BigBed(),
+)
 _FACTOR = "{tf}"
 
 
@@ -23,6 +32,16 @@ class Target:
     format: Format
     factor: str
     threshold: float  # 0 for a track
+
+    @property
+    def files(self) -> list[Path]:
+        """The file, and then its index if it has one."""
+        ending = self.format.index_ending
+        return [self.path, Path(f"{self.path}{ending}")] if ending else [self.path]
+
+
+def files_of(targets: Iterable[Target]) -> list[Path]:
+    return [path for target in targets for path in target.files]
 
 
 def _split(path: PathLike) -> tuple[str, Format | None]:
@@ -98,13 +117,13 @@ def check_targets(targets: Sequence[Target], store: Path, inputs: Iterable[objec
         for source in inputs
         if isinstance(source, str | os.PathLike)
     }
-    for path in (store, *(target.path for target in targets)):
+    for path in (store, *files_of(targets)):
         if use := taken.get(path.resolve()):
             raise ScanError(f"{path} is both an output and {use}; choose another output path")
         taken[path.resolve()] = "another output"
-    for target in targets:
-        if target.path.is_dir():
-            raise ScanError(f"{target.path} is a folder; give a file name")
-        if store.resolve() in target.path.resolve().parents:
-            raise ScanError(f"{target.path} lies inside the store; choose another output path")
-        require_writable(target.path)
+    for path in files_of(targets):
+        if path.is_dir():
+            raise ScanError(f"{path} is a folder; give a file name")
+        if store.resolve() in path.resolve().parents:
+            raise ScanError(f"{path} lies inside the store; choose another output path")
+        require_writable(path)

@@ -1,0 +1,88 @@
+"""Peaks as bigBed.
+
+pybigtools, the one library that writes it, leaves an unreadable file and no error when there is
+no peak, when over 65,535 contigs have one, and after Ctrl-C.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from itertools import groupby, islice
+from pathlib import Path
+
+import numpy as np
+
+from scanner.exports import bbi
+from scanner.exports.bed import Bed, Row, peak_rows
+from scanner.exports.formats import Request, require_contigs_within
+from scanner.store.layout import Layout
+
+FIELDS = 8
+_AUTO_SQL = b"""table bindingSites
+"Transcription factor binding sites predicted by tfbs-scan"
+(
+string chrom;      "Contig"
+uint chromStart;   "Start of the peak"
+uint chromEnd;     "End of the peak"
+string name;       "Factor, contig and summit"
+uint score;        "Binding probability times 1000"
+char[1] strand;    "Strand of the motif, or . if unknown"
+uint thickStart;   "Summit"
+uint thickEnd;     "Summit plus 1"
+)
+\0"""
+_SIGNATURE, _VERSION = 0x8789F2EB, 4
+_HEADER = struct.Struct("<IHHQQQHHQQIQ")
+_SUMMARY = struct.Struct("<Q4d")
+_PEAKS_PER_BLOCK = 512
+
+
+class BigBed(Bed):
+    endings = (".bb", ".bigbed")
+
+    def check(self, layout: Layout) -> None:
+        require_contigs_within(layout, bbi.MAX_CONTIG_LENGTH, "bigBed", "write the peaks as .bed")
+
+    def write(self, request: Request, path: Path) -> None:
+        layout = request.result.scan.layout
+        numbers = {name: number for number, name in enumerate(layout.names)}
+        summary_at = _HEADER.size + len(_AUTO_SQL)
+        names_at = summary_at + _SUMMARY.size
+        names = bbi.name_index(layout.names, layout.lengths.tolist(), names_at)
+        data_at = names_at + len(names)
+
+        blocks, count, largest = [], 0, 0
+        with path.open("wb") as file:
+            file.seek(data_at + 8)
+            for rows in _batches(request):
+                contig = numbers[rows[0].contig]
+                content = b"".join(self._item(contig, row) for row in rows)
+                span = rows[0].start, max(row.end for row in rows)
+                blocks.append(
+                    bbi.Block(contig, *span, file.tell(), file.write(zlib.compress(content)))
+                )
+                count, largest = count + len(rows), max(largest, len(content))
+            index_at = file.tell()
+            file.write(bbi.place_index(blocks, index_at) + struct.pack("<I", _SIGNATURE))
+
+            file.seek(0)
+            places = names_at, data_at, index_at, FIELDS, FIELDS, _HEADER.size, summary_at
+            file.write(_HEADER.pack(_SIGNATURE, _VERSION, 0, *places, largest, 0))
+            file.write(_AUTO_SQL + _summary(request) + names + struct.pack("<Q", count))
+
+    def _item(self, contig: int, row: Row) -> bytes:
+        rest = "\t".join(map(str, self.columns(row)[3:]))
+        return struct.pack("<III", contig, row.start, row.end) + rest.encode() + b"\0"
+
+
+def _batches(request: Request) -> Iterator[list[Row]]:
+    for _, rows in groupby(peak_rows(request), lambda row: row.contig):
+        while batch := list(islice(rows, _PEAKS_PER_BLOCK)):
+            yield batch
+
+
+def _summary(request: Request) -> bytes:
+    """Describe the depth of coverage, which is 1 since peaks do not overlap."""
+    blocks = request.result.peak_blocks(request.threshold)
+    covered = sum(int(np.sum(block["end"] - block["start"])) for block in blocks)
+    return _SUMMARY.pack(covered, bool(covered), bool(covered), covered, covered)

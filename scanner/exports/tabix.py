@@ -1,0 +1,31 @@
+"""Peaks as bgzipped text with a tabix index."""
+
+from pathlib import Path
+
+from scanner.exports.bed import Bed, NarrowPeak
+from scanner.exports.formats import Request, require_contigs_within
+from scanner.genome.htslib import quiet_pysam
+from scanner.store.layout import Layout
+
+MAX_CONTIG_LENGTH = 2**29
+
+
+class TabixBed(Bed):
+    endings: tuple[str, ...] = (".bed.gz",)
+    index_ending = ".tbi"
+
+    def check(self, layout: Layout) -> None:
+        require_contigs_within(layout, MAX_CONTIG_LENGTH, "tabix", "write the peaks as .bed or .bb")
+
+    def write(self, request: Request, path: Path) -> None:
+        with quiet_pysam() as pysam, pysam.BGZFile(str(path.absolute()), "wb") as file:
+            for line in self.lines(request):
+                file.write(line.encode())
+
+    def write_index(self, path: Path, index: Path) -> None:
+        with quiet_pysam() as pysam:
+            pysam.tabix_index(str(path.absolute()), preset="bed", index=str(index.absolute()))
+
+
+class TabixNarrowPeak(TabixBed, NarrowPeak):
+    endings = (".narrowpeak.gz",)
