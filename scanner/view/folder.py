@@ -1,0 +1,80 @@
+"""The folder of a view, which lists what it wrote so that nothing else in it is replaced.
+
+The list lies here and not in the store, which may be read-only, busy, or made afresh.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from scanner.errors import ScanError
+from scanner.exports.ownership import digest
+from scanner.files import require_writable, written_whole
+
+_LIST = ".written.json"
+
+
+class Content(NamedTuple):
+    recipe: str  # changes whenever the bytes would
+    write: Callable[[Path], object]
+
+    @classmethod
+    def of_text(cls, text: str) -> "Content":
+        content = text.encode()
+        return cls(hashlib.sha256(content).hexdigest(), lambda path: path.write_bytes(content))
+
+
+class Folder:
+    def __init__(self, path: Path, force: bool) -> None:
+        self.path = path
+        self._force = force
+        try:
+            self._written: dict[str, dict[str, str]] = json.loads((path / _LIST).read_bytes())
+        except (FileNotFoundError, ValueError):
+            self._written = {}
+
+    def update(self, files: Mapping[str, Content]) -> None:
+        """Write the files that are missing or outdated, or refuse before writing any."""
+        outdated = {name: it for name, it in files.items() if not self._has(name, it.recipe)}
+        for name in outdated:
+            self._require_replaceable(name)
+        for name, content in outdated.items():
+            path = self.path / name
+            path.parent.mkdir(exist_ok=True)
+            with written_whole(path, "view") as partial:
+                content.write(partial)
+                path.unlink(missing_ok=True)  # or a crash could leave it under the new recipe
+                self._written[name] = {"recipe": content.recipe, "digest": digest(partial)}
+                with written_whole(self.path / _LIST, "view") as listing:
+                    listing.write_text(json.dumps(self._written, indent=1))
+
+    def _has(self, name: str, recipe: str) -> bool:
+        is_current = self._written.get(name, {}).get("recipe") == recipe
+        return is_current and not self._force and (self.path / name).exists()
+
+    def _require_replaceable(self, name: str) -> None:
+        path, ours = self.path / name, self._written.get(name, {}).get("digest")
+        if path.exists() and not self._force and digest(path) != ours:
+            raise ScanError(
+                f"{path} is not as `view` wrote it; move it, choose another --out, "
+                "or pass --force to replace it"
+            )
+
+
+@contextmanager
+def open_folder(path: Path, force: bool) -> Iterator[Folder]:
+    """Make the folder if need be, and wait for any other view that is writing to it."""
+    if path.exists() and not path.is_dir():
+        raise ScanError(f"{path} is a file; give --out a folder")
+    try:
+        require_writable(path / _LIST if path.exists() else path)
+    except ScanError as error:
+        raise ScanError(f"{error} (--out places the view's files)") from error
+    path.mkdir(exist_ok=True)
+    with FileLock(path / ".lock"):
+        yield Folder(path, force)

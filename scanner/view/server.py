@@ -1,0 +1,125 @@
+"""A web server on loopback for a fixed table of files. No request is ever turned into a path."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+from tornado.httpserver import HTTPServer
+from tornado.netutil import bind_sockets
+from tornado.web import Application, HTTPError, StaticFileHandler
+
+from scanner.errors import ScanError
+
+logger = logging.getLogger(__name__)
+
+_ADDRESS = "127.0.0.1"
+# A page elsewhere can point its own host name at loopback, but cannot send one of these.
+# Any port will do, as a tunnel may change it.
+_HOSTS = (_ADDRESS, "localhost", "[::1]")
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",  # the next view on this port has other data under the same names
+}
+_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
+
+
+class Source(Protocol):
+    size: int
+
+    def read(self, start: int, end: int) -> Iterator[bytes]: ...
+
+
+class Text:
+    def __init__(self, text: str) -> None:
+        self._content = text.encode(errors="replace")
+        self.size = len(self._content)
+
+    def read(self, start: int, end: int) -> Iterator[bytes]:
+        yield self._content[start:end]
+
+
+class File:
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+        self.size = path.stat().st_size
+
+    def read(self, start: int, end: int) -> Iterator[bytes]:
+        yield from StaticFileHandler.get_content(str(self._path), start, end)
+
+
+class _Handler(StaticFileHandler):
+    """Tornado's handling of ranges, with a source in place of the file system."""
+
+    def initialize(self, sources: Mapping[str, Source]) -> None:  # type: ignore[override]
+        self.root, self._sources = "", sources
+
+    def set_default_headers(self) -> None:
+        for name, value in _HEADERS.items():
+            self.set_header(name, value)
+
+    def prepare(self) -> None:
+        if self.request.host_name not in _HOSTS:
+            raise HTTPError(403)
+
+    @classmethod
+    def get_absolute_path(cls, root: str, path: str) -> str:
+        return path or "index.html"
+
+    def validate_absolute_path(self, root: str, absolute_path: str) -> str:
+        if absolute_path not in self._sources:
+            raise HTTPError(404)
+        self._source = self._sources[absolute_path]
+        self._type = _TYPES.get(Path(absolute_path).suffix)
+        return absolute_path
+
+    def get_content(self, _: str, start: int | None, end: int | None) -> Any:  # type: ignore[override]
+        return self._source.read(start or 0, self._source.size if end is None else end)
+
+    def get_content_size(self) -> int:
+        return self._source.size
+
+    def get_content_type(self) -> str:
+        return f"{self._type}; charset=utf-8" if self._type else "application/octet-stream"
+
+    def get_modified_time(self) -> None:
+        return None
+
+    def compute_etag(self) -> None:
+        return None
+
+    def should_return_304(self) -> bool:
+        return False
+
+    def log_exception(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if not isinstance(error, HTTPError):
+            logger.error(f"cannot serve {self.request.path}: {error}")
+
+
+def serve(sources: Mapping[str, Source], port: int, on_ready: Callable[[str], None]) -> None:
+    """Serve until interrupted. Port 0 is any free one."""
+    try:
+        sockets = bind_sockets(port, _ADDRESS)
+    except OSError as error:
+        raise ScanError(f"cannot use port {port}: {error.strerror}; choose another") from error
+
+    async def run() -> None:
+        routes: Any = [("/(.*)", _Handler, {"sources": sources})]
+        server = HTTPServer(Application(routes, log_function=lambda _: None), max_body_size=2**10)
+        server.add_sockets(sockets)
+        try:
+            on_ready(f"http://{_ADDRESS}:{sockets[0].getsockname()[1]}/")
+            await asyncio.Event().wait()
+        finally:
+            server.stop()
+            await server.close_all_connections()
+
+    with contextlib.suppress(KeyboardInterrupt):  # the usual way to end a view
+        asyncio.run(run())

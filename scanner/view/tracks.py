@@ -1,0 +1,54 @@
+"""The files of a view that come from the store: tracks, peaks and their summaries."""
+
+import contextlib
+import json
+import logging
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from scanner.exports.bigbed import BigBed
+from scanner.exports.bigwig import BigWig
+from scanner.exports.formats import Request
+from scanner.exports.ownership import recipe_of
+from scanner.files import safe_name
+from scanner.store.store import Store
+from scanner.version import VERSION
+from scanner.view.content import Factor
+from scanner.view.folder import Content
+from scanner.view.summary import summarise
+
+logger = logging.getLogger(__name__)
+
+_TRACK, _PEAKS = BigWig(), BigBed()
+
+
+def data_files(store: Store, factors: Sequence[Factor], threads: int) -> dict[str, Content]:
+    _PEAKS.check(store.layout)
+    files = {}
+    for factor in factors:
+        if factor.track:
+            track = Request(factor.result, 0, threads)
+            files[factor.track] = Content(_TRACK.recipe(track), partial(_track, store, track))
+        peaks = Request(factor.result, factor.threshold, threads)
+        recipe = _PEAKS.recipe(peaks)
+        files[factor.peaks] = Content(recipe, partial(_PEAKS.write, peaks))
+        files[factor.summary] = Content(f"{recipe} {VERSION}", partial(_summary, factor))
+    return files
+
+
+def _summary(factor: Factor, path: Path) -> None:
+    path.write_text(json.dumps(summarise(factor)))
+
+
+def _track(store: Store, request: Request, path: Path) -> None:
+    """Link to the scan's own bigWig if it lies beside the store: a genome's takes minutes."""
+    name = request.result.model.name
+    for beside in store.path.absolute().parent.glob("*.bw"):
+        is_likely = beside.stem == store.path.stem or safe_name(name) in beside.stem
+        with contextlib.suppress(OSError):  # another file system, or another user's file
+            if is_likely and recipe_of(beside, store) == _TRACK.recipe(request):
+                path.hardlink_to(beside.resolve())
+                return
+    logger.info(f"writing the track of {name}")
+    _TRACK.write(request, path)
