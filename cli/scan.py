@@ -38,6 +38,12 @@ from . import options
     default="auto",
     help="fused is fast and the default; torchscript runs the network window by window.",
 )
+@click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    help="auto, the default, uses every visible GPU if CuPy is installed, and else the CPU.",
+)
 @options.workers
 @click.option(
     "--chunk", type=int, metavar="BP", help="Bases per task.  [default: by the job's size]"

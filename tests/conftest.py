@@ -1,4 +1,6 @@
+import importlib.util
 import os
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -7,10 +9,52 @@ from reference import reverse_complement
 
 import scanner
 
+# The modules that hold on to CuPy, and so are imported afresh when its stand-in comes and goes.
+_ON_CUPY = [
+    f"scanner.engines.cuda.{name}"
+    for name in ("library", "card", "logits", "engine", "fused", "torchscript")
+]
+
 
 def pytest_configure(config):
     """Keep compiled code between runs, but out of the user's cache."""
     os.environ["TFBS_SCAN_CACHE"] = str(config.rootpath / ".pytest_cache")
+
+
+@pytest.fixture
+def machine(monkeypatch, request):
+    """Put the stand-in in CuPy's place, and return its description of a machine with one card."""
+    from scanner.engines.cuda import check
+
+    path = request.config.rootpath / "tests/cuda/stand_in/cupy.py"
+    spec = importlib.util.spec_from_file_location("cupy", path)
+    cupy = importlib.util.module_from_spec(spec)
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    spec.loader.exec_module(cupy)
+    if not request.node.get_closest_marker("whole_trial"):  # a simulated one takes a second
+        short_trial = check.trial_codes()[:140]
+        monkeypatch.setattr(check, "trial_codes", lambda: short_trial)
+    for name in _ON_CUPY:
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    yield cupy.machine
+    for name in _ON_CUPY:
+        sys.modules.pop(name, None)
+
+
+@pytest.fixture
+def real_card():
+    """Skip only for want of a card: one that is there but cannot start fails the test."""
+    if not pytest.importorskip("cupy", reason="needs CuPy and a GPU").cuda.is_available():
+        pytest.skip("needs a GPU")
+    return "cuda:0"
+
+
+@pytest.fixture(params=["cpu", "simulated", "card"])
+def device(request):
+    """The CPU, the GPU's kernels run on the host, and a real GPU if there is one."""
+    if request.param != "cpu":
+        request.getfixturevalue("machine" if request.param == "simulated" else "real_card")
+    return "cpu" if request.param == "cpu" else "cuda:0"
 
 
 @pytest.fixture(scope="session")

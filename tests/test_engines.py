@@ -7,17 +7,31 @@ import sys
 import numpy as np
 import pytest
 import reference
-from helpers import DATA, REFERENCE, random_model, random_sequence, real_sequence
+from helpers import (
+    CTCF_SITE,
+    DATA,
+    REFERENCE,
+    planted,
+    random_model,
+    random_sequence,
+    real_sequence,
+)
 
 from scanner.bases import encode
 from scanner.engines import ALIGNMENT, CONTEXT, create_engine
+from scanner.models.model import Model
 
 LOGIT_TOLERANCE = 2e-4  # 0.00005 in probability, a twentieth of what is promised
 
 
 @pytest.fixture(params=["fused", "torchscript"])
-def engine_for(request):
-    return lambda model: create_engine(request.param, model)
+def engine_name(request):
+    return request.param
+
+
+@pytest.fixture
+def engine_for(engine_name, device):
+    return lambda model: create_engine(engine_name, model, device)
 
 
 def assert_close(logits, expected):
@@ -42,8 +56,9 @@ def test_the_float64_reference_gives_the_published_logits():
     np.testing.assert_allclose(logits, expected, atol=2e-5)
 
 
-def test_published_logits(engine_for):
-    windows, expected = published_scores()
+def test_published_logits(engine_for, device):
+    step = 1 if device == "cpu" else 8  # a simulated card is slow
+    windows, expected = (column[::step] for column in published_scores())
     engine, codes = engine_for(REFERENCE), encode("".join(windows))
     for column, strand in enumerate(["forward", "reverse"]):
         assert_close(engine.base_logits(codes, strand)[50::101], expected[:, column])
@@ -58,6 +73,16 @@ def test_random_weights(engine_for, seed, filters, hidden):
     expected = reference.logits(model.tensors, sequence)
     assert expected.std() > 0.05
     assert_close(engine_for(model).window_logits(encode(sequence)), expected)
+
+
+def test_weights_far_larger_than_the_references(engine_for):
+    grown = ("attention", "convolution_seq_1.2.weight", "convolution_shape_1.2.weight")
+    tensors = {
+        key: its * (3 if key.startswith(grown) else 1) for key, its in REFERENCE.tensors.items()
+    }
+    sequence = planted(300, {150: CTCF_SITE}) + "A" * 110 + "CAG" * 40
+    logits = engine_for(Model(tensors, REFERENCE.card)).window_logits(encode(sequence))
+    np.testing.assert_allclose(logits, reference.logits(tensors, sequence), atol=1e-3, rtol=0)
 
 
 def test_a_saturated_gate_stays_finite(engine_for):
@@ -94,12 +119,13 @@ def test_error_does_not_grow_along_a_sequence():
     assert_close(logits[-200:], reference.logits(REFERENCE.tensors, sequence[-300:]))
 
 
-def test_aligned_pieces_give_the_same_bits(engine_for):
+def test_aligned_pieces_give_the_same_bits(engine_for, engine_name, device):
+    tolerance = LOGIT_TOLERANCE if engine_name == "torchscript" and device != "cpu" else 0
     engine, codes = engine_for(REFERENCE), encode(real_sequence()[: 30 * ALIGNMENT])
     whole = engine.base_logits(codes)
     for start, end in [(ALIGNMENT, 9 * ALIGNMENT), (7 * ALIGNMENT, 26 * ALIGNMENT)]:
         piece = engine.base_logits(codes[start:end])[CONTEXT:-CONTEXT]
-        np.testing.assert_array_equal(piece, whole[start + CONTEXT : end - CONTEXT])
+        np.testing.assert_allclose(piece, whole[start + CONTEXT : end - CONTEXT], 0, tolerance)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 instruction sets")

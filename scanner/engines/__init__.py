@@ -14,6 +14,7 @@ Logits = NDArray[np.float32]
 
 # A window's logit is the same to the last bit in every call whose codes begin and end at multiples
 # of ALIGNMENT along the contig and hold the CONTEXT bases on both sides of the window's centre.
+# TorchScript on a GPU is the exception: its rounding may follow the size of the batch.
 ALIGNMENT = 80
 CONTEXT = 140
 
@@ -21,13 +22,14 @@ _CLASSES = {
     "fused": ("cpu.engine", "FusedEngine"),
     "torchscript": ("torchscript", "TorchScriptEngine"),
 }
+_CARD_CLASSES = {
+    "fused": ("cuda.fused", "FusedCardEngine"),
+    "torchscript": ("cuda.torchscript", "TorchScriptCardEngine"),
+}
 
 
 class Engine(ABC):
     """One model, ready to score. Threads may share it."""
-
-    @abstractmethod
-    def __init__(self, model: Model) -> None: ...
 
     @abstractmethod
     def window_logits(self, codes: Codes) -> Logits:
@@ -53,6 +55,8 @@ def resolve_engine(name: str) -> str:
     return "fused" if name == "auto" else name
 
 
-def create_engine(name: str, model: Model) -> Engine:
-    module, engine = _CLASSES[resolve_engine(name)]
-    return getattr(importlib.import_module(f"{__name__}.{module}"), engine)(model)
+def create_engine(name: str, model: Model, device: str = "cpu") -> Engine:
+    """Make an engine on one of the devices that `devices.choose_devices` returns."""
+    classes, place = (_CLASSES, ()) if device == "cpu" else (_CARD_CLASSES, (device,))
+    module, engine = classes[resolve_engine(name)]
+    return getattr(importlib.import_module(f"{__name__}.{module}"), engine)(model, *place)

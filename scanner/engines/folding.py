@@ -67,7 +67,8 @@ class FoldedModel:
 
 @functools.cache
 def _row_means() -> Floats:
-    return np.mean(pentamer_shapes(), axis=(0, 1))
+    """Rounded as the table is, so that centred shapes stay on its grid."""
+    return np.mean(pentamer_shapes(), axis=(0, 1)).round(2)
 
 
 @functools.cache

@@ -7,19 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from scanner.engines import create_engine
+from scanner.engines import Engine, create_engine
 from scanner.errors import ScanError
 from scanner.genome.opening import file_stamp, open_genome
-from scanner.pipeline.binning import fill_bins
 from scanner.pipeline.packing import pack
-from scanner.pipeline.peaks import call_peaks
+from scanner.pipeline.scorers import scorer_for
 from scanner.results import NO_VALUE
 from scanner.store.store import checked_store, open_group
 
 
 @dataclass(frozen=True)
 class Job:
-    """All that a worker is told. It reads the rest from the store and the genome."""
+    """All that a worker is told. It has its own device, and reads the rest from the store."""
 
     store: Path
     scan_number: int
@@ -37,20 +36,26 @@ class _Worker:
         self.store = checked_store(job.store, open_group(job.store, "r+"))
         self.scan = self.store.open_scan(job.scan_number)
         self.genome = open_genome(job.genome)
-        self.engines = [create_engine(job.engine, model) for model in self.scan.models]
+        self.engines: dict[str, list[Engine]] = {}
 
-    def run(self, chunk: int) -> None:
+    def start(self, device: str) -> None:
+        if device not in self.engines:
+            models = self.scan.models
+            self.engines[device] = [create_engine(self.job.engine, its, device) for its in models]
+
+    def run(self, chunk: int, device: str) -> None:
         options, bins = self.store.header["options"], self.scan.bins_of(chunk)
         packed = pack(self.genome, self.scan.layout, bins)
-        track, peaks = None, []
+        models, track, peaks = self.scan.models, None, []
         if self.scan.record["has_track"]:
-            track = np.full((len(self.engines), bins.stop - bins.start), NO_VALUE, np.uint16)
-        for index, (engine, model) in enumerate(zip(self.engines, self.scan.models, strict=True)):
-            logits = engine.base_logits(packed.codes, options["strand"])
-            if track is not None:
-                use_max = options["bin_stat"] == "max"
-                fill_bins(logits, packed.bin_spans, options["bin"], use_max, track[index])
-            peaks.append(packed.own_peaks(call_peaks(logits, packed.codes, model.motif)))
+            track = np.full((len(models), bins.stop - bins.start), NO_VALUE, np.uint16)
+        with scorer_for(packed.codes, device) as scorer:
+            for index, engine in enumerate(self.engines[device]):
+                scorer.score(engine, options["strand"])
+                if track is not None:
+                    use_max = options["bin_stat"] == "max"
+                    scorer.fill_bins(packed.bin_spans, options["bin"], use_max, track[index])
+                peaks.append(packed.own_peaks(scorer.peaks(models[index].motif)))
         self._require_unchanged()
         self.scan.write_chunk(chunk, track, peaks, packed.checksum)
 
@@ -66,12 +71,13 @@ _worker_for = functools.lru_cache(maxsize=2)(_Worker)
 _STARTING = threading.Lock()
 
 
-def scan_chunk(job: Job, chunk: int) -> int:
+def scan_chunk(job: Job, chunk: int, device: str = "cpu") -> int:
     """Score a chunk with each model, write it to the store, and return its number."""
     with _STARTING:
         worker = _worker_for(job)
+        worker.start(device)
     try:
-        worker.run(chunk)
+        worker.run(chunk, device)
     except (OSError, MemoryError, RuntimeError) as error:
         region = worker.scan.layout.describe(worker.scan.bins_of(chunk))
         raise ScanError(

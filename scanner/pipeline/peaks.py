@@ -36,8 +36,9 @@ _LOWEST, _HIGHEST = -9.0, 1000.0
 
 # A peak depends on its neighbours' summits, they on the fits beside them, and those on logits.
 REACH = 2 * FLANK + 3 * _SNAP + _SHADOW + _CLOSEST + _FIT_REACH
-# Logits further than this from any that reaches the floor have no bearing on peaks.
-FLOOR_REACH = _HALF_BOX + _CLOSEST + _FIT_REACH
+# Bases further than this from any logit that reaches the floor can be cut out with no effect on
+# peaks: it covers the fits around a site, and the extent around its summit.
+FLOOR_REACH = _HALF_BOX + max(_CLOSEST + _FIT_REACH, _SNAP + FLANK) + 1
 
 _NO_MOTIF = Motif(np.zeros((0, 4)), math.inf)
 

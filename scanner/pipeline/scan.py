@@ -6,6 +6,7 @@ from pathlib import Path
 
 from scanner.cores import available_cores
 from scanner.engines import resolve_engine
+from scanner.engines.devices import choose_devices, describe
 from scanner.exports.export import write_targets
 from scanner.exports.targets import check_targets, scan_targets
 from scanner.files import PathLike, listed
@@ -47,6 +48,7 @@ def scan(
     threshold: float | None = None,
     precision: float | None = None,
     engine: str = "auto",
+    device: str = "auto",
     workers: int | None = None,
     chunk: int | None = None,
     force: bool = False,
@@ -64,6 +66,7 @@ def scan(
     engine = resolve_engine(engine)
     model, regions, exclude = listed(model), listed(regions), listed(exclude)
     models = choose_models(tf, model)
+    devices = choose_devices(device, engine, models)
     targets, store_path = scan_targets(models, out, peaks, store, track, cut_off)
     check_targets(targets, store_path, [genome, *regions, *exclude, *model])
 
@@ -75,19 +78,22 @@ def scan(
     layout = Layout.of_genome(reference.lengths, chosen, options["bin"])
     for target in targets:
         target.format.check(layout)
-    workers = workers or available_cores()
+    workers = workers or max(available_cores(), len(devices))
+    devices = devices[:workers]
 
     with locked(store_path):
         opened = planning.prepare_store(
             store_path, reference, assembly, layout, options, models, targets, force
         )
         for unfinished in planning.plan_scans(opened, models, track, chunk, workers):
-            _complete(opened, unfinished, engine, workers, quiet)
+            _complete(opened, unfinished, engine, devices, workers, quiet)
         write_targets(opened, targets, workers)
     return open_store(store_path)
 
 
-def _complete(store: Store, scan: Scan, engine: str, workers: int, quiet: bool) -> None:
+def _complete(
+    store: Store, scan: Scan, engine: str, devices: list[str], workers: int, quiet: bool
+) -> None:
     began, source = time.perf_counter(), store.header["genome"]
     job = Job(
         store=store.path.absolute(),
@@ -103,11 +109,15 @@ def _complete(store: Store, scan: Scan, engine: str, workers: int, quiet: bool) 
     done = total - sum(bases[chunk] for chunk in missing)
 
     label = ", ".join(scan.names) if len(scan.names) <= 3 else f"{len(scan.names)} factors"
+    where = describe(devices)
     if done:
-        logger.info(f"resuming {label}: {len(missing):,} of {len(bases):,} chunks are left")
+        logger.info(
+            f"resuming {label}: {len(missing):,} of {len(bases):,} chunks are left for {where}"
+        )
     else:
-        logger.info(f"scanning {total:,} bp for {label} with {workers} worker(s)")
+        logger.info(f"scanning {total:,} bp for {label} with {workers} worker(s) on {where}")
     with progress_bar(label, total, done, unit="bp", shown=not quiet) as bar:
-        run_chunks(job, missing, workers, lambda chunk: bar.update(bases[chunk]))
+        run_chunks(job, missing, workers, devices, lambda chunk: bar.update(bases[chunk]))
     seconds = round(time.perf_counter() - began, 3)
-    scan.finish({"engine": engine, "workers": workers, "seconds": seconds, "resumed_at_bp": done})
+    run = {"engine": engine, "device": where, "workers": workers}
+    scan.finish({**run, "seconds": seconds, "resumed_at_bp": done})

@@ -1,0 +1,59 @@
+"""What the GPU engines share."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from scanner.bases import FLANK, Codes
+from scanner.engines import Engine, Logits
+from scanner.engines.cuda.card import CardArray, open_card
+from scanner.engines.cuda.check import require_agreement
+from scanner.engines.cuda.logits import CardCodes, CardLogits
+from scanner.errors import ScanError
+from scanner.models.model import Model
+
+# The kernels number the forward strand 0 and the reverse strand 1.
+_STRANDS = {"both": range(2), "forward": range(1), "reverse": range(1, 2)}
+
+
+class CardEngine(Engine):
+    """One model on one card. A window's logit is `bias` plus `PARTS` shares."""
+
+    PARTS: ClassVar[int] = 1
+    bias = 0.0
+
+    def __init__(self, model: Model, device: str) -> None:
+        self.card = open_card(device)
+        try:
+            with self.card.stream():
+                self._load(model)
+            require_agreement(self, model, device)
+        except RuntimeError as error:
+            cause = str(error).strip().rpartition("\n")[2]
+            raise ScanError(f"{device} could not start: {cause}; pass --device cpu") from error
+
+    @abstractmethod
+    def _load(self, model: Model) -> None: ...
+
+    @abstractmethod
+    def _fill_shares(self, codes: CardCodes, strands: range, shares: CardArray) -> None:
+        """Fill `PARTS` × strands × windows, each strand in its own direction."""
+
+    def score(self, codes: CardCodes, strand: str) -> CardLogits:
+        """As `base_logits`, but from and to the card, inside its `stream`."""
+        card, strands = self.card, _STRANDS[strand]
+        shares = card.empty((self.PARTS, len(strands), codes.windows), np.float32)
+        if codes.windows:
+            self._fill_shares(codes, strands, shares)
+        logits = card.empty(codes.length, np.float32)
+        arguments = strands.start, len(strands), shares, self.PARTS, np.float32(self.bias), logits
+        card.for_each("join_strands", codes.length, codes.array, codes.length, *arguments)
+        return CardLogits(codes, logits)
+
+    def base_logits(self, codes: Codes, strand: str = "both") -> Logits:
+        with self.card.stream():
+            return self.score(CardCodes(self.card, codes), strand).download()
+
+    def window_logits(self, codes: Codes) -> Logits:
+        return self.base_logits(codes, "forward")[FLANK:-FLANK]

@@ -1,0 +1,28 @@
+"""The sliding form on the tensor cores."""
+
+from scanner.engines.cuda.card import CardArray
+from scanner.engines.cuda.engine import CardEngine
+from scanner.engines.cuda.lanes import lay_out, record_tables
+from scanner.engines.cuda.logits import CardCodes
+from scanner.engines.cuda.source import CHANNELS, FUSED_THREADS, SEGMENT, SHARED_BYTES
+from scanner.engines.folding import fold
+from scanner.models.model import Model
+
+_KERNELS = ("score_sequence", "score_shape")
+
+
+class FusedCardEngine(CardEngine):
+    PARTS = len(_KERNELS)
+
+    def _load(self, model: Model) -> None:
+        folded = fold(model.tensors, channel_multiple=CHANNELS)
+        self.bias = folded.bias
+        self._tables = [self.card.upload(table) for table in record_tables()]
+        self._weights = [self.card.upload(words) for words in lay_out(folded)]
+
+    def _fill_shares(self, codes: CardCodes, strands: range, shares: CardArray) -> None:
+        grid = -(-codes.windows // SEGMENT), len(strands)
+        for part, kernel in enumerate(_KERNELS):
+            inputs = codes.array, codes.length, strands.start
+            branch = self._tables[part], self._weights[part], shares[part]
+            self.card.launch(kernel, grid, FUSED_THREADS, *inputs, *branch, shared=SHARED_BYTES)

@@ -1,0 +1,76 @@
+"""Codes and logits that lie on a card, and the reductions that bring little of them back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.bases import WINDOW, Codes
+from scanner.engines import Logits
+from scanner.engines.cuda.card import Card, CardArray
+from scanner.engines.cuda.source import PAGE
+from scanner.results import Track
+
+Integers = NDArray[np.int64]
+
+
+class CardCodes:
+    """One upload of a sequence, for any number of models."""
+
+    def __init__(self, card: Card, codes: Codes) -> None:
+        self.card, self.array, self._on_host = card, card.upload(codes), codes
+        self.length, self.windows = len(codes), max(len(codes) - WINDOW + 1, 0)
+
+    @cached_property
+    def pages(self) -> Codes:
+        """The host's copy as pages × `PAGE`, the last one padded."""
+        return np.pad(self._on_host, (0, -self.length % PAGE)).reshape(-1, PAGE)
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """Parts of a sequence and of its logits, end to end."""
+
+    codes: Codes
+    logits: Logits
+    pages: Integers
+
+    def origins(self, indices: Integers) -> Integers:
+        """Return where in the whole sequence these places lie."""
+        return self.pages[indices // PAGE] * PAGE + indices % PAGE
+
+
+class CardLogits:
+    """The logit of each base, NaN where it has none."""
+
+    def __init__(self, codes: CardCodes, array: CardArray) -> None:
+        self._codes, self._card, self._array = codes, codes.card, array
+
+    def download(self) -> Logits:
+        return self._array.get()
+
+    def fill_bins(self, spans: Integers, size: int, use_max: bool, track: Track) -> None:
+        """Write every bin of `track`; otherwise as `scanner.pipeline.binning.fill_bins`."""
+        card, bins = self._card, len(track)
+        filled = card.empty(bins, np.uint16)
+        arguments = card.upload(spans), len(spans), size, int(use_max), bins, filled
+        card.for_each("fill_bins", bins, self._array, *arguments)
+        filled.get(out=track)
+
+    def near(self, lowest: float, reach: int) -> Stretches:
+        """Bring back at least all that lies within `reach` bases of a logit of `lowest` or more."""
+        card, length = self._card, self._codes.length
+        marks = card.empty(len(self._codes.pages), np.bool_)
+        card.for_each("mark_pages", len(marks), self._array, length, np.float32(lowest), marks)
+        marked = marks.get()
+        wanted = marked.copy()
+        for distance in range(1, -(-reach // PAGE) + 1):
+            wanted[distance:] |= marked[:-distance]
+            wanted[:-distance] |= marked[distance:]
+
+        pages = np.flatnonzero(wanted)
+        count = len(pages) * PAGE - (-length % PAGE if wanted[-1:].any() else 0)
+        gathered = card.empty(count, np.float32)
+        card.for_each("gather_pages", count, self._array, card.upload(pages), count, gathered)
+        return Stretches(self._codes.pages[pages].ravel()[:count], gathered.get(), pages)

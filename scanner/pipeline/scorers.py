@@ -1,0 +1,68 @@
+"""A chunk's logits, one model at a time, reduced to bins and peaks where they lie."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, cast
+
+from scanner.bases import Codes
+from scanner.engines import Engine
+from scanner.models.model import Motif
+from scanner.pipeline.binning import fill_bins
+from scanner.pipeline.peaks import FLOOR_LOGIT, FLOOR_REACH, Integers, call_peaks
+from scanner.results import Peaks, Track
+
+if TYPE_CHECKING:
+    from scanner.engines.cuda.engine import CardEngine
+    from scanner.engines.cuda.logits import CardCodes, CardLogits
+
+
+class HostScorer:
+    def __init__(self, codes: Codes) -> None:
+        self._codes = codes
+
+    def score(self, engine: Engine, strand: str) -> None:
+        self._logits = engine.base_logits(self._codes, strand)
+
+    def fill_bins(self, spans: Integers, size: int, use_max: bool, track: Track) -> None:
+        fill_bins(self._logits, spans, size, use_max, track)
+
+    def peaks(self, motif: Motif | None) -> Peaks:
+        return call_peaks(self._logits, self._codes, motif)
+
+
+class CardScorer:
+    def __init__(self, codes: "CardCodes") -> None:
+        self._codes = codes
+
+    def score(self, engine: Engine, strand: str) -> None:
+        self._logits = cast("CardEngine", engine).score(self._codes, strand)
+
+    def fill_bins(self, spans: Integers, size: int, use_max: bool, track: Track) -> None:
+        self._logits.fill_bins(spans, size, use_max, track)
+
+    def peaks(self, motif: Motif | None) -> Peaks:
+        return call_card_peaks(self._logits, motif)
+
+
+def call_card_peaks(logits: "CardLogits", motif: Motif | None) -> Peaks:
+    """Call peaks from the only stretches that bear on them."""
+    stretches = logits.near(FLOOR_LOGIT, FLOOR_REACH)
+    peaks = call_peaks(stretches.logits, stretches.codes, motif)
+    shifts = stretches.origins(peaks["summit"]) - peaks["summit"]
+    for column in ("start", "end", "summit"):
+        peaks[column] += shifts
+    return peaks
+
+
+@contextmanager
+def scorer_for(codes: Codes, device: str) -> Iterator[HostScorer | CardScorer]:
+    if device == "cpu":
+        yield HostScorer(codes)
+        return
+
+    from scanner.engines.cuda.card import open_card
+    from scanner.engines.cuda.logits import CardCodes
+
+    card = open_card(device)
+    with card.stream():
+        yield CardScorer(CardCodes(card, codes))

@@ -1,0 +1,19 @@
+"""Run every kernel over ragged input on the first GPU, for compute-sanitizer to watch."""
+
+import numpy as np
+from helpers import CTCF_SITE, REFERENCE, planted
+
+from scanner.bases import encode
+from scanner.engines import create_engine
+from scanner.engines.cuda.library import cupy
+from scanner.pipeline.scorers import scorer_for
+
+cupy.cuda.set_allocator(None)  # the pool's spare bytes would hide an overrun
+
+codes = encode(planted(333, {200: CTCF_SITE}))
+for name in ("fused", "torchscript"):
+    engine = create_engine(name, REFERENCE, "cuda:0")
+    with scorer_for(codes, "cuda:0") as scorer:
+        scorer.score(engine, "both")
+        scorer.fill_bins(np.array([[0, 333, 0]]), 10, False, np.empty(34, np.uint16))
+        assert len(scorer.peaks(None))
