@@ -32,7 +32,9 @@ def main(data: Path) -> None:
 
         def scan(name: str, *options: object, cores: list[int] = CORES[:1]) -> Cost:
             words = ["--tf", "CTCF", "--genome", genome, "--out", f"{folder}/{name}.bw", "--quiet"]
-            return measure(*words, "--workers", len(cores), *options, cores=cores)
+            return measure(
+                *words, "--device", "cpu", "--workers", len(cores), *options, cores=cores
+            )
 
         def megabytes(name: str) -> str:
             return f"bigWig {Path(folder, name + '.bw').stat().st_size / 1e6:.1f} MB"

@@ -11,23 +11,18 @@ import numpy as np
 
 import scanner
 from scanner.genome.opening import open_genome
-from scanner.training.motif import scores
+from scanner.motifs.matrix import log_odds, match_scores, read_counts
 
 STRONG_BITS = 15
 
 
 def strong_matches(genome_path: Path, pfm: Path) -> tuple[np.ndarray, np.ndarray]:
     """Return the centre and strand of each."""
-    counts = np.loadtxt(pfm, comments=">").T + 0.25
-    log_odds = np.log2(4 * counts / counts.sum(axis=1, keepdims=True))
-    genome = open_genome(genome_path)
-    codes = genome.read("chr20", 0, genome.lengths["chr20"])[None]
-    plus, minus = (
-        scores(codes, np.pad(matrix, ((0, 0), (0, 1)), constant_values=-99))[0]
-        for matrix in (log_odds, log_odds[::-1, ::-1])
-    )
+    matrix, genome = log_odds(*read_counts(pfm)), open_genome(genome_path)
+    codes = genome.read("chr20", 0, genome.lengths["chr20"])
+    plus, minus = match_scores(codes, matrix), match_scores(codes, matrix[::-1, ::-1])
     starts = np.flatnonzero(np.maximum(plus, minus) > STRONG_BITS)
-    return starts + len(log_odds) // 2, np.where(plus[starts] > minus[starts], "+", "-")
+    return starts + len(matrix) // 2, np.where(plus[starts] > minus[starts], "+", "-")
 
 
 @click.command(help=__doc__)

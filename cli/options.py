@@ -1,15 +1,38 @@
-"""Options that several commands share."""
+"""What several commands share: options, and the printing of tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import click
 
+from scanner.files import safe_name
+
+
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Let an option that may be repeated also take a list, as in `--peaks *.bed`."""
+        lists = {name for param in self.params if param.multiple for name in param.opts}
+        words: list[str] = []
+        for word in args:
+            if len(words) > 1 and words[-2] in lists - {"--tf"} and not word.startswith("-"):
+                words.append(words[-2])
+            words.append(word)
+        return super().parse_args(ctx, words)
+
 
 def command(function: Callable[..., Any]) -> click.Command:
     debug = click.option("--debug", is_flag=True, expose_value=False, help="Show tracebacks.")
-    made = click.command(context_settings={"help_option_names": ["-h", "--help"]})(function)
-    return debug(made)
+    settings = {"help_option_names": ["-h", "--help"]}
+    return debug(click.command(cls=_Command, context_settings=settings)(function))
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> str:
+    def cell(value: Any) -> str:
+        if isinstance(value, float):
+            return f"{value:.4g}"
+        return "NA" if value is None else safe_name(str(value))
+
+    return "\n".join(["\t".join(rows[0]), *("\t".join(map(cell, row.values())) for row in rows)])
 
 
 tf = click.option(
@@ -20,6 +43,9 @@ model = click.option(
 )
 genome = click.option(
     "--genome", metavar="FILE", required=True, help="FASTA (plain, gzip or bgzip) or 2bit."
+)
+peaks = click.option(
+    "--peaks", metavar="FILE…", multiple=True, required=True, help="BED or narrowPeak files."
 )
 regions = click.option(
     "--regions",
@@ -46,6 +72,6 @@ workers = click.option(
     "--workers",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Cores to use.  [default: all that the job may use]",
+    help="Cores to use, and the most GPUs.  [default: all that the job may use]",
 )
 quiet = click.option("--quiet", is_flag=True, help="Print only notices and errors.")

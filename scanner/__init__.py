@@ -11,25 +11,31 @@ if TYPE_CHECKING:
     from scanner.models.catalog import load_model, shipped_models
     from scanner.pipeline.scan import scan
     from scanner.store.store import open_store
+    from scanner.training.evaluate import evaluate
+    from scanner.training.train import train
 
 __version__ = VERSION
 __all__ = [
     "ScanError",
     "UsageError",
+    "evaluate",
     "export",
     "load_model",
     "open_store",
     "scan",
     "shipped_models",
+    "train",
 ]
 
 # Imported on first use, so that --help is quick and the engines need neither zarr nor Dask.
 _HOMES = {
+    "evaluate": "training.evaluate",
     "export": "exports.export",
     "load_model": "models.catalog",
     "open_store": "store.store",
     "scan": "pipeline.scan",
     "shipped_models": "models.catalog",
+    "train": "training.train",
 }
 
 

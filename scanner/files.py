@@ -40,6 +40,20 @@ def require_writable(path: Path) -> None:
         raise ScanError(f"cannot write {path}: the folder is not writable; choose another")
 
 
+def new_output(path: PathLike, force: bool, inputs: Iterable[object]) -> Path:
+    """Check, before any work, that a file can be written without the loss of another."""
+    file = Path(path).expanduser()
+    require_writable(file)
+    sources = [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
+    if file.resolve() in [source.expanduser().resolve() for source in sources]:
+        raise ScanError(f"{file} is both an output and an input; choose another output path")
+    if file.is_dir():
+        raise ScanError(f"{file} is a folder; give a file name")
+    if file.exists() and not force:
+        raise ScanError(f"{file} exists; choose another path, or pass --force to replace it")
+    return file
+
+
 @contextmanager
 def written_whole(path: Path, tag: str | None = None) -> Iterator[Path]:
     """Yield a hidden path that becomes `path` if the block succeeds.

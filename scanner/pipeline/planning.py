@@ -24,8 +24,9 @@ logger = logging.getLogger(__name__)
 
 MAX_BIN = 1_000_000
 MIN_CHUNK, MAX_CHUNK = 100, 100_000_000
-_CHUNKS_PER_WORKER = 16  # so that the last ones leave few workers idle
-_DEFAULT_CHUNKS = (4_000_000, 2_000_000, 1_000_000, 500_000, 250_000)
+_CHUNKS_PER_WORKER = 32  # so that the last ones leave few workers idle
+_DEFAULT_CHUNKS = (2_000_000, 1_000_000, 500_000, 250_000)
+_MAX_BINS = 1_000_000  # which an export holds at once
 _MAX_TRACK_VALUES = 64_000_000  # in a worker's memory, over all models
 
 
@@ -70,8 +71,8 @@ def _chunk_bins(layout: Layout, chunk: int | None, workers: int, models: int) ->
         return max(int(chunk) // layout.bin, 1)
     for bases in _DEFAULT_CHUNKS:
         bins = max(bases // layout.bin, 1)
-        enough = len(layout.chunks(bins)) >= _CHUNKS_PER_WORKER * workers
-        if enough and bins * models <= _MAX_TRACK_VALUES:
+        enough = len(layout.chunks(bins)) > _CHUNKS_PER_WORKER * workers
+        if enough and bins <= min(_MAX_BINS, _MAX_TRACK_VALUES // models):
             break
     return bins
 

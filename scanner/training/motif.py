@@ -8,10 +8,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scanner.bases import Codes, reverse_complement
+from scanner.bases import Codes, N, reverse_complement
 from scanner.models.model import Motif
-
-Matrix = NDArray[np.float64]  # width × ACGT
+from scanner.motifs.matrix import Matrix, match_scores
 
 SITE_LENGTH = 213  # three equal parts, the summit in the middle of the second
 _SEED_LENGTH = 6
@@ -24,21 +23,17 @@ _MIN_Z = 6.0
 _MIN_SHARE = 0.15  # of the sites; a rarer motif is a partner's, and says nothing of most peaks
 
 
-def scores(sequences: Codes, log_odds: Matrix) -> NDArray[np.float64]:
-    """Score each place of each N-free sequence on the forward strand."""
-    places = sequences.shape[1] - len(log_odds) + 1
-    return sum(
-        (column[sequences[:, i : i + places]] for i, column in enumerate(log_odds)), np.zeros(1)
-    )
-
-
 def _both_strands(sequences: Codes) -> Codes:
     return np.stack([sequences, reverse_complement(sequences)], axis=1)
 
 
-def _best(strands: Codes, log_odds: Matrix) -> tuple[NDArray[np.float64], Codes]:
+def _best(strands: Codes, log_odds: Matrix) -> tuple[NDArray[np.float32], Codes]:
     """Return each site's best score over both strands, and the bases that make it."""
-    every = scores(strands.reshape(-1, strands.shape[2]), log_odds).reshape(len(strands), -1)
+    overhang = len(log_odds) - 1
+    padded = np.pad(match_scores(strands.ravel(), log_odds), (0, overhang))
+    every = padded.reshape(-1, strands.shape[2])[:, : strands.shape[2] - overhang].reshape(
+        len(strands), -1
+    )
     strand, place = np.divmod(every.argmax(axis=1), every.shape[1] // 2)
     words = sliding_window_view(strands, len(log_odds), axis=2)
     return every.max(axis=1), words[np.arange(len(strands)), strand, place]
@@ -84,7 +79,11 @@ def _refine(seed: Codes, centre: Codes, flanks: Codes, background: Matrix) -> Ma
 
 
 def learn_motif(sites: Codes) -> Motif | None:
-    """Find the motif in n × `SITE_LENGTH` N-free sites, with its purine-rich strand as plus."""
+    """Find the motif in rows of codes centred on summits, with its purine-rich strand as plus."""
+    sites = sites[:, (sites.shape[1] - SITE_LENGTH) // 2 :][:, :SITE_LENGTH]
+    # A gap would lower the flanks' counts, so it gets other bases of its own site.
+    rng = np.random.default_rng(0)
+    sites = np.array([np.where(row < N, row, rng.choice(row[row < N], len(row))) for row in sites])
     left, centre, right = map(_both_strands, np.split(sites, 3, axis=1))
     flanks = np.concatenate([left, right])
     background = (np.bincount(flanks.ravel(), minlength=4) + 1) / (flanks.size + 4)

@@ -87,36 +87,37 @@ def _aligned(values: Floats) -> Array:
     return array
 
 
-def _sliced(values: Floats) -> Array:
+def sliced(values: Floats) -> Array:
+    """Turn … × channels into slices × … × TILE."""
     return _aligned(np.moveaxis(values.reshape(*values.shape[:-1], -1, TILE), -2, 0))
 
 
 def _head(branch: FoldedBranch) -> Head:
     squeeze = branch.squeeze.reshape(-1, 8, TILE // 8, HIDDEN).swapaxes(2, 3)
     return Head(
-        low=_sliced(branch.low),
-        high=_sliced(branch.high),
+        low=sliced(branch.low),
+        high=sliced(branch.high),
         squeeze=_aligned(squeeze.reshape(-1, 8, TILE)),
         squeeze_bias=_aligned(branch.squeeze_bias),
-        excite=_sliced(branch.excite * _GATE_SCALE),
-        excite_bias=_sliced(branch.excite_bias * _GATE_SCALE),
-        output=_sliced(branch.output),
-        output_shift=_sliced(branch.output_shift),
+        excite=sliced(branch.excite * _GATE_SCALE),
+        excite_bias=sliced(branch.excite_bias * _GATE_SCALE),
+        output=sliced(branch.output),
+        output_shift=sliced(branch.output_shift),
     )
 
 
 def _edge(edge: FoldedEdge) -> Array:
-    return _sliced(np.vstack([edge.weights, edge.bias]))
+    return sliced(np.vstack([edge.weights, edge.bias]))
 
 
 def lay_out(model: FoldedModel) -> Weights:
     quarters = model.sequence.conv.reshape(4, 4, 4, -1)
     tetramers = sum(quarters[:, tap, np.arange(256) >> 2 * (3 - tap) & 3] for tap in range(4))
     return Weights(
-        tetramers=_sliced(tetramers + model.sequence.conv_bias / 4),
+        tetramers=sliced(tetramers + model.sequence.conv_bias / 4),
         records=_aligned(hexamer_records()),
-        filters=_sliced(winograd.transform_filters(model.shape.conv)),
-        filter_bias=_sliced(model.shape.conv_bias),
+        filters=sliced(winograd.transform_filters(model.shape.conv)),
+        filter_bias=sliced(model.shape.conv_bias),
         left=_edge(model.left),
         right=_edge(model.right),
         sequence=_head(model.sequence),

@@ -1,0 +1,27 @@
+import json
+from typing import Any
+
+import click
+
+import scanner
+
+from . import options
+
+
+@options.command
+@options.tf
+@options.model
+@options.peaks
+@options.genome
+@options.regions
+@options.exclude
+@click.option("--matrix", metavar="FILE", help="Also measure this JASPAR, MEME or TRANSFAC matrix.")
+@click.option("--plot", metavar="FILE", help="Draw precision against recall: .png, .svg or .pdf.")
+@click.option("--json", "as_json", is_flag=True, help="Print an object instead of a table.")
+@options.workers
+@click.option("--force", is_flag=True, help="Replace an existing --plot.")
+@options.quiet
+def evaluate(as_json: bool, **arguments: Any) -> None:
+    """Measure how well a model finds ChIP-seq peaks along a genome."""
+    report = scanner.evaluate(**arguments)
+    click.echo(json.dumps(report, indent=2) if as_json else options.table([report]))

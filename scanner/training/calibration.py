@@ -1,0 +1,227 @@
+"""Turning a network's scores into probabilities, and measuring its peaks at each cut-off.
+
+A base is bound if it lies within 50 bp of a ChIP-seq summit. A peak is true, and a summit found,
+if the two lie within 100 bp.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.bases import FLANK
+from scanner.genome.genome import Genome
+from scanner.models.model import Model, Motif
+from scanner.pipeline.peaks import call_peaks
+from scanner.results import PEAK_FLOOR, probability
+from scanner.training.examples import fragment_mask
+from scanner.training.measure import BOUND_DISTANCE, Scorer, Values, near_summits
+from scanner.training.segments import Segment, in_threads
+from scanner.training.summits import Summits, distance_to
+
+Rows = NDArray[np.void]
+
+ROW = np.dtype([("logit", "f4"), ("is_true", "?"), ("weight", "f4"), ("segment", "i4")])
+MIN_PEAKS = 30  # behind a stated precision
+_LADDER = np.unique([float(f"{p:.3g}") for p in probability(np.arange(-4.5, 6, 0.1))])
+_HEADROOM = 2.0  # logits, so that no peak that calibration lifts over the floor has been dropped
+_TELLING_LOGIT = -5.0  # lower unbound bases are many and alike, so few are kept
+_SAMPLING = 7  # one base in so many; odd, to meet both phases of the stride
+_THIN = 101
+_RESAMPLES = 400
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How scores met the truth. A summit's logit is that of the best peak that finds it."""
+
+    bases: Rows
+    peaks: Rows
+    summits: Rows
+
+    def _each(self, change: Any) -> Self:
+        return type(self)(change(self.bases), change(self.peaks), change(self.summits))
+
+    def within(self, is_kept: NDArray[np.bool_]) -> Self:
+        """Keep some of the segments."""
+        return self._each(lambda rows: rows[is_kept[rows["segment"]]])
+
+    def rescaled(self, slope: float, intercept: float) -> Self:
+        def rescale(rows: Rows) -> Rows:
+            rows = rows.copy()
+            rows["logit"] = slope * rows["logit"] + intercept
+            return rows
+
+        return self._each(rescale)
+
+
+def _rows(logit: Values, is_true: Any, weight: Any, segment: int) -> Rows:
+    rows = np.zeros(len(logit), ROW)
+    rows["logit"], rows["is_true"], rows["weight"], rows["segment"] = (
+        logit,
+        is_true,
+        weight,
+        segment,
+    )
+    return rows
+
+
+def gather_evidence(
+    genome: Genome,
+    summits: Summits,
+    segments: Sequence[Segment],
+    scorer: Scorer,
+    motif: Motif | None,
+    fragment_weight: float,
+    workers: int,
+    label: str | None,
+) -> Evidence:
+    """Scan `segments`, with scores that are already near their probabilities."""
+
+    def observe(number: int) -> tuple[Rows, Rows, Rows]:
+        segment = segments[number]
+        codes = segment.read(genome)
+        logits, start, end = (
+            scorer(segment, codes),
+            segment.start - segment.origin,
+            segment.end - segment.origin,
+        )
+        weights = np.where(fragment_mask(codes), fragment_weight, 1)
+        truth = summits.positions[segment.contig] - segment.origin
+
+        bases = np.arange(start, end, _SAMPLING)
+        bases = bases[~np.isnan(logits[bases])]
+        is_bound = distance_to(truth, bases) <= FLANK
+        every = np.where(is_bound | (logits[bases] > _TELLING_LOGIT), 1, _THIN)
+        kept = (bases + segment.origin) // _SAMPLING % every == 0
+        bases, is_bound, every = bases[kept], is_bound[kept], every[kept]
+
+        peaks = call_peaks(logits + np.float32(_HEADROOM), codes, motif)
+        at_summit = np.where(np.isnan(logits), np.nan, -np.inf)
+        at_summit[peaks["summit"]] = peaks["logit"] - _HEADROOM
+        called = peaks["summit"][(peaks["summit"] >= start) & (peaks["summit"] < end)]
+        found = near_summits(at_summit, segment, summits)
+        own = summits.between(segment.contig, segment.start, segment.end) - segment.origin
+        return (
+            _rows(logits[bases], is_bound, weights[bases] * every, number),
+            _rows(
+                at_summit[called],
+                distance_to(truth, called) <= BOUND_DISTANCE,
+                weights[called],
+                number,
+            ),
+            _rows(found, True, weights[own], number)[~np.isnan(found)],
+        )
+
+    parts = in_threads(observe, range(len(segments)), workers, label)
+    return Evidence(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def fit_line(bases: Rows) -> tuple[float, float]:
+    """Return the slope and intercept of a logistic regression of the truth on the logit."""
+    x = np.column_stack([bases["logit"], np.ones(len(bases))])
+    line = np.array([1.0, 0.0])
+    for _ in range(100):
+        p = probability(x @ line)
+        curvature = (x.T * bases["weight"] * p * (1 - p)) @ x + 1e-6 * np.eye(2)
+        step = np.linalg.solve(curvature, x.T @ (bases["weight"] * (bases["is_true"] - p)))
+        line += step / max(2 * np.abs(step).max(), 1)  # Newton's steps overshoot from afar
+        if np.abs(step).max() < 1e-6:
+            break
+    return float(line[0]), float(line[1])
+
+
+def rescaled(model: Model, slope: float, intercept: float) -> Model:
+    """Fold a line into the output layer."""
+    output = {
+        "output.2.weight": model.tensors["output.2.weight"] * np.float32(slope),
+        "output.2.bias": model.tensors["output.2.bias"] * np.float32(slope) + np.float32(intercept),
+    }
+    return replace(model, tensors={**model.tensors, **output})
+
+
+def _counts(evidence: Evidence, threshold: float, segments: int) -> Values:
+    """Return true peaks, peaks, found summits and summits, 4 × segments."""
+
+    def total(rows: Rows) -> Values:
+        return np.bincount(rows["segment"], rows["weight"], segments).astype(float)
+
+    peaks = evidence.peaks[probability(evidence.peaks["logit"]) >= threshold]
+    found = evidence.summits[probability(evidence.summits["logit"]) >= threshold]
+    return np.array(
+        [total(rows) for rows in (peaks[peaks["is_true"]], peaks, found, evidence.summits)]
+    )
+
+
+def cut_off_table(evidence: Evidence) -> list[dict[str, float]]:
+    """Return precision and recall at each cut-off that leaves `MIN_PEAKS` peaks."""
+    peaks, table = evidence.peaks[evidence.peaks["logit"] >= np.log(PEAK_FLOOR)], []
+    chances, found = probability(peaks["logit"]), probability(evidence.summits["logit"])
+    for threshold in _LADDER.tolist():
+        called = peaks[chances >= threshold]
+        if len(called) >= MIN_PEAKS:
+            precision = np.average(called["is_true"], weights=called["weight"])
+            recall = np.average(found >= threshold, weights=evidence.summits["weight"])
+            figures = {"precision": round(float(precision), 3), "recall": round(float(recall), 3)}
+            table.append({"threshold": threshold, **figures, "peaks": len(called)})
+    return table
+
+
+def best_threshold(table: Sequence[dict[str, float]]) -> float:
+    """Return the cut-off with the best F1, smoothed over its neighbours against chance."""
+    if not table:
+        return PEAK_FLOOR
+    f1 = [
+        2 * row["precision"] * row["recall"] / (row["precision"] + row["recall"] or 1)
+        for row in table
+    ]
+    smoothed = np.convolve(np.pad(f1, 2, "edge"), [1, 2, 3, 2, 1], "valid")
+    return table[int(smoothed.argmax())]["threshold"]
+
+
+def _cross_fitted(evidence: Evidence, segments: int) -> dict[str, Any]:
+    """Calibrate and choose the cut-off on each half, and count on the other."""
+    in_first = np.arange(segments) < np.median(evidence.summits["segment"])
+    counts, gaps = np.zeros((4, segments)), []
+    for half in (in_first, ~in_first):
+        calibrated = evidence.rescaled(*fit_line(evidence.within(half).bases))
+        threshold = best_threshold(cut_off_table(calibrated.within(half)))
+        both = _counts(calibrated, threshold, segments)
+        counts[:, ~half] = both[:, ~half]
+        stated, observed = (
+            both[0, part].sum() / (both[1, part].sum() or 1) for part in (half, ~half)
+        )
+        gaps.append({"stated": round(stated, 3), "observed": round(observed, 3)})
+
+    # Whole segments are resampled, since peaks come in clusters.
+    draws = np.random.default_rng(0).poisson(1, (segments, _RESAMPLES))
+    figures: dict[str, Any] = {"precision_by_half": gaps}
+    for name, (hits, tries) in (("precision", counts[:2]), ("recall", counts[2:])):
+        shares = hits @ draws / np.maximum(tries @ draws, 1e-9)
+        figures[name] = round(float(hits.sum() / (tries.sum() or 1)), 3)
+        figures[f"{name}_interval"] = np.percentile(shares, [2.5, 97.5]).round(3).tolist()
+    return figures
+
+
+def calibrate(model: Model, evidence: Evidence, region: str) -> tuple[Model, tuple[float, float]]:
+    """Return the model with calibrated scores, a cut-off and its figures, and the line applied."""
+    line = fit_line(evidence.bases)
+    table = cut_off_table(evidence.rescaled(*line))
+    segments = 1 + max(
+        int(rows["segment"].max(initial=0))
+        for rows in (evidence.bases, evidence.peaks, evidence.summits)
+    )
+    measured = {
+        "region": region,
+        "summits": len(evidence.summits),
+        **_cross_fitted(evidence, segments),
+    }
+    card = {
+        **model.card,
+        "threshold": best_threshold(table),
+        "cut_offs": table,
+        "measured": measured,
+    }
+    return replace(rescaled(model, *line), card=card), line

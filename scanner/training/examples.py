@@ -1,0 +1,143 @@
+"""The bound and unbound sequence that a network learns from."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from scanner.bases import FLANK, WINDOW, Codes, N
+from scanner.genome.genome import Genome
+from scanner.genome.regions import Regions, contains
+from scanner.training.segments import segments_of
+from scanner.training.summits import UNBOUND_DISTANCE, Integers, Summits, distance_to
+
+Table = NDArray[np.void]
+
+SITE_FLANK = 150
+MAX_SHIFT = 30  # of a bound window's centre from its summit
+TILE_WINDOWS = 100
+TILE_BASES = TILE_WINDOWS + WINDOW - 1
+
+_PLACE = [("place", np.int64), ("in_fragment", np.bool_)]
+# `first` and `last` are starts of windows in the site's codes.
+SITE = np.dtype(
+    [
+        *_PLACE,
+        *((name, np.int64) for name in ("support", "first", "last")),
+        ("codes", np.uint8, 2 * SITE_FLANK + 1),
+    ]
+)
+# A tile's place is its centre. `start` is in the background's codes.
+TILE = np.dtype([*_PLACE, ("start", np.int64)])
+
+_MAX_BACKGROUND = 150_000_000
+_FRAGMENT = 1000
+
+
+def places(genome: Genome, contig: str, positions: Integers) -> Integers:
+    """Put positions of all contigs on one axis, with the contigs far apart."""
+    return (_contig_numbers(genome)[contig] << 40) + positions
+
+
+@functools.lru_cache(maxsize=1)
+def _contig_numbers(genome: Genome) -> dict[str, int]:
+    return {name: number for number, name in enumerate(sorted(genome.lengths))}
+
+
+def _stretches(codes: Codes) -> Integers:
+    return np.flatnonzero(np.diff(codes < N, prepend=False, append=False)).reshape(-1, 2)
+
+
+def fragment_mask(codes: Codes) -> NDArray[np.bool_]:
+    """Mark the short stretches between gaps, which are no fair sample of a genome."""
+    mask = np.zeros(len(codes), bool)
+    for start, end in _stretches(codes).tolist():
+        mask[start:end] = end - start < _FRAGMENT
+    return mask
+
+
+@dataclass(frozen=True)
+class Background:
+    """A sample of the genome in N-free tiles."""
+
+    codes: Codes  # stretches, an N after each
+    tiles: Table
+    # The weight of a base in a fragment. The others weigh 1, and also stand for missing sequence.
+    fragment_weight: float
+
+    def weights(self, tiles: Table) -> NDArray[np.float64]:
+        """Weigh tiles. One in a fragment has no neighbour to share its bases with."""
+        return np.where(tiles["in_fragment"], self.fragment_weight * TILE_BASES / TILE_WINDOWS, 1)
+
+    def windows(self, tiles: Table, offsets: Integers | int) -> Codes:
+        return sliding_window_view(self.codes, WINDOW)[tiles["start"] + offsets]
+
+
+def site_windows(sites: Table, rows: Integers, shifts: Integers | int) -> Codes:
+    """Return for each of `rows` the N-free window nearest to a shift from the summit."""
+    starts = np.clip(SITE_FLANK - FLANK + shifts, sites["first"][rows], sites["last"][rows])
+    return sliding_window_view(sites["codes"], WINDOW, axis=1)[rows, starts]
+
+
+def gather_sites(genome: Genome, summits: Summits) -> Table:
+    """Return the summits that have an N-free window within `MAX_SHIFT`."""
+    tables = []
+    for contig in summits.regions:
+        inside = summits.inside(contig)
+        positions, sites = summits.positions[contig][inside], np.zeros(inside.sum(), SITE)
+        sites["place"] = places(genome, contig, positions)
+        sites["support"] = summits.support[contig][inside]
+        for codes, summit in zip(sites["codes"], positions.tolist(), strict=True):
+            codes[:] = genome.read(contig, summit - SITE_FLANK, summit + SITE_FLANK + 1)
+        tables.append(sites)
+    sites = np.concatenate(tables)
+    sites["in_fragment"] = (sites["codes"] >= N).any(axis=1)
+
+    # The bases that can be walked from the summit, each way, before an N.
+    gaps = np.pad(sites["codes"] >= N, ((0, 0), (1, 1)), constant_values=True)
+    left, right = gaps[:, SITE_FLANK + 1 :: -1].argmax(1), gaps[:, SITE_FLANK + 1 :].argmax(1)
+    sites["first"] = SITE_FLANK - np.minimum(left - 1, FLANK + MAX_SHIFT)
+    sites["last"] = SITE_FLANK + np.minimum(right, FLANK + MAX_SHIFT + 1) - WINDOW
+    return sites[sites["first"] <= sites["last"]]
+
+
+def sample_background(genome: Genome, regions: Regions, rng: np.random.Generator) -> Background:
+    """Tile the regions, or a random part of them if they are large."""
+    segments = segments_of(regions)
+    tables, parts = [np.zeros(0, TILE)], [np.zeros(0, np.uint8)]
+    kept = looked_at = in_fragments = 0
+    for choice in rng.permutation(len(segments)):
+        contig, start, end = segments[choice]
+        codes = np.append(genome.read(contig, start, end), np.uint8(N))
+        for low, high in _stretches(codes).tolist():
+            offsets = np.arange(0, high - low - TILE_BASES + 1, TILE_WINDOWS)
+            tiles = np.zeros(len(offsets), TILE)
+            tiles["place"] = places(genome, contig, start + low + offsets + TILE_BASES // 2)
+            tiles["start"], tiles["in_fragment"] = kept + offsets, high - low < _FRAGMENT
+            tables.append(tiles)
+            parts.append(codes[low : high + 1].copy())
+            kept += high + 1 - low
+            in_fragments += (high + 1 - low) * (high - low < _FRAGMENT)
+        looked_at += end - start
+        if kept >= _MAX_BACKGROUND:
+            break
+    weight = (kept - in_fragments) / (looked_at - in_fragments) if kept > in_fragments else 1.0
+    return Background(np.concatenate(parts), np.concatenate(tables, dtype=TILE), weight)
+
+
+def summit_places(genome: Genome, summits: Summits) -> Integers:
+    """Return all summits, in order, on the axis of `places`."""
+    return np.concatenate([places(genome, *item) for item in sorted(summits.positions.items())])
+
+
+def is_unbound(tiles: Table, summits: Integers) -> NDArray[np.bool_]:
+    """Tell which tiles are far from every summit, on a contig that has some."""
+    is_covered = np.isin(tiles["place"] >> 40, summits >> 40)
+    return is_covered & (distance_to(summits, tiles["place"]) > UNBOUND_DISTANCE)
+
+
+def lie_in(genome: Genome, regions: Regions, table: Table) -> NDArray[np.bool_]:
+    intervals = np.concatenate([places(genome, *item) for item in sorted(regions.items())])
+    return contains(intervals, table["place"])

@@ -1,0 +1,141 @@
+"""Fitting one factor's network in rounds, each after a search of the genome for its mistakes."""
+
+import logging
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from scanner.bases import WINDOW, Codes, reverse_complement
+from scanner.engines import create_engine
+from scanner.errors import ScanError
+from scanner.models.model import Model, Motif, Tensors
+from scanner.training.batches import UNBOUND_ODDS, Batches
+from scanner.training.examples import TILE_WINDOWS, Background, Table, site_windows
+from scanner.training.learner import Learner
+from scanner.training.measure import Values, precision_recall
+from scanner.training.motif import learn_motif
+from scanner.training.optimise import optimise
+
+logger = logging.getLogger(__name__)
+
+DROPOUT = 0.1
+RATE = 0.007
+_MINED_ROUNDS = 3
+_FEWEST_STEPS, _MOST_STEPS = 1000, 10_000  # in a round
+_MIN_GAIN = 1.005
+_MIN_ROC_AUC = 0.7
+_MAX_VALIDATION_TILES = 200_000
+_MOTIF_SITES = 2000
+
+
+class Standing(NamedTuple):
+    average_precision: float
+    roc_auc: float
+
+
+def both_strands(learner: Learner, windows: Codes) -> Values:
+    return (learner.logits(windows) + learner.logits(reverse_complement(windows))) / 2
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Held-out sites and tiles, by one window each."""
+
+    sites: Table
+    tiles: Table
+    background: Background
+    summits_per_base: float
+
+    def standing(self, learner: Learner, output: int = 0) -> Standing:
+        tiles = self.tiles[:: -(-len(self.tiles) // _MAX_VALIDATION_TILES)]
+        bound = both_strands(learner, site_windows(self.sites, np.arange(len(self.sites)), 0))[
+            :, output
+        ]
+        unbound = both_strands(learner, self.background.windows(tiles, TILE_WINDOWS // 2))[
+            :, output
+        ]
+        shares = self.background.weights(tiles) / self.background.weights(tiles).sum()
+        curve = precision_recall(
+            bound, unbound, shares * len(bound) / (200 * self.summits_per_base)
+        )
+
+        # Sites in fragments are weighted as tiles are, or lying in one would count as a signal.
+        order = unbound.argsort()
+        beaten = np.r_[0, shares[order].cumsum()][unbound[order].searchsorted(bound)]
+        weights = np.where(self.sites["in_fragment"], self.background.fragment_weight, 1)
+        return Standing(curve.average_precision, float(np.average(beaten, weights=weights)))
+
+
+def new_learner(batches: Batches, start: Model | None) -> Learner:
+    if start is None:
+        learner = Learner(dropout=DROPOUT)
+    else:
+        hidden, filters = start.tensors["attention_seq.shared_layer.0.weight"].shape
+        learner = Learner(dropout=DROPOUT, filters=filters, hidden=hidden)
+        learner.start_from(start.tensors, np.concatenate([batches.draw()[0] for _ in range(8)]))
+    # Begin where the unbound windows weigh as much in the loss as the bound ones.
+    rows = batches.rng.integers(len(batches.tiles), size=5000)
+    logits = learner.logits(batches.background.windows(batches.tiles[rows], 0))[:, 0]
+    odds = np.average(
+        np.exp(logits.clip(max=np.percentile(logits, 99.9))),
+        weights=batches.background.weights(batches.tiles[rows]),
+    )
+    with torch.no_grad():
+        learner.output.bias.sub_(math.log(UNBOUND_ODDS * odds))
+    return learner
+
+
+def steps_for(sites: int) -> int:
+    return int(np.clip(sites // 2, _FEWEST_STEPS, _MOST_STEPS))
+
+
+def fit(
+    learner: Learner, batches: Batches, validation: Validation, workers: int, quiet: bool
+) -> Standing:
+    """Train until a round brings no gain on validation, and leave the learner at its best."""
+    steps, best, best_state = steps_for(len(batches.sites)), Standing(0, 0), learner.state_dict()
+    for number in range(_MINED_ROUNDS + 1):
+        if number:
+            engine = create_engine("fused", Model(learner.tensors(), {}))
+            batches.mine(engine, workers, None if quiet else "finding hard negatives")
+        label = None if quiet else f"round {number + 1}"
+        optimise(
+            learner,
+            lambda: batches.loss(learner),
+            steps if number else steps // 2,
+            RATE * 0.7 ** max(number - 1, 0),
+            label,
+        )
+        now = validation.standing(learner)
+        logger.info(f"round {number + 1}: held-out AP {now.average_precision:.3f}")
+        if not now.roc_auc >= _MIN_ROC_AUC and not number:
+            raise ScanError(
+                f"the model is near chance on held-out peaks (ROC-AUC {now.roc_auc:.2f}); "
+                "are the peaks from another assembly than the genome?"
+            )
+        has_gained = now.average_precision > _MIN_GAIN * best.average_precision
+        if now > best:
+            best, best_state = (
+                now,
+                {name: value.clone() for name, value in learner.state_dict().items()},
+            )
+        if not has_gained:
+            break
+    learner.load_state_dict(best_state)
+    return best
+
+
+def roughly_calibrated(learner: Learner, summits_per_base: float) -> Tensors:
+    """Return the weights, moved from the odds of a batch to those of the genome."""
+    tensors = learner.tensors()
+    tensors["output.2.bias"] += math.log(UNBOUND_ODDS * WINDOW * summits_per_base)
+    return tensors
+
+
+def motif_of(learner: Learner, sites: Table) -> Motif | None:
+    """Learn from the sites that score best, which are the ones that a scan will report."""
+    scores = both_strands(learner, site_windows(sites, np.arange(len(sites)), 0))[:, 0]
+    return learn_motif(sites["codes"][np.argsort(-scores)[: min(len(sites) // 2, _MOTIF_SITES)]])

@@ -1,0 +1,57 @@
+"""The one training loop."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from scanner.errors import ScanError, require_choice
+from scanner.progress import progress_bar
+
+_WEIGHT_DECAY = 0.05
+_WARM_UP = 0.1
+
+
+def choose_device(device: str) -> torch.device:
+    require_choice("--device", device, ("auto", "cpu", "cuda"))
+    if device == "cuda" and not torch.cuda.is_available():
+        raise ScanError("--device cuda needs a GPU and a CUDA build of torch; use --device cpu")
+    return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Make torch repeatable inside the block, and leave the caller's state as it was."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # the matrices are too small to share, and sums keep their order
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def optimise(
+    network: nn.Module, next_loss: Callable[[], Tensor], steps: int, rate: float, label: str | None
+) -> None:
+    """Run AdamW through one cycle of its rate: briefly up, then down to nothing."""
+    offsets = [p for name, p in network.named_parameters() if name.endswith(("bias", "shift"))]
+    weights = [p for name, p in network.named_parameters() if not name.endswith(("bias", "shift"))]
+    groups = [
+        {"params": weights, "weight_decay": _WEIGHT_DECAY},
+        {"params": offsets, "weight_decay": 0},
+    ]
+    optimiser = torch.optim.AdamW(groups, fused=True)
+    network.train()
+    with progress_bar(label or "", steps, unit=" steps", shown=label is not None) as bar:
+        for step in range(steps):
+            for group in optimiser.param_groups:
+                group["lr"] = (
+                    rate * min((step + 1) / _WARM_UP, (steps - step) / (1 - _WARM_UP)) / steps
+                )
+            optimiser.zero_grad()
+            next_loss().backward()
+            optimiser.step()
+            bar.update(1)

@@ -1,0 +1,85 @@
+"""A factor's ChIP-seq summits, and the part of the genome that they speak for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.errors import ScanError
+from scanner.files import PathLike, input_file, listed
+from scanner.genome.bed import read_bed
+from scanner.genome.genome import Genome
+from scanner.genome.regions import Regions, Selection, contains, select_regions
+
+Integers = NDArray[np.int64]
+PeakFiles = PathLike | list[PathLike] | tuple[PathLike, ...]
+
+MERGE_DISTANCE = 100
+UNBOUND_DISTANCE = 400  # nearer to a summit than this, a place counts as neither bound nor unbound
+
+
+@dataclass(frozen=True)
+class Summits:
+    """By contig. A contig without peaks is left out, as the experiment may not have covered it."""
+
+    positions: dict[str, Integers]  # sorted, including those outside `regions`
+    support: dict[str, Integers]  # how many peaks were merged into each
+    regions: Regions
+
+    def inside(self, contig: str) -> NDArray[np.bool_]:
+        return contains(self.regions[contig], self.positions[contig])
+
+    def between(self, contig: str, start: int, end: int) -> Integers:
+        first, last = self.positions[contig].searchsorted([start, end])
+        return self.positions[contig][first:last]
+
+    @property
+    def per_base(self) -> float:
+        return len(self) / sum(int(np.diff(rows).sum()) for rows in self.regions.values())
+
+    def __len__(self) -> int:
+        return sum(int(self.inside(contig).sum()) for contig in self.regions)
+
+
+def merge_summits(positions: Integers) -> tuple[Integers, Integers]:
+    """Merge each chain of near summits into its median; also return how many each stands for."""
+    ordered = np.sort(positions)
+    first = np.flatnonzero(
+        np.diff(ordered, prepend=ordered[0] - 2 * MERGE_DISTANCE) > MERGE_DISTANCE
+    )
+    count = np.diff(first, append=len(ordered))
+    return (ordered[first + (count - 1) // 2] + ordered[first + count // 2]) // 2, count
+
+
+def distance_to(summits: Integers, positions: Integers) -> Integers:
+    """Return how far each position is from the nearest of some sorted summits."""
+    after = summits.searchsorted(positions).clip(max=len(summits) - 1)
+    return np.minimum(
+        abs(summits[after] - positions), abs(summits[(after - 1).clip(0)] - positions)
+    )
+
+
+def read_summits(
+    peaks: PeakFiles, genome: Genome, regions: Selection = None, exclude: Selection = None
+) -> Summits:
+    """Pool the summits of BED or narrowPeak files."""
+    pooled: dict[str, list[Integers]] = {}
+    for path in listed(peaks):
+        for contig, rows in read_bed(input_file(path, "peak"), genome.lengths).items():
+            pooled.setdefault(contig, []).append(rows[:, 2])
+    chosen = select_regions(genome.lengths, regions, exclude)
+    merged = {
+        name: merge_summits(np.concatenate(pooled[name]))
+        for name in sorted(pooled)
+        if name in chosen
+    }
+    summits = Summits(
+        positions={name: positions for name, (positions, _) in merged.items()},
+        support={name: support for name, (_, support) in merged.items()},
+        regions={name: chosen[name] for name in merged},
+    )
+    if not len(summits):
+        raise ScanError(
+            f"no peak of {', '.join(map(str, listed(peaks)))} lies in the regions in use"
+        )
+    return summits

@@ -1,0 +1,156 @@
+"""From ChIP-seq peaks to a calibrated model file."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from scanner.cores import available_cores
+from scanner.engines import create_engine
+from scanner.errors import ScanError, UsageError, require_extra
+from scanner.files import PathLike, listed, new_output
+from scanner.genome.assemblies import recognise
+from scanner.genome.genome import Genome
+from scanner.genome.names import some
+from scanner.genome.opening import open_genome
+from scanner.genome.regions import Regions, Selection
+from scanner.models.catalog import load_model
+from scanner.models.model import Model
+from scanner.models.reading import MAX_NAME_LENGTH
+from scanner.training import examples
+from scanner.training.calibration import calibrate, gather_evidence
+from scanner.training.holdout import hold_out
+from scanner.training.segments import segments_of
+from scanner.training.summits import PeakFiles, Summits, read_summits
+from scanner.version import VERSION
+
+logger = logging.getLogger(__name__)
+
+MIN_SITES, MIN_SITES_WITH_START = 200, 100
+_MIN_TILES = 100
+_MAX_CALIBRATION_BASES = 250_000_000
+
+
+def train(
+    genome: PathLike,
+    *,
+    peaks: PeakFiles,
+    out: PathLike,
+    name: str | None = None,
+    start: PathLike | Model | None = None,
+    regions: Selection = None,
+    exclude: Selection = None,
+    assembly: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    workers: int | None = None,
+    force: bool = False,
+    quiet: bool = False,
+) -> Model:
+    """Train on a factor's BED or narrowPeak files, write the model to `out`, and return it.
+
+    `start` is a shipped model's name, or a model, to fine-tune. `name` defaults to that of `out`.
+    """
+    require_extra("torch", "torch", "training")
+    from scanner.training import fitting
+    from scanner.training.batches import Batches
+    from scanner.training.optimise import choose_device, seeded
+
+    peaks, regions, exclude = listed(peaks), listed(regions), listed(exclude)
+    name = _checked_name(name, Path(out))
+    path, where = (
+        new_output(out, force, [genome, start, *peaks, *regions, *exclude]),
+        choose_device(device),
+    )
+    first = start if start is None or isinstance(start, Model) else load_model(start)
+    workers, rng = workers or available_cores(), np.random.default_rng(seed)
+
+    reference = open_genome(genome)
+    summits = read_summits(peaks, reference, regions, exclude)
+    sites = examples.gather_sites(reference, summits)
+    _require_enough_sites(len(sites), len(summits), first is not None)
+    background = examples.sample_background(reference, summits.regions, rng)
+    tiles = background.tiles[
+        examples.is_unbound(background.tiles, examples.summit_places(reference, summits))
+    ]
+    held = hold_out(reference, summits.regions, sites, rng)
+    site_is_held, tile_is_held = (examples.lie_in(reference, held, rows) for rows in (sites, tiles))
+    if not site_is_held.any() or min(tile_is_held.sum(), (~tile_is_held).sum()) < _MIN_TILES:
+        raise ScanError("too little of the genome is far from every peak to learn what is unbound")
+    logger.info(
+        f"training {name} on {(~site_is_held).sum():,} sites ({where}); "
+        f"{site_is_held.sum():,} on {some(held)} are held out"
+    )
+
+    density = summits.per_base
+    batches = Batches(sites[~site_is_held], tiles[~tile_is_held], background, rng)
+    validation = fitting.Validation(sites[site_is_held], tiles[tile_is_held], background, density)
+    with seeded(seed):
+        learner = fitting.new_learner(batches, first).to(where)
+        fitting.fit(learner, batches, validation, workers, quiet)
+        motif = fitting.motif_of(learner, batches.sites)
+    card = {
+        "name": name,
+        "architecture": "dssca",
+        "assembly": assembly or recognise(reference.lengths),
+        "sources": [Path(source).name for source in peaks],
+        "training": {
+            "sites": len(batches.sites),
+            "start": first and first.name,
+            "seed": seed,
+            "version": VERSION,
+        },
+        "motif": motif and motif.as_card(),
+    }
+    model = Model(fitting.roughly_calibrated(learner, density), card)
+    model = _calibrated(model, reference, summits, held, background.fragment_weight, workers, quiet)
+    model.save(path)
+    measured = model.card["measured"]
+    logger.info(
+        f"wrote {path}: at its cut-off of {model.threshold}, precision {measured['precision']} "
+        f"and recall {measured['recall']} on held-out peaks"
+    )
+    return model
+
+
+def _checked_name(name: str | None, out: Path) -> str:
+    if out.suffix != ".safetensors":
+        raise UsageError(f"--out {out} must end in .safetensors")
+    name = out.stem if name is None else name
+    if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
+        raise UsageError(f"--name must have 1 to {MAX_NAME_LENGTH} printable characters")
+    return name
+
+
+def _require_enough_sites(usable: int, summits: int, has_start: bool) -> None:
+    if usable < (MIN_SITES_WITH_START if has_start else MIN_SITES):
+        lost = f" (the other {summits - usable:,} lie in gaps)" if usable < summits else ""
+        raise ScanError(
+            f"{usable:,} distinct peaks{lost} are too few: training needs {MIN_SITES}, "
+            f"or {MIN_SITES_WITH_START} with --start and a related model"
+        )
+
+
+def _calibrated(
+    model: Model,
+    genome: Genome,
+    summits: Summits,
+    held: Regions,
+    fragment_weight: float,
+    workers: int,
+    quiet: bool,
+) -> Model:
+    engine, segments = create_engine("fused", model), segments_of(held)
+    segments = segments[:: -(-sum(s.end - s.start for s in segments) // _MAX_CALIBRATION_BASES)]
+    evidence = gather_evidence(
+        genome,
+        summits,
+        segments,
+        lambda _, codes: engine.base_logits(codes),
+        model.motif,
+        fragment_weight,
+        workers,
+        None if quiet else "calibrating",
+    )
+    bases = sum(segment.end - segment.start for segment in segments)
+    return calibrate(model, evidence, f"{bases / 1e6:.1f} Mb held out of {some(held)}")[0]
