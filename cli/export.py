@@ -9,7 +9,12 @@ from . import options
 
 @options.command
 @click.argument("store")
-@click.option("--out", metavar="FILE", required=True, help="Its ending picks the format.")
+@click.option(
+    "--out",
+    metavar="FILE",
+    required=True,
+    help="Its ending picks the format: .bw, .bed, .bed.gz, .narrowPeak, .narrowPeak.gz or .bb.",
+)
 @options.tf
 @options.threshold
 @options.precision

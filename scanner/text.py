@@ -1,6 +1,5 @@
 """The one way that users' text files are opened."""
 
-import gzip
 import lzma
 import os
 from collections.abc import Iterator
@@ -22,5 +21,7 @@ def read_text(path: Path) -> Iterator[TextIO]:
         try:
             with xopen(raw, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
                 yield file
-        except (EOFError, gzip.BadGzipFile, IsalError, lzma.LZMAError) as error:
+        except (EOFError, IsalError, lzma.LZMAError, OSError) as error:
+            if getattr(error, "errno", None):  # the system's; gzip's and bzip2's have no number
+                raise
             raise ScanError(f"{path} is cut short or damaged ({error}); copy it again") from error

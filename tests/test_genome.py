@@ -134,6 +134,7 @@ def test_a_long_contig_is_never_held_whole(tmp_path):
         (b">a one\nACGT\n>b\nAC\n>a two\nACGT\n", "'>a one' and '>a two'"),
         (gzip.compress(fasta_text({"a": real_sequence()[:300_000]}).encode())[:-2000], "cut short"),
         (SLICE.read_bytes()[:200_000], "cut short"),
+        (b"BZh9 and then no bzip2", "damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

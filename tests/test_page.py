@@ -5,7 +5,7 @@ import gzip
 
 import pytest
 from browsing import serving, start_chromium
-from helpers import CTCF_SITE, REFERENCE, SLICE, fasta_text, planted, real_sequence
+from helpers import CTCF_SITE, REFERENCE, SLICE, fasta_text, planted, real_sequence, write_fasta
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
@@ -165,6 +165,13 @@ def test_names_stay_text(scan, tmp_path, open_page):
 
         page.until(click_peak)
         assert page.all(".injected") == page.in_igv(".injected") == []
+
+
+def test_a_draft_genome_whose_contig_names_fill_a_megabyte(scan, tmp_path, open_page):
+    contigs = {f"{number:0200}": "ACGT" for number in range(6000)}
+    contigs["last"] = planted(900, {450: CTCF_SITE})
+    with open_page(scan(genome=write_fasta(tmp_path / "draft.fa", contigs)).store) as page:
+        page.until(lambda: max(page.bars("hub/ref.bw")) > 0.9 and max(page.bars("hub/ref.bb")))
 
 
 def test_a_genome_with_no_value_and_no_peak(scan, open_page):

@@ -1,8 +1,9 @@
 """The two indexes of UCSC's bigBed and bigWig formats (Kent et al. 2010): by name and by place."""
 
 import struct
+import zlib
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import BinaryIO, NamedTuple, TypeVar
 
 MAX_CONTIG_LENGTH = 2**31 - 1  # IGV and UCSC's tools hold positions in signed 32 bits
 _FANOUT = 256
@@ -21,6 +22,10 @@ class Block(NamedTuple):
     size: int
 
 
+def write_block(file: BinaryIO, content: bytes, contig: int, start: int, end: int) -> Block:
+    return Block(contig, start, end, file.tell(), file.write(zlib.compress(content)))
+
+
 def _tree(
     leaves: Sequence[_Leaf],
     offset: int,
@@ -28,8 +33,6 @@ def _tree(
     value: Callable[[_Leaf], bytes],
 ) -> bytes:
     """Lay out a balanced tree at `offset`, root first. `key` describes a run of leaves."""
-    if not leaves:
-        return struct.pack("<?xH", True, 0)
     span = 1  # the leaves under one entry of a node
     while span * _FANOUT < len(leaves):
         span *= _FANOUT
@@ -66,12 +69,13 @@ def name_index(names: Sequence[str], lengths: Sequence[int], offset: int) -> byt
 
 
 def _bounds(blocks: Sequence[Block]) -> bytes:
-    first = min(((block.contig, block.start) for block in blocks), default=(0, 0))
-    last = max(((block.contig, block.end) for block in blocks), default=(0, 0))
+    first = min((block.contig, block.start) for block in blocks)
+    last = max((block.contig, block.end) for block in blocks)
     return struct.pack("<4I", *first, *last)
 
 
 def place_index(blocks: Sequence[Block], offset: int) -> bytes:
+    """Index the blocks. IGV fails on an index of none, so a file with no data has an empty one."""
     header = struct.pack(
         "<IIQ16sQI4x", _PLACE_TREE, _FANOUT, len(blocks), _bounds(blocks), offset, 1
     )

@@ -5,7 +5,6 @@ no peak, when over 65,535 contigs have one, and after Ctrl-C.
 """
 
 import struct
-import zlib
 from collections.abc import Iterator
 from itertools import groupby, islice
 from pathlib import Path
@@ -51,17 +50,15 @@ class BigBed(Bed):
         names = bbi.name_index(layout.names, layout.lengths.tolist(), names_at)
         data_at = names_at + len(names)
 
-        blocks, count, largest = [], 0, 0
+        blocks, count, largest = [], 0, 1
         with path.open("wb") as file:
             file.seek(data_at + 8)
             for rows in _batches(request):
                 contig = numbers[rows[0].contig]
                 content = b"".join(self._item(contig, row) for row in rows)
-                span = rows[0].start, max(row.end for row in rows)
-                blocks.append(
-                    bbi.Block(contig, *span, file.tell(), file.write(zlib.compress(content)))
-                )
+                blocks.append(bbi.write_block(file, content, contig, rows[0].start, rows[-1].end))
                 count, largest = count + len(rows), max(largest, len(content))
+            blocks = blocks or [bbi.write_block(file, b"", 0, 0, 0)]
             index_at = file.tell()
             file.write(bbi.place_index(blocks, index_at) + struct.pack("<I", _SIGNATURE))
 

@@ -16,6 +16,7 @@ from scanner.store.store import Result
 
 _DEFLATE_LEVEL = 3  # here smaller than both 1 and 6
 _INDEX_OFFSET_AT = 24
+_EMPTY_SECTION = struct.pack("<20xB3x", 1)  # of type bedGraph, with no items
 
 
 class _Runs(NamedTuple):
@@ -79,9 +80,11 @@ class BigWig(Format):
 def _add_empty_index(path: Path) -> None:
     """figwig leaves the index out of a file with no values, which UCSC's reader then rejects."""
     with path.open("r+b") as file:
-        index_offset = file.seek(-4, 2)
+        end = file.seek(-4, 2)
         signature = file.read()
-        file.seek(index_offset)
-        file.write(bbi.place_index([], index_offset) + signature)
+        file.seek(end)
+        block = bbi.write_block(file, _EMPTY_SECTION, 0, 0, 0)
+        index_offset = file.tell()
+        file.write(bbi.place_index([block], index_offset) + signature)
         file.seek(_INDEX_OFFSET_AT)
         file.write(struct.pack("<Q", index_offset))

@@ -14,10 +14,18 @@ from scanner.view.content import SHOWN_AT_FIRST, Factor, Locus, identifier
 _DATA = Path(__file__).parent / "data"
 
 
-def assets() -> dict[str, Path]:
-    # igv.js's makers publish it for Python only inside this package. Importing it loads IPython.
-    igv = importlib.metadata.distribution("igv-notebook").locate_file("igv_notebook/js/igv.iife.js")
-    return {"igv.js": Path(str(igv)), "page.js": _DATA / "page.js", "page.css": _DATA / "page.css"}
+def assets() -> dict[str, str]:
+    own = {name: (_DATA / name).read_text(encoding="utf-8") for name in ("page.js", "page.css")}
+    return {"igv.js": _igv_js(), **own}
+
+
+def _igv_js() -> str:
+    # Its makers publish it for Python only inside this package, which is slow to import.
+    path = importlib.metadata.distribution("igv-notebook").locate_file(
+        "igv_notebook/js/igv.iife.js"
+    )
+    # igv.js 3.1 gives up on a track whose list of contigs is over 1 MB, as a draft genome's is.
+    return Path(str(path)).read_text(encoding="utf-8").replace("for(;i<1e6;)try", "for(;i<1e9;)try")
 
 
 def render_page(store: Store, genome: Genome, factors: Sequence[Factor], locus: Locus) -> str:

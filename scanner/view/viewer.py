@@ -81,13 +81,13 @@ def _sources(
     store: Store, genome: Genome, factors: Sequence[Factor], locus: Locus, folder: Path
 ) -> dict[str, server.Source]:
     names = [name for it in factors for name in (it.track, it.peaks, it.summary) if name]
-    paths = assets() | {name: folder / name for name in names}
     fasta = FlatFasta(genome)
+    page = render_page(store, genome, factors, locus)
+    texts = {"index.html": page, "sequence.fa.fai": fasta.index(), **assets()}
     return {
-        "index.html": server.Text(render_page(store, genome, factors, locus)),
         "sequence.fa": fasta,
-        "sequence.fa.fai": server.Text(fasta.index()),
-        **{name: server.File(path) for name, path in paths.items()},
+        **{name: server.Text(text) for name, text in texts.items()},
+        **{name: server.File(folder / name) for name in names},
     }
 
 

@@ -92,7 +92,7 @@ async function showFactor(browser) {
 
 function report(error) {
   byId("fault").hidden = false;
-  byId("fault").textContent = `${error.message ?? error}. Is tfbs-scan view still running?`;
+  byId("fault").textContent = `${error.message ?? error} (if tfbs-scan view has ended, start it again)`;
 }
 
 try {
