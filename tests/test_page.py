@@ -137,6 +137,8 @@ def test_sixty_factors_start_with_the_best_and_each_can_be_chosen(scan, tmp_path
         page.until(lambda: page.run("return genomeBrowser.findTracks('url', 'hub/TF59.bw').length"))
         page.until(lambda: max(page.bars("hub/TF59.bw")) > 0.9)
         assert page.all("#peak-note")[0].text.startswith("TF59 has 6 ")
+        names = page.run("return genomeBrowser.tracks.map((track) => track.name)")
+        assert names[-4:] == ["TF2", "TF2 peaks", "TF59", "TF59 peaks"]
 
 
 def test_names_stay_text(scan, tmp_path, open_page):

@@ -25,10 +25,11 @@ const locusText = ([contig, start, end]) =>
 function tracksOf(factor) {
   const name = asHtml(factor.name);
   const color = `rgb(${factor.colour})`;
+  const order = 2 * settings.factors.indexOf(factor) + 1;
   const range = { windowFunction: "max", autoscale: false, min: 0, max: 1 };
   return [
-    { url: factor.track, name, color, type: "wig", format: "bigwig", height: 90, ...range },
-    { url: factor.peaks, name: `${name} peaks`, color, type: "annotation", format: "bigbed", height: 40 },
+    { url: factor.track, name, color, order, type: "wig", format: "bigwig", height: 90, ...range },
+    { url: factor.peaks, name: `${name} peaks`, color, order: order + 1, format: "bigbed", height: 40 },
   ].filter((track) => track.url);
 }
 
@@ -86,8 +87,9 @@ async function showFactor(browser) {
   }
   const absent = tracksOf(factor).filter(({ url }) => !browser.findTracks("url", url).length);
   await browser.loadTrackList(absent);
-  const [shown] = browser.findTracks("url", factor.peaks);
-  if (absent.length) shown.trackView.axis.scrollIntoView({ block: "nearest" });
+  for (const { url } of tracksOf(factor)) {
+    browser.findTracks("url", url)[0].trackView.axis.scrollIntoView({ block: "nearest" });
+  }
 }
 
 function report(error) {
