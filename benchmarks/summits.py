@@ -11,14 +11,14 @@ import numpy as np
 
 import scanner
 from scanner.genome.opening import open_genome
-from scanner.motifs.matrix import log_odds, match_scores, read_counts
+from scanner.motifs.matrix import match_scores, read_matrices
 
 STRONG_BITS = 15
 
 
 def strong_matches(genome_path: Path, pfm: Path) -> tuple[np.ndarray, np.ndarray]:
     """Return the centre and strand of each."""
-    matrix, genome = log_odds(*read_counts(pfm)), open_genome(genome_path)
+    (matrix,), genome = read_matrices(pfm).values(), open_genome(genome_path)
     codes = genome.read("chr20", 0, genome.lengths["chr20"])
     plus, minus = match_scores(codes, matrix), match_scores(codes, matrix[::-1, ::-1])
     starts = np.flatnonzero(np.maximum(plus, minus) > STRONG_BITS)

@@ -97,8 +97,11 @@ def _card_fault(model: Model) -> str | None:
         return f"its threshold {threshold!r} is no probability"
     try:
         motif = model.motif
+        table = [(row["threshold"], row["precision"]) for row in model.card.get("cut_offs", ())]
+        if not all(0 <= figure <= 1 for row in table for figure in row):
+            return "its table of cut-offs holds a figure that is no probability"
     except (KeyError, TypeError, ValueError):
-        return "its motif is malformed"
+        return "its motif or its table of cut-offs is malformed"
     if motif and not (motif.log_odds.shape[1:] == (4,) and len(motif.log_odds) <= MAX_MOTIF_WIDTH):
         return f"its motif must have 4 columns and at most {MAX_MOTIF_WIDTH} rows"
     return None

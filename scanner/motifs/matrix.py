@@ -2,6 +2,7 @@
 
 import io
 import re
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ Matrix = NDArray[np.float64]  # width × ACGT
 
 PSEUDOCOUNT = 0.25
 MAX_FILE_LENGTH = 2**24
+_SITES_BEHIND_FREQUENCIES = 100
 _LAYOUTS = {
     r"^MEME version": "minimal",
     r"^P[O0]\s": "transfac",
@@ -30,8 +32,13 @@ def log_odds(counts: Matrix) -> Matrix:
     return np.log2(4 * counts / counts.sum(axis=1, keepdims=True))
 
 
-def read_counts(source: PathLike) -> list[Matrix]:
-    """Read each matrix of a JASPAR, MEME or TRANSFAC file, or of four plain rows."""
+def counts_of(motif: Any) -> Matrix:
+    """Return the counts of one of Biopython's motifs."""
+    return np.array([motif.counts[base] for base in "ACGT"], float).T
+
+
+def read_matrices(source: PathLike) -> dict[str, Matrix]:
+    """Return by name the log-odds of a JASPAR, MEME or TRANSFAC file, or of four plain rows."""
     from Bio import motifs
 
     path = input_file(source, "matrix")
@@ -43,12 +50,21 @@ def read_counts(source: PathLike) -> list[Matrix]:
     fault = f"{path} holds no matrix that can be read; give a JASPAR, MEME or TRANSFAC file"
     try:
         parsed = motifs.parse(io.StringIO(text), layout, strict=False)
-        found = [np.array([motif.counts[base] for base in "ACGT"], float).T for motif in parsed]
+        found = [(motif.name, counts_of(motif)) for motif in parsed]
     except Exception as error:  # Biopython's parsers raise many kinds, plain Exception among them
         raise ScanError(f"{fault} ({error})") from error
-    if not found or not all(len(counts) and (counts >= 0).all() for counts in found):
+    if not found or not all(len(counts) and (counts >= 0).all() for _, counts in found):
         raise ScanError(fault)
-    return found
+    matrices: dict[str, Matrix] = {}
+    for number, (name, counts) in enumerate(found, 1):
+        if np.allclose(
+            counts.sum(axis=1), 1, atol=0.02
+        ):  # frequencies, which a pseudocount would swamp
+            counts = counts * _SITES_BEHIND_FREQUENCIES
+        matrices[name if name and name not in matrices else f"{name or path.stem}_{number}"] = (
+            log_odds(counts)
+        )
+    return matrices
 
 
 @kernel

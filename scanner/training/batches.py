@@ -23,6 +23,7 @@ UNBOUND_ODDS = 50  # how much the whole unbound genome outweighs all bound windo
 _SHIFT = 16
 _EASY_SHARE = 0.3  # draws that ignore hardness, for each that follows it
 _CORRECTION = 0.7  # the power of the weight that undoes the sampling; below 1, it favours the hard
+_SUPPORT_POWER = 0.8
 _WHOLE_SITE_WEIGHT = 3  # of a site in long sequence, where others lie in fragments
 _REDRAW_STEPS = 250
 _MINING_TILES = 10_000
@@ -41,7 +42,7 @@ class Batches:
         self.hardness = np.full(len(tiles), 1 / UNBOUND_ODDS)
         self._shares = background.weights(tiles) / background.weights(tiles).sum()
         # A site seen in many experiments is surer and stronger.
-        site_weights = np.sqrt(sites["support"]) * np.where(
+        site_weights = sites["support"] ** _SUPPORT_POWER * np.where(
             sites["in_fragment"], 1, _WHOLE_SITE_WEIGHT
         )
         self._site_ladder = np.cumsum(site_weights) / site_weights.sum()

@@ -1,6 +1,6 @@
 """How well a model, and a weight matrix, find a factor's ChIP-seq peaks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from scanner.genome.genome import Genome
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Selection
 from scanner.models.catalog import Factors, ModelFiles, choose_models
-from scanner.motifs.matrix import Matrix, centred_scores, log_odds, read_counts
+from scanner.motifs.matrix import Matrix, centred_scores, read_matrices
 from scanner.training.measure import (
     Curve,
     Scorer,
@@ -53,7 +53,7 @@ def evaluate(
     if plot is not None and Path(plot).suffix.lower() not in _PLOT_ENDINGS:
         raise UsageError(f"--plot {plot} must end in one of {', '.join(_PLOT_ENDINGS)}")
     plot_path = None if plot is None else new_output(plot, force, [])
-    matrices = [] if matrix is None else [log_odds(counts) for counts in read_counts(matrix)]
+    matrices = {} if matrix is None else read_matrices(matrix)
     reference = open_genome(genome)
     summits = read_summits(peaks, reference, regions, exclude)
     engine = create_engine("fused", chosen)
@@ -75,7 +75,7 @@ def measure(
     genome: Genome,
     summits: Summits,
     scorer: Scorer,
-    matrices: Sequence[Matrix],
+    matrices: Mapping[str, Matrix],
     workers: int,
     label: str | None,
 ) -> tuple[dict[str, Any], list[Curve]]:
@@ -84,7 +84,7 @@ def measure(
     def examples_in(segment: Segment) -> list[tuple[Values, Values]]:
         codes = segment.read(genome)
         tracks = [default_track(scorer(segment, codes))]
-        tracks += [centred_scores(codes, matrix) for matrix in matrices]
+        tracks += [centred_scores(codes, matrix) for matrix in matrices.values()]
         return [measured_examples(track, codes, segment, summits) for track in tracks]
 
     by_segment = in_threads(examples_in, segments_of(summits.regions), workers, label)
@@ -100,16 +100,21 @@ def measure(
         )
     ours, *theirs = (precision_recall(*scores) for scores in examples)
     report = {
-        "average_precision": ours.average_precision,
-        "chance": len(bound) / (len(bound) + len(unbound)),
+        "average_precision": _rounded(ours.average_precision),
+        "chance": _rounded(len(bound) / (len(bound) + len(unbound))),
         "summits": len(bound),
         "summits_without_sequence": len(summits) - len(bound),
         "unbound_tiles": len(unbound),
     }
     if not theirs:
         return report, [ours]
-    best = max(theirs, key=lambda curve: curve.average_precision)
-    return {**report, "matrix_average_precision": best.average_precision}, [ours, best]
+    name, best = max(zip(matrices, theirs, strict=True), key=lambda pair: pair[1].average_precision)
+    rival = {"matrix": name, "matrix_average_precision": _rounded(best.average_precision)}
+    return {**report, **rival}, [ours, best]
+
+
+def _rounded(figure: float) -> float:
+    return float(f"{figure:.4g}")
 
 
 def _draw(curves: dict[str, Curve], path: Path) -> None:

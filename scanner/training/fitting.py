@@ -1,5 +1,6 @@
 """Fitting one factor's network in rounds, each after a search of the genome for its mistakes."""
 
+import copy
 import logging
 import math
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 DROPOUT = 0.1
 RATE = 0.007
-_MINED_ROUNDS = 3
+_MINED_RATES = (RATE, 0.7 * RATE, 0.5 * RATE)
 _FEWEST_STEPS, _MOST_STEPS = 1000, 10_000  # in a round
 _MIN_GAIN = 1.005
 _MIN_ROC_AUC = 0.7
@@ -88,44 +89,34 @@ def new_learner(batches: Batches, start: Model | None) -> Learner:
     return learner
 
 
-def steps_for(sites: int) -> int:
-    return int(np.clip(sites // 2, _FEWEST_STEPS, _MOST_STEPS))
-
-
 def fit(
     learner: Learner, batches: Batches, validation: Validation, workers: int, quiet: bool
-) -> Standing:
+) -> None:
     """Train until a round brings no gain on validation, and leave the learner at its best."""
-    steps, best, best_state = steps_for(len(batches.sites)), Standing(0, 0), learner.state_dict()
-    for number in range(_MINED_ROUNDS + 1):
-        if number:
-            engine = create_engine("fused", Model(learner.tensors(), {}))
-            batches.mine(engine, workers, None if quiet else "finding hard negatives")
-        label = None if quiet else f"round {number + 1}"
-        optimise(
-            learner,
-            lambda: batches.loss(learner),
-            steps if number else steps // 2,
-            RATE * 0.7 ** max(number - 1, 0),
-            label,
+    steps = int(np.clip(len(batches.sites) // 2, _FEWEST_STEPS, _MOST_STEPS))
+
+    def run_round(number: int, steps: int, rate: float) -> Standing:
+        label = None if quiet else f"round {number}"
+        optimise(learner, lambda: batches.loss(learner), steps, rate, label)
+        standing = validation.standing(learner)
+        logger.info(f"round {number}: held-out AP {standing.average_precision:.3f}")
+        return standing
+
+    best, best_state = run_round(1, steps // 2, RATE), copy.deepcopy(learner.state_dict())
+    if not best.roc_auc >= _MIN_ROC_AUC:
+        raise ScanError(
+            f"the model is near chance on held-out peaks (ROC-AUC {best.roc_auc:.2f}); "
+            "are the peaks from another assembly than the genome?"
         )
-        now = validation.standing(learner)
-        logger.info(f"round {number + 1}: held-out AP {now.average_precision:.3f}")
-        if not now.roc_auc >= _MIN_ROC_AUC and not number:
-            raise ScanError(
-                f"the model is near chance on held-out peaks (ROC-AUC {now.roc_auc:.2f}); "
-                "are the peaks from another assembly than the genome?"
-            )
-        has_gained = now.average_precision > _MIN_GAIN * best.average_precision
+    for number, rate in enumerate(_MINED_RATES, 2):
+        engine = create_engine("fused", Model(learner.tensors(), {}))
+        batches.mine(engine, workers, None if quiet else "finding hard negatives")
+        previous, now = best, run_round(number, steps, rate)
         if now > best:
-            best, best_state = (
-                now,
-                {name: value.clone() for name, value in learner.state_dict().items()},
-            )
-        if not has_gained:
+            best, best_state = now, copy.deepcopy(learner.state_dict())
+        if now.average_precision < _MIN_GAIN * previous.average_precision:
             break
     learner.load_state_dict(best_state)
-    return best
 
 
 def roughly_calibrated(learner: Learner, summits_per_base: float) -> Tensors:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from scanner.bases import WINDOW, Codes
 from scanner.engines.cpu.layout import sliced
+from scanner.engines.cpu.vectors import TILE
 from scanner.engines.folding import BATCH_NORM_EPSILON, HIDDEN, TAPS
 from scanner.models.model import Tensors
 from scanner.models.network import Inputs
@@ -94,11 +95,21 @@ class Learner(nn.Module):
         pools = torch.maximum(maps[..., :-1], maps[..., 1:]).detach().relu()
         return maps.max(3).values, pools.mean(3)
 
+    def pool_on_cpu(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """The same, by kernels that take channels in whole tiles."""
+        filters = len(self.sequence)
+        if not (spare := -filters % TILE):
+            return _PoolOnCpu.apply(windows, self.sequence, self.shape, self.bias)
+        sequence, shape = (
+            nn.functional.pad(w, (0, 0, 0, 0, 0, spare)) for w in (self.sequence, self.shape)
+        )
+        top, mean = _PoolOnCpu.apply(
+            windows, sequence, shape, nn.functional.pad(self.bias, (0, spare))
+        )
+        return top[..., :filters], mean[..., :filters]
+
     def forward(self, windows: Tensor) -> Tensor:
-        if windows.is_cpu:
-            top, mean = _PoolOnCpu.apply(windows, self.sequence, self.shape, self.bias)
-        else:
-            top, mean = self.pool_literally(windows)
+        top, mean = (self.pool_on_cpu if windows.is_cpu else self.pool_literally)(windows)
         top, mean = top.relu().transpose(0, 1), mean.transpose(0, 1)
         centre, variance = self.centre, self.variance
         if self.training:

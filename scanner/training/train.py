@@ -9,7 +9,7 @@ from scanner.cores import available_cores
 from scanner.engines import create_engine
 from scanner.errors import ScanError, UsageError, require_extra
 from scanner.files import PathLike, listed, new_output
-from scanner.genome.assemblies import recognise
+from scanner.genome.assemblies import choose_assembly
 from scanner.genome.genome import Genome
 from scanner.genome.names import some
 from scanner.genome.opening import open_genome
@@ -92,7 +92,7 @@ def train(
     card = {
         "name": name,
         "architecture": "dssca",
-        "assembly": assembly or recognise(reference.lengths),
+        "assembly": choose_assembly(assembly, reference.lengths),
         "sources": [Path(source).name for source in peaks],
         "training": {
             "sites": len(batches.sites),

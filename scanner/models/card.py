@@ -1,0 +1,57 @@
+"""A model's card, put into words."""
+
+from typing import Any
+
+from scanner.models.model import Model
+
+
+def summary(model: Model) -> dict[str, Any]:
+    """Return the figures by which to choose between models; None where there is none."""
+    measured = model.card.get("measured", {})
+    return {
+        "name": model.name,
+        "binds_dna": {True: "yes", False: "no"}.get(model.card.get("binds_dna", "")),
+        "sites": model.card.get("training", {}).get("sites"),
+        "average_precision": measured.get("average_precision"),
+        "matrix_average_precision": measured.get("matrix_average_precision"),
+        "threshold": model.threshold,
+        "precision": measured.get("precision"),
+        "recall": measured.get("recall"),
+    }
+
+
+def describe(model: Model) -> str:
+    """Return the whole card as lines of text, leaving out what the model does not have."""
+    card, lines = model.card, {"name": model.name}
+    if "binds_dna" in card:
+        lines["binds DNA"] = "itself" if card["binds_dna"] else "no; other factors bring it there"
+    if "training" in card:
+        lines["trained on"] = (
+            f"{card['training']['sites']:,} peaks, {card['assembly'] or 'assembly unknown'}"
+        )
+    if "cell_lines" in card:
+        lines["cell lines"] = ", ".join(card["cell_lines"])
+    if model.motif:
+        lines["motif"] = "".join("ACGT"[base] for base in model.motif.log_odds.argmax(axis=1))
+    lines["cut-off"] = str(model.threshold or "none")
+    lines |= _measurements(card["measured"]) if "measured" in card else {}
+    for key in ("sources", "credit", "notes"):
+        if key in card:
+            lines[key] = card[key] if isinstance(card[key], str) else "\n".join(card[key])
+    text = "\n".join(
+        f"{key:13}" + value.replace("\n", "\n" + 13 * " ") for key, value in lines.items()
+    )
+    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
+
+
+def _measurements(measured: dict[str, Any]) -> dict[str, str]:
+    lines = {"measured on": f"{measured['region']}, {measured['summits']:,} summits"}
+    for name in ("precision", "recall"):
+        low, high = measured[f"{name}_interval"]
+        lines[name] = f"{measured[name]:.2f} (95% interval {low:.2f} to {high:.2f}, cross-fitted)"
+    if "average_precision" in measured:
+        lines["AP"] = f"{measured['average_precision']:.3f} (chance {measured['chance']:.4f})"
+        lines["matrix AP"] = "none in JASPAR 2024"
+    if "matrix" in measured:
+        lines["matrix AP"] = f"{measured['matrix_average_precision']:.3f} ({measured['matrix']})"
+    return lines

@@ -1,0 +1,122 @@
+"""Train, calibrate and measure the shipped models. Run it again to resume; copies may run at once.
+
+python workflows/models/build.py DATA WORK [FACTOR…]
+
+DATA holds genome/ and peaks/. WORK gets every model, and scanner/models/data those that pass.
+"""
+
+import contextlib
+import logging
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import numpy as np
+from cards import jaspar_matrices, oriented, provenance
+from corpus import CALIBRATION_REGION, Corpus
+from filelock import FileLock, Timeout
+from trunk import load_trunk, train_trunk
+
+import scanner
+from scanner.engines import create_engine
+from scanner.models.model import Model
+from scanner.results import probability
+from scanner.training import examples, fitting
+from scanner.training.batches import UNBOUND_ODDS, Batches
+from scanner.training.calibration import calibrate, gather_evidence
+from scanner.training.evaluate import measure
+from scanner.training.optimise import optimise, seeded
+from scanner.training.segments import segments_of
+from scanner.version import VERSION
+
+SHIPPED = Path(__file__).parents[2] / "scanner/models/data"
+MIN_CHR20_SUMMITS = 40
+MIN_TIMES_CHANCE = 10
+
+
+def fit(corpus: Corpus, trunk: Path, tf: str) -> Model:
+    """Fine-tune the trunk, whose scores say which tiles are hard."""
+    summits, background = corpus.training_summits(tf), corpus.background
+    sites = examples.gather_sites(corpus.genome, summits)
+    unbound = examples.is_unbound(background.tiles, examples.summit_places(corpus.genome, summits))
+    tensors, logits = load_trunk(corpus, trunk, tf)
+    batches = Batches(sites, background.tiles[unbound], background, np.random.default_rng(0))
+    odds = np.average(
+        np.exp(logits[unbound].clip(max=0)), weights=background.weights(batches.tiles)
+    )
+    batches.hardness = probability(logits[unbound] - np.log(UNBOUND_ODDS * odds))
+    # A factor with few sites does best close to the trunk.
+    steps = int(np.clip(len(sites), 500, 24_000))
+    rate = fitting.RATE * min(len(sites) / 4000, 1) ** 0.5
+    with seeded(0):
+        learner = fitting.new_learner(batches, Model(tensors, {}))
+        optimise(learner, lambda: batches.loss(learner), steps, rate, None)
+        motif = fitting.motif_of(learner, sites)
+    card = {
+        "name": tf,
+        "architecture": "dssca",
+        **provenance(corpus, tf),
+        "training": {"sites": len(sites), "steps": steps, "seed": 0, "version": VERSION},
+        "motif": motif and motif.as_card(),
+    }
+    return Model(fitting.roughly_calibrated(learner, summits.per_base), card)
+
+
+def calibrate_and_measure(corpus: Corpus, model: Model) -> Model:
+    summits, engine = corpus.calibration_summits(model.name), create_engine("fused", model)
+    scores = {}
+
+    def scorer(segment, codes):
+        if segment not in scores:
+            scores[segment] = engine.base_logits(codes)
+        return scores[segment]
+
+    segments, matrices = segments_of(summits.regions), jaspar_matrices(model.name)
+    evidence = gather_evidence(corpus.chr20, summits, segments, scorer, model.motif, 1, 1, None)
+    model, (slope, intercept) = calibrate(model, evidence, f"hg19 {CALIBRATION_REGION}")
+
+    def calibrated(segment, codes):
+        return scorer(segment, codes) * np.float32(slope) + np.float32(intercept)
+
+    report, _ = measure(corpus.chr20, summits, calibrated, matrices, workers=1, label=None)
+    card = {**model.card, "measured": {**model.card["measured"], **report}}
+    if model.motif and matrices:
+        card["motif"] = oriented(model.motif, matrices[report["matrix"]]).as_card()
+    return replace(model, card=card)
+
+
+def is_worth_shipping(model: Model) -> bool:
+    measured = model.card["measured"]
+    bar = max(measured.get("matrix_average_precision", 0), MIN_TIMES_CHANCE * measured["chance"])
+    return measured["average_precision"] > bar and measured["precision"] > 0
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.argument("work", type=click.Path(path_type=Path))
+@click.argument("factors", nargs=-1)
+def main(data: Path, work: Path, factors: tuple[str, ...]) -> None:
+    logging.disable(logging.WARNING)  # each genome file lacks the other's contigs, by design
+    work.mkdir(parents=True, exist_ok=True)
+    corpus, trunk = Corpus(data), work / "trunk.pt"
+    with FileLock(work / "trunk.lock"):
+        if not trunk.exists():
+            train_trunk(corpus, trunk)
+    for tf in factors or corpus.factors:
+        path = work / f"{tf}.safetensors"
+        if not corpus.on_chr20(tf) or len(corpus.calibration_summits(tf)) < MIN_CHR20_SUMMITS:
+            continue
+        with contextlib.suppress(Timeout), FileLock(work / f"{tf}.lock", timeout=0):
+            if not path.exists():
+                calibrate_and_measure(corpus, fit(corpus, trunk, tf)).save(path)
+            passes = is_worth_shipping(scanner.load_model(path))
+            print(tf, "shipped" if passes else "left out", flush=True)
+            if passes:
+                shutil.copy(path, SHIPPED)
+            else:
+                (SHIPPED / path.name).unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""What a shipped model's card says beyond its measurements."""
+
+import functools
+
+import numpy as np
+from corpus import Corpus
+from pyjaspar import jaspardb
+
+from scanner.models.model import Motif
+from scanner.motifs.matrix import Matrix, counts_of, log_odds
+
+# Model-labelled from general knowledge: cofactors, chromatin proteins and general machinery that
+# recognise no sequence of their own, and reach DNA through other factors.
+RECRUITED = {
+    *("BCL3", "BCLAF1", "BRCA1", "CBX3", "CCNT2", "CHD1", "CHD2", "EP300", "EZH2", "GTF2F1"),
+    *("HDAC1", "HDAC2", "HMGN3", "KDM5B", "MTA3", "PHF8", "PML", "POLR2A", "RAD21", "RBBP5"),
+    *("RCOR1", "SAP30", "SIN3A", "SMARCB1", "SMARCC1", "SMC3", "TAF1", "TBL1XR1", "TRIM28"),
+    *("UBTF", "WRNIP1"),
+}
+CREDITS = {"uniform": "ENCODE uniform peaks", "dream": "ENCODE-DREAM challenge"}
+NOTES = [
+    "About a fifth of the genome's peaks were used: those with sequence on chr13-16, 18, 19, 21, "
+    "22 and X. The weights saw no chr20.",
+    "The model knows no cell type: it scores binding in any of its cell lines.",
+]
+
+
+def provenance(corpus: Corpus, tf: str) -> dict:
+    rows = corpus.sets[tf]
+    credits = sorted({CREDITS[row["file"].split("__")[2].split(".")[0]] for row in rows})
+    return {
+        "assembly": "hg19",
+        "binds_dna": tf not in RECRUITED,
+        "cell_lines": sorted({row["cell"] for row in rows}),
+        "sources": [row["original_name"] for row in rows],
+        "credit": f"{'; '.join(credits)} (ENCODE Project Consortium)",
+        "notes": NOTES,
+    }
+
+
+@functools.cache
+def _jaspar() -> list:
+    return jaspardb(release="JASPAR2024").fetch_motifs(
+        collection="CORE", tax_group=["vertebrates"], all_versions=True
+    )
+
+
+def jaspar_matrices(tf: str) -> dict[str, Matrix]:
+    return {m.matrix_id: log_odds(counts_of(m)) for m in _jaspar() if m.name.upper() == tf}
+
+
+def oriented(motif: Motif, matrix: Matrix) -> Motif:
+    """Turn a motif the way round that a published matrix is written."""
+
+    def likeness(ours: Matrix) -> float:
+        columns = zip((2**ours - 1).T, (2**matrix - 1).T, strict=True)
+        return np.sum([np.correlate(a, b, "full") for a, b in columns], axis=0).max()
+
+    return Motif(max(motif.log_odds, motif.log_odds[::-1, ::-1], key=likeness), motif.min_bits)

@@ -1,0 +1,80 @@
+"""One network for all factors at once, from which each factor's own training starts."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from corpus import Corpus
+
+from scanner.bases import FLANK
+from scanner.files import written_whole
+from scanner.training import examples
+from scanner.training.batches import either_strand
+from scanner.training.learner import Learner
+from scanner.training.optimise import optimise, seeded
+from scanner.training.summits import distance_to
+
+STEPS, RATE = 100_000, 0.01
+SITES, TILES = 160, 96  # in a batch
+TILE_WEIGHT = 8
+UNKNOWN = -1
+
+
+def labels(places: np.ndarray, summits: list[np.ndarray]) -> np.ndarray:
+    """Return places × factors: 1 bound, 0 unbound, or UNKNOWN."""
+    table = np.full((len(places), len(summits)), UNKNOWN, np.int8)
+    for column, positions in enumerate(summits):
+        table[examples.is_unbound(places, positions), column] = 0
+        table[distance_to(positions, places["place"]) <= FLANK, column] = 1
+    return table
+
+
+def train_trunk(corpus: Corpus, path: Path) -> None:
+    """Write the network, and its logit for each factor in each background tile."""
+    summits = [corpus.training_summits(tf) for tf in corpus.factors]
+    by_factor = [examples.gather_sites(corpus.genome, each) for each in summits]
+    places = [examples.summit_places(corpus.genome, each) for each in summits]
+    background, sites = corpus.background, np.concatenate(by_factor)
+    site_labels, tile_labels = labels(sites, places), labels(background.tiles, places)
+    tile_labels[tile_labels == 1] = UNKNOWN  # a tile's window may miss the site
+
+    # Factors with few sites are drawn, and count, for more than their share.
+    site_ladder = np.cumsum(
+        np.concatenate([own["support"] ** 0.5 / len(own) ** 0.6 for own in by_factor])
+    )
+    tile_ladder = np.cumsum(np.sqrt(background.weights(background.tiles)))
+    weights = torch.tensor([(len(own) / 3000) ** -0.3 for own in by_factor]).repeat(
+        SITES + TILES, 1
+    )
+    weights[SITES:] *= TILE_WEIGHT
+    rng = np.random.default_rng(0)
+
+    def next_loss() -> torch.Tensor:
+        rows = site_ladder.searchsorted(rng.random(SITES) * site_ladder[-1])
+        tiles = tile_ladder.searchsorted(rng.random(TILES) * tile_ladder[-1])
+        bound = examples.site_windows(sites, rows, rng.integers(-20, 21, SITES))
+        offsets = rng.integers(examples.TILE_WINDOWS, size=TILES)
+        windows = np.concatenate([bound, background.windows(background.tiles[tiles], offsets)])
+        truth = torch.from_numpy(np.concatenate([site_labels[rows], tile_labels[tiles]])).float()
+        return torch.nn.functional.binary_cross_entropy_with_logits(
+            learner(either_strand(windows, learner)), truth.relu(), weights * (truth != UNKNOWN)
+        )
+
+    with seeded(0):
+        learner = Learner(outputs=len(corpus.factors), dropout=0.05)
+        torch.nn.init.constant_(learner.output.bias, -3)
+        optimise(learner, next_loss, STEPS, RATE, "all factors")
+        early, late = (learner.logits(background.windows(background.tiles, at)) for at in (24, 75))
+    logits = np.maximum(early, late).T.astype(np.float16)
+    with written_whole(path) as partial:
+        torch.save(
+            {"state": learner.state_dict(), "logits": torch.tensor(logits).contiguous()}, partial
+        )
+
+
+def load_trunk(corpus: Corpus, path: Path, tf: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Return one factor's network, and its logit in each background tile."""
+    saved, column = torch.load(path, mmap=True), corpus.factors.index(tf)
+    learner = Learner(outputs=len(corpus.factors))
+    learner.load_state_dict(saved["state"])
+    return learner.tensors(column), saved["logits"][column].float().numpy()
