@@ -64,21 +64,23 @@ def fit(corpus: Corpus, trunk: Path, tf: str) -> Model:
 
 
 def calibrate_and_measure(corpus: Corpus, model: Model) -> Model:
-    summits, engine = corpus.calibration_summits(model.name), create_engine("fused", model)
-    scores = {}
+    engine, scores = create_engine("fused", model), {}
 
     def scorer(segment, codes):
         if segment not in scores:
             scores[segment] = engine.base_logits(codes)
         return scores[segment]
 
+    # The peak sets cannot speak for the blacklist. The measure, as defined, keeps it in.
+    summits = corpus.chr20_summits(model.name, exclude=corpus.blacklist)
     segments, matrices = segments_of(summits.regions), jaspar_matrices(model.name)
     evidence = gather_evidence(corpus.chr20, summits, segments, scorer, model.motif, 1, 1, None)
-    model, (slope, intercept) = calibrate(model, evidence, f"hg19 {CALIBRATION_REGION}")
+    model, (slope, intercept) = calibrate(model, evidence, f"{CALIBRATION_REGION} of hg19")
 
     def calibrated(segment, codes):
         return scorer(segment, codes) * np.float32(slope) + np.float32(intercept)
 
+    summits = corpus.chr20_summits(model.name)
     report, _ = measure(corpus.chr20, summits, calibrated, matrices, workers=1, label=None)
     card = {**model.card, "measured": {**model.card["measured"], **report}}
     if model.motif and matrices:
@@ -105,7 +107,7 @@ def main(data: Path, work: Path, factors: tuple[str, ...]) -> None:
             train_trunk(corpus, trunk)
     for tf in factors or corpus.factors:
         path = work / f"{tf}.safetensors"
-        if not corpus.on_chr20(tf) or len(corpus.calibration_summits(tf)) < MIN_CHR20_SUMMITS:
+        if not corpus.on_chr20(tf) or len(corpus.chr20_summits(tf)) < MIN_CHR20_SUMMITS:
             continue
         with contextlib.suppress(Timeout), FileLock(work / f"{tf}.lock", timeout=0):
             if not path.exists():

@@ -21,6 +21,7 @@ CREDITS = {"uniform": "ENCODE uniform peaks", "dream": "ENCODE-DREAM challenge"}
 NOTES = [
     "About a fifth of the genome's peaks were used: those with sequence on chr13-16, 18, 19, 21, "
     "22 and X. The weights saw no chr20.",
+    "Calibration, precision and recall leave out the ENCODE blacklist.",
     "The model knows no cell type: it scores binding in any of its cell lines.",
 ]
 

@@ -46,5 +46,5 @@ class Corpus:
     def on_chr20(self, tf: str) -> list[Path]:
         return [self.data / "peaks" / row["file"] for row in self.sets[tf] if int(row["on_chr20"])]
 
-    def calibration_summits(self, tf: str):
-        return read_summits(self.on_chr20(tf), self.chr20, CALIBRATION_REGION)
+    def chr20_summits(self, tf: str, exclude: Path | None = None):
+        return read_summits(self.on_chr20(tf), self.chr20, CALIBRATION_REGION, exclude)
