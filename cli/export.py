@@ -13,14 +13,19 @@ from . import options
     "--out",
     metavar="FILE",
     required=True,
-    help="Its ending picks the format: .bw, .bed, .bed.gz, .narrowPeak, .narrowPeak.gz or .bb.",
+    help="Its ending picks the format: .bw, .bed, .bed.gz, .narrowPeak, .narrowPeak.gz or .bb; "
+    ".tsv or .tsv.gz for a table.",
 )
 @options.tf
 @options.threshold
 @options.precision
+@click.option(
+    "--bin", type=int, metavar="N", help="Bases per row of a table.  [default: as scanned]"
+)
+@options.regions
 @options.workers
 @click.option("--force", is_flag=True, help="Replace a file that this store did not write.")
 @options.quiet
 def export(quiet: bool, **arguments: Any) -> None:
-    """Write a track, or peaks at another cut-off, from a store."""
+    """Write tracks, peaks or a factor × bin table from a store."""
     scanner.export(**arguments)

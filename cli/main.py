@@ -1,5 +1,7 @@
 """The entry point, and the one place where failures become messages and exit statuses."""
 
+import atexit
+import contextlib
 import importlib
 import logging
 import os
@@ -74,4 +76,14 @@ def run() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Nothing here gains from a BLAS thread on every core of a shared node.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.exit(main(sys.argv[1:]))
+    status = 0
+    atexit.register(lambda: _leave_at_once(status) if status else None)  # the first runs last
+    status = main(sys.argv[1:])
+    sys.exit(status)
+
+
+def _leave_at_once(status: int) -> None:
+    """Skip Python's own teardown, which aborts if an abandoned chunk is still inside torch."""
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)

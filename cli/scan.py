@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -6,49 +7,70 @@ import scanner
 
 from . import options
 
+_SCAN_OPTIONS = [
+    options.tf,
+    options.model,
+    options.genome,
+    click.option("--out", metavar="FILE.bw", help="The track. With several factors, holds {tf}."),
+    click.option("--peaks", metavar="FILE", help="The peaks.  [default: --out with .bed]"),
+    click.option(
+        "--store", metavar="FOLDER", help="The zarr store, or s3://….  [default: --out with .zarr]"
+    ),
+    click.option(
+        "--bin", default=10, show_default=True, metavar="N", help="Bases per track value."
+    ),
+    click.option(
+        "--bin-stat", type=click.Choice(["mean", "max"]), default="mean", show_default=True
+    ),
+    options.regions,
+    options.exclude,
+    click.option(
+        "--contigs",
+        type=click.Choice(["primary", "all"]),
+        default="primary",
+        show_default=True,
+        help="primary leaves out a known assembly's alternate haplotypes, patches and decoys.",
+    ),
+    options.assembly,
+    click.option("--no-track", is_flag=True, help="Find peaks only."),
+    click.option(
+        "--strand",
+        type=click.Choice(["both", "forward", "reverse"]),
+        default="both",
+        show_default=True,
+    ),
+    options.threshold,
+    options.precision,
+    click.option(
+        "--engine",
+        type=click.Choice(["auto", "fused", "torchscript"]),
+        default="auto",
+        help="fused is fast and the default; torchscript runs the network window by window.",
+    ),
+    click.option(
+        "--device",
+        type=click.Choice(["auto", "cpu", "cuda"]),
+        default="auto",
+        help="auto, the default, uses every visible GPU if CuPy is installed, and else the CPU.",
+    ),
+    click.option(
+        "--chunk", type=int, metavar="BP", help="Bases per task.  [default: by the job's size]"
+    ),
+    click.option("--force", is_flag=True, help="Discard an earlier run's store and outputs."),
+]
+
+
+def scan_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options that `scan` and `plan` share."""
+    for option in reversed(_SCAN_OPTIONS):
+        function = option(function)
+    return function
+
 
 @options.command
-@options.tf
-@options.model
-@options.genome
-@click.option("--out", metavar="FILE.bw", help="The track. With several factors, holds {tf}.")
-@click.option("--peaks", metavar="FILE", help="The peaks.  [default: --out with .bed]")
-@click.option("--store", metavar="FOLDER", help="The zarr store.  [default: --out with .zarr]")
-@click.option("--bin", default=10, show_default=True, metavar="N", help="Bases per track value.")
-@click.option("--bin-stat", type=click.Choice(["mean", "max"]), default="mean", show_default=True)
-@options.regions
-@options.exclude
-@click.option(
-    "--contigs",
-    type=click.Choice(["primary", "all"]),
-    default="primary",
-    show_default=True,
-    help="primary leaves out a known assembly's alternate haplotypes, patches and decoys.",
-)
-@options.assembly
-@click.option("--no-track", is_flag=True, help="Find peaks only.")
-@click.option(
-    "--strand", type=click.Choice(["both", "forward", "reverse"]), default="both", show_default=True
-)
-@options.threshold
-@options.precision
-@click.option(
-    "--engine",
-    type=click.Choice(["auto", "fused", "torchscript"]),
-    default="auto",
-    help="fused is fast and the default; torchscript runs the network window by window.",
-)
-@click.option(
-    "--device",
-    type=click.Choice(["auto", "cpu", "cuda"]),
-    default="auto",
-    help="auto, the default, uses every visible GPU if CuPy is installed, and else the CPU.",
-)
+@scan_options
 @options.workers
-@click.option(
-    "--chunk", type=int, metavar="BP", help="Bases per task.  [default: by the job's size]"
-)
-@click.option("--force", is_flag=True, help="Discard an earlier run's store and outputs.")
+@click.option("--scheduler", metavar="ADDRESS|FILE", help="Run on this Dask cluster.")
 @options.quiet
 @click.version_option(scanner.__version__, prog_name="tfbs-scan")
 def scan(no_track: bool, **arguments: Any) -> None:

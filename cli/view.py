@@ -2,6 +2,8 @@ from typing import Any
 
 import click
 
+import scanner
+
 from . import options
 
 
@@ -26,6 +28,4 @@ from . import options
 @options.quiet
 def view(no_serve: bool, no_browser: bool, quiet: bool, **arguments: Any) -> None:
     """Browse a store, and write an IGV session and a UCSC hub."""
-    from scanner.view.viewer import view_store
-
-    view_store(serve=not no_serve, browser=not no_browser, **arguments)
+    scanner.view_store(serve=not no_serve, browser=not no_browser, **arguments)

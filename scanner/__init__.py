@@ -9,10 +9,12 @@ from scanner.version import VERSION
 if TYPE_CHECKING:
     from scanner.exports.export import export
     from scanner.models.catalog import load_model, shipped_models
+    from scanner.pipeline.job_array import finish, part, plan
     from scanner.pipeline.scan import scan
     from scanner.store.store import open_store
     from scanner.training.evaluate import evaluate
     from scanner.training.train import train
+    from scanner.view.viewer import view_store
 
 __version__ = VERSION
 __all__ = [
@@ -20,22 +22,30 @@ __all__ = [
     "UsageError",
     "evaluate",
     "export",
+    "finish",
     "load_model",
     "open_store",
+    "part",
+    "plan",
     "scan",
     "shipped_models",
     "train",
+    "view_store",
 ]
 
 # Imported on first use, so that --help is quick and the engines need neither zarr nor Dask.
 _HOMES = {
     "evaluate": "training.evaluate",
     "export": "exports.export",
+    "finish": "pipeline.job_array",
     "load_model": "models.catalog",
     "open_store": "store.store",
+    "part": "pipeline.job_array",
+    "plan": "pipeline.job_array",
     "scan": "pipeline.scan",
     "shipped_models": "models.catalog",
     "train": "training.train",
+    "view_store": "view.viewer",
 }
 
 

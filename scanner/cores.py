@@ -2,9 +2,20 @@
 
 import os
 
+# SLURM, Grid Engine, LSF, PBS Pro and Torque. Not every site enforces a grant with cgroups.
+_GRANTS = (
+    "SLURM_CPUS_PER_TASK",
+    "SLURM_CPUS_ON_NODE",
+    "NSLOTS",
+    "LSB_DJOB_NUMPROC",
+    "NCPUS",
+    "PBS_NUM_PPN",
+)
+
 
 def available_cores() -> int:
-    """Count the cores that this job may use, by its affinity, its cgroup and SLURM."""
+    """Count the cores that this job may use, by its affinity, its cgroup and its batch system."""
     from dask.system import cpu_count
 
-    return min(cpu_count(), int(os.environ.get("SLURM_CPUS_PER_TASK") or cpu_count()))
+    granted = [int(text) for name in _GRANTS if (text := os.environ.get(name, "")).isdecimal()]
+    return min([cpu_count(), *filter(None, granted)])

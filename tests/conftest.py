@@ -1,10 +1,12 @@
 import importlib.util
 import os
+import shutil
+import subprocess
 import sys
 from types import SimpleNamespace
 
 import pytest
-from helpers import CTCF_SITE, REFERENCE, planted, write_fasta
+from helpers import CTCF_SITE, REFERENCE, REFERENCE_FILE, planted, write_fasta
 from reference import reverse_complement
 
 import scanner
@@ -108,3 +110,27 @@ def command(tmp_path, monkeypatch, capsys):
         return SimpleNamespace(status=status, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    """The bigWig and the BED of `processes.SCAN`, from one worker and one chunk."""
+    from processes import REGION, outputs
+
+    folder = tmp_path_factory.mktemp("undisturbed")
+    options = {**REGION, "chunk": None, "workers": 1, "quiet": True}
+    scanner.scan(model=REFERENCE_FILE, out=folder / "out.bw", **options)
+    return outputs(folder)
+
+
+@pytest.fixture
+def mounted():
+    """Return words that run a command with a tmpfs over a folder, which only it sees."""
+
+    def prefix(folder, size, then='exec "$@"'):
+        script = f'mount -t tmpfs -o size={size} none "$0" && {then}'
+        return ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(folder)]
+
+    if not shutil.which("unshare") or subprocess.run([*prefix("/mnt", "1m"), "true"]).returncode:
+        pytest.skip("needs user namespaces")
+    return prefix

@@ -34,21 +34,22 @@ def written(monkeypatch):
 def test_plain_zarr_reads_track_peaks_and_record(scan):
     result = scan()
     root = zarr.open_group(result.store.path, mode="r")
-    assert "scans/0/peaks/0/summit" in dict(root.members(max_depth=None))
+    (name,) = root.attrs["scans"]
+    assert f"scans/{name}/peaks/0/summit" in dict(root.members(max_depth=None))
     assert root.attrs["format_version"] == 1
     assert root.attrs["options"] == {"bin": 10, "bin_stat": "mean", "strand": "both"}
-    record = root["scans/0"].attrs
+    record = root[f"scans/{name}"].attrs
     assert record["models"][0]["checksum"] == REFERENCE.checksum
     assert record["versions"]["tfbs-scan"] == scanner.__version__
     assert record["seconds"] > 0
 
     names = root["contigs/name"][:].tolist()
     first = root["contigs/first_bin"][names.index("chr2")]
-    stored = root["scans/0/track"][0, first : first + 251]
+    stored = root[f"scans/{name}/track"][0, first : first + 251]
     values = np.where(stored == 65535, np.nan, stored / 1000)
     np.testing.assert_allclose(values, read_track(result.track, "chr2")[::10], atol=1e-7)
 
-    peaks = root["scans/0/peaks/0"]
+    peaks = root[f"scans/{name}/peaks/0"]
     strong = peaks["logit"][:] >= 0
     found = zip(peaks["contig"][:][strong], peaks["summit"][:][strong], strict=True)
     assert [(names[c], s) for c, s in found] == [

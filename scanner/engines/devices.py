@@ -10,10 +10,12 @@ from scanner.models.model import Model
 
 logger = logging.getLogger(__name__)
 
+DEVICE_CHOICES = ("auto", "cpu", "cuda")
+
 
 def choose_devices(request: str, engine: str, models: Sequence[Model]) -> list[str]:
     """Turn `--device` into every GPU that can run these models, or else the CPU."""
-    require_choice("--device", request, ("auto", "cpu", "cuda"))
+    require_choice("--device", request, DEVICE_CHOICES)
     if request == "cpu" or (request == "auto" and importlib.util.find_spec("cupy") is None):
         return ["cpu"]
     require_extra("cupy", "cuda", "--device cuda")

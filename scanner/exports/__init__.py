@@ -1,1 +1,1 @@
-"""Files made from a store: tracks and peaks."""
+"""Files made from a store: tracks, peaks and tables."""

@@ -26,8 +26,8 @@ class Format(ABC):
 
     def recipe(self, request: Request) -> str:
         """Name all that decides the file's content."""
-        scan_id = request.result.scan.record["id"]
-        return f"{scan_id} {request.result.index} {self.endings[0]} {request.threshold}"
+        result = request.result
+        return f"{result.scan.id} {result.index} {self.endings[0]} {request.threshold}"
 
     @abstractmethod
     def write(self, request: Request, path: Path) -> None: ...

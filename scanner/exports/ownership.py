@@ -14,11 +14,25 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def stamp(path: Path) -> str:
+    """Mark a file for as long as it is only renamed, which spares reading gigabytes."""
+    status = path.stat()
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ino}"
+
+
+def record(store: Store, recipes: dict[str, str]) -> None:
+    """Note what the files with these digests or stamps were made from."""
+    store.header["exports"].update(recipes)
+    if store.place.writable:
+        store.group.update_attributes({"exports": store.header["exports"]})
+
+
 def recipe_of(path: Path, store: Store | None) -> str | None:
     """Say what the store made this file from, or None if it did not make it."""
     if store is None or not path.is_file():
         return None
-    return store.header["exports"].get(digest(path))
+    recipes = store.header["exports"]
+    return recipes.get(stamp(path)) or recipes.get(digest(path))
 
 
 def require_replaceable(targets: Iterable[Target], store: Store | None) -> None:

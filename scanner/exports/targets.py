@@ -14,6 +14,7 @@ from scanner.exports.tabix import TabixBed, TabixNarrowPeak
 from scanner.files import PathLike, require_writable, safe_name
 from scanner.models.cutoff import CutOff
 from scanner.models.model import Model
+from scanner.store.place import Location, locate
 
 FORMATS: tuple[Format, ...] = (
     BigWig(),
@@ -54,12 +55,14 @@ def _split(path: PathLike) -> tuple[str, Format | None]:
     return text, None
 
 
-def format_of(path: PathLike, option: str, holds_peaks: bool | None = None) -> Format:
+def format_of(
+    path: PathLike, option: str, holds_peaks: bool | None = None, other_endings: Sequence[str] = ()
+) -> Format:
     allowed = [known for known in FORMATS if holds_peaks in (None, known.holds_peaks)]
     found = _split(path)[1]
     if found is None or found not in allowed:
-        endings = ", ".join(ending for known in allowed for ending in known.endings)
-        raise UsageError(f"{option} {path} must end in one of {endings}")
+        endings = [ending for known in allowed for ending in known.endings] + [*other_endings]
+        raise UsageError(f"{option} {path} must end in one of {', '.join(endings)}")
     return found
 
 
@@ -88,7 +91,7 @@ def scan_targets(
     store: PathLike | None,
     track: bool,
     cut_off: CutOff,
-) -> tuple[list[Target], Path]:
+) -> tuple[list[Target], Location]:
     """Return a scan's files and its store. Those not given are named after those that are."""
     targets = []
     if out is not None and track:
@@ -102,7 +105,7 @@ def scan_targets(
         if (named := out or peaks) is None:
             raise UsageError("say where to write with --out, such as --out ctcf.bw")
         store = _store_beside(Path(_split(named)[0]))
-    return targets, Path(store).expanduser()
+    return targets, locate(store)
 
 
 def _store_beside(stem: Path) -> Path:
@@ -110,20 +113,21 @@ def _store_beside(stem: Path) -> Path:
     return shared / f"{stem.name.replace(_FACTOR, 'factors')}.zarr"
 
 
-def check_targets(targets: Sequence[Target], store: Path, inputs: Iterable[object]) -> None:
+def check_targets(targets: Sequence[Target], store: Location, inputs: Iterable[object]) -> None:
     """Refuse outputs that cannot be written, or that would take the place of something in use."""
     taken = {
         Path(source).expanduser().resolve(): "an input"
         for source in inputs
         if isinstance(source, str | os.PathLike)
     }
-    for path in (store, *files_of(targets)):
+    folders = [store] if isinstance(store, Path) else []
+    for path in (*folders, *files_of(targets)):
         if use := taken.get(path.resolve()):
             raise ScanError(f"{path} is both an output and {use}; choose another output path")
         taken[path.resolve()] = "another output"
     for path in files_of(targets):
         if path.is_dir():
             raise ScanError(f"{path} is a folder; give a file name")
-        if store.resolve() in path.resolve().parents:
+        if any(folder.resolve() in path.resolve().parents for folder in folders):
             raise ScanError(f"{path} lies inside the store; choose another output path")
         require_writable(path)

@@ -16,9 +16,12 @@ from scanner.genome.rawfile import BgzipFile, PlainFile, StaleIndexError
 MAX_HEADER_BYTES = 2**20
 WHITESPACE = string.whitespace.encode()
 
-_NO_BASE = 255
+_SPACE, _NO_BASE = 254, 255
 _BASES = (string.ascii_letters + "-.*").encode()
-_CODES = bytes(CODE_OF_LETTER[byte] if byte in _BASES else _NO_BASE for byte in range(256))
+_CODES = np.array(
+    [CODE_OF_LETTER[byte] if byte in _BASES else _NO_BASE for byte in range(256)], np.uint8
+)
+_CODES[list(WHITESPACE)] = _SPACE
 _BETWEEN_RECORDS = re.compile(rb"(?:^|\S\s*\n)\s*>[ \t]*(\S+)[^\r\n]*\r?\n")
 
 
@@ -67,10 +70,12 @@ class Fasta(Genome):
         if len(self.file.read(position, self.file.size).rstrip()) > 1:
             raise StaleIndexError
 
-    def _letters(self, record: Record, start: int, end: int) -> bytes:
+    def _letters(self, record: Record, start: int, end: int) -> Codes:
         raw = self.file.read(record.byte_of(start), record.byte_of(end - 1) + 1)
         line_ends = raw[record.line_bytes - 1 - start % record.line_bases :: record.line_bytes]
-        codes = raw.translate(_CODES, WHITESPACE)
+        # Unlike bytes.translate, these release the GIL, which a GPU's threads would queue for.
+        codes = _CODES[np.frombuffer(raw, np.uint8)]
+        codes = codes[codes != _SPACE]
         if len(codes) != end - start or (
             record.length > record.line_bases and line_ends.strip(b"\n")
         ):
@@ -85,9 +90,9 @@ class Fasta(Genome):
                 f"{self.path} is damaged or differs from its index at {contig}:{start + 1}-{end}; "
                 "delete its .fai file, or copy it again"
             ) from error
-        if (place := codes.find(_NO_BASE)) >= 0:
+        if codes[place := codes.argmax()] == _NO_BASE:
             raise ScanError(
                 f"{self.path} has a character that is no base at {contig}:{start + place + 1}; "
                 "sequence lines may hold letters only"
             )
-        return np.frombuffer(codes, np.uint8)
+        return codes

@@ -1,87 +1,97 @@
 """One chunk's work, the same wherever it runs."""
 
 import functools
+import itertools
 import threading
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from scanner.engines import Engine, create_engine
+from scanner.engines.devices import choose_devices
 from scanner.errors import ScanError
 from scanner.genome.opening import file_stamp, open_genome
+from scanner.pipeline.job import Job
 from scanner.pipeline.packing import pack
 from scanner.pipeline.scorers import scorer_for
 from scanner.results import NO_VALUE
-from scanner.store.store import checked_store, open_group
+from scanner.store.place import Place
+from scanner.store.scans import Scan
+from scanner.version import VERSION
+
+ATTEMPTS = 3
 
 
-@dataclass(frozen=True)
-class Job:
-    """All that a worker is told. It has its own device, and reads the rest from the store."""
+class ChunkError(ScanError):
+    """A failure that another attempt may not meet."""
 
-    store: Path
-    scan_number: int
-    scan_id: str
-    genome: Path
-    genome_stamp: str
-    engine: str
+    @classmethod
+    def of(cls, scan: Scan, chunk: int, cause: object) -> "ChunkError":
+        return cls(
+            f"scanning {scan.region_of(chunk)} failed: {str(cause) or repr(cause)}\n"
+            "The same command goes on from the chunks that are done."
+        )
 
 
 class _Worker:
     """What the chunks of a job share within one process."""
 
     def __init__(self, job: Job) -> None:
+        if job.version != VERSION:
+            raise ScanError(
+                f"this scan needs tfbs-scan {job.version}, not {VERSION}; install it on every node"
+            )
         self.job = job
-        self.store = checked_store(job.store, open_group(job.store, "r+"))
-        self.scan = self.store.open_scan(job.scan_number)
-        self.genome = open_genome(job.genome)
+        self.scan = Scan(Place(job.store, writable=True), job.scan_id)
+        self.models = self.scan.models
+        self.options = self.scan.place.group().metadata.attributes["options"]
+        self.stamp = job.genome.require_same()
+        self.genome = open_genome(job.genome.path)
         self.engines: dict[str, list[Engine]] = {}
+
+    @functools.cached_property
+    def own_devices(self) -> Iterator[str]:
+        return itertools.cycle(choose_devices(self.job.device, self.job.engine, self.models))
 
     def start(self, device: str) -> None:
         if device not in self.engines:
-            models = self.scan.models
-            self.engines[device] = [create_engine(self.job.engine, its, device) for its in models]
+            engine = self.job.engine
+            self.engines[device] = [create_engine(engine, its, device) for its in self.models]
 
     def run(self, chunk: int, device: str) -> None:
-        options, bins = self.store.header["options"], self.scan.bins_of(chunk)
+        options, bins = self.options, self.scan.bins_of(chunk)
         packed = pack(self.genome, self.scan.layout, bins)
-        models, track, peaks = self.scan.models, None, []
+        track, peaks = None, []
         if self.scan.record["has_track"]:
-            track = np.full((len(models), bins.stop - bins.start), NO_VALUE, np.uint16)
+            track = np.full((len(self.models), bins.stop - bins.start), NO_VALUE, np.uint16)
         with scorer_for(packed.codes, device) as scorer:
             for index, engine in enumerate(self.engines[device]):
                 scorer.score(engine, options["strand"])
                 if track is not None:
                     use_max = options["bin_stat"] == "max"
                     scorer.fill_bins(packed.bin_spans, options["bin"], use_max, track[index])
-                peaks.append(packed.own_peaks(scorer.peaks(models[index].motif)))
-        self._require_unchanged()
+                peaks.append(packed.own_peaks(scorer.peaks(self.models[index].motif)))
+        if file_stamp(Path(self.job.genome.path)) != self.stamp:
+            raise ScanError(f"{self.job.genome.path} changed during the scan")
         self.scan.write_chunk(chunk, track, peaks, packed.checksum)
-
-    def _require_unchanged(self) -> None:
-        job = self.job
-        if file_stamp(job.genome) != job.genome_stamp:
-            raise ScanError(f"{job.genome} changed during the scan; run the same command again")
-        if self.store.open_scan(job.scan_number).record.get("id") != job.scan_id:
-            raise ScanError(f"another run has started {job.store} afresh")
 
 
 _worker_for = functools.lru_cache(maxsize=2)(_Worker)
 _STARTING = threading.Lock()
 
 
-def scan_chunk(job: Job, chunk: int, device: str = "cpu") -> int:
-    """Score a chunk with each model, write it to the store, and return its number."""
+def scan_chunk(job: Job, chunk: int, device: str | None = None) -> int:
+    """Score a chunk with each model, write it to the store, and return its number.
+
+    Without `device`, this process's own devices take turns.
+    """
     with _STARTING:
         worker = _worker_for(job)
+        device = device or next(worker.own_devices)
         worker.start(device)
     try:
         worker.run(chunk, device)
-    except (OSError, MemoryError, RuntimeError) as error:
-        region = worker.scan.layout.describe(worker.scan.bins_of(chunk))
-        raise ScanError(
-            f"scanning {region} into {job.store} failed: {str(error) or repr(error)}\n"
-            "The same command goes on from the chunks that are done."
-        ) from error
+    except Exception as error:
+        raise ChunkError.of(worker.scan, chunk, error) from error
     return chunk

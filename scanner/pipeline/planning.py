@@ -4,17 +4,12 @@ import logging
 import platform
 from collections.abc import Sequence
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from scanner.errors import UsageError, require_choice
-from scanner.exports.ownership import adopt, require_replaceable
-from scanner.exports.targets import Target
-from scanner.genome.genome import Genome
-from scanner.genome.opening import file_stamp
 from scanner.models.model import Model
-from scanner.pipeline.reuse import find_scan, require_same_work
-from scanner.store.editing import add_scan, create_store, open_for_editing
+from scanner.pipeline.reuse import find_scan
+from scanner.store.editing import add_scan
 from scanner.store.layout import Layout
 from scanner.store.scans import Scan
 from scanner.store.store import Store
@@ -23,9 +18,11 @@ from scanner.version import VERSION
 logger = logging.getLogger(__name__)
 
 MAX_BIN = 1_000_000
+MAX_WORKERS = 4096
 MIN_CHUNK, MAX_CHUNK = 100, 100_000_000
 _CHUNKS_PER_WORKER = 32  # so that the last ones leave few workers idle
 _DEFAULT_CHUNKS = (2_000_000, 1_000_000, 500_000, 250_000)
+_MAX_CHUNKS = 5000  # each is two files until the scan is finished, and quotas count files
 _MAX_BINS = 1_000_000  # which an export holds at once
 _MAX_TRACK_VALUES = 64_000_000  # in a worker's memory, over all models
 
@@ -42,36 +39,13 @@ def require_between(option: str, value: int | None, low: int, high: int) -> None
         raise UsageError(f"{option} must be a whole number from {low:,} to {high:,}, not {value}")
 
 
-def prepare_store(
-    path: Path,
-    genome: Genome,
-    assembly: str | None,
-    layout: Layout,
-    options: dict[str, Any],
-    models: Sequence[Model],
-    targets: Sequence[Target],
-    force: bool,
-) -> Store:
-    """Keep the locked store if it fits this run, or make it. A refusal changes nothing."""
-    source = {"path": str(genome.path.absolute()), "stamp": file_stamp(genome.path)}
-    header = {"genome": source, "assembly": assembly, "options": options}
-    if force:
-        return create_store(path, layout, {**header, "exports": adopt(targets)})
-    store = open_for_editing(path)
-    require_replaceable(targets, store)
-    if store is None:
-        return create_store(path, layout, header)
-    require_same_work(store, genome, layout, header, models)
-    store.group.update_attributes(header)
-    return store
-
-
 def _chunk_bins(layout: Layout, chunk: int | None, workers: int, models: int) -> int:
     if chunk:
         return max(int(chunk) // layout.bin, 1)
     for bases in _DEFAULT_CHUNKS:
         bins = max(bases // layout.bin, 1)
-        enough = len(layout.chunks(bins)) > _CHUNKS_PER_WORKER * workers
+        count = len(layout.chunks(bins))
+        enough = count > min(_CHUNKS_PER_WORKER * workers, _MAX_CHUNKS // 2)
         if enough and bins <= min(_MAX_BINS, _MAX_TRACK_VALUES // models):
             break
     return bins

@@ -1,13 +1,99 @@
-"""Running chunks in this thread or on Dask."""
+"""Running a scan's tasks on this machine, in this thread or on Dask."""
 
+import contextlib
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from scanner.pipeline.chunk import Job, scan_chunk
+from scanner.cores import available_cores
+from scanner.engines.devices import choose_devices, describe
+from scanner.models.model import Model
+from scanner.pipeline.chunk import ATTEMPTS, ChunkError, scan_chunk
+from scanner.pipeline.job import GenomeFile, Job
+from scanner.progress import progress_bar
+from scanner.store.scans import Scan
+from scanner.tasks import TaskMap, on_threads
+
+logger = logging.getLogger(__name__)
 
 _MAX_THREADS_PER_GPU = 16  # each holds a chunk's logits in the card's memory
+
+
+class Runner(ABC):
+    """Somewhere to scan chunks, and to run the tasks that follow."""
+
+    engine: str
+    device: str  # as asked for
+    workers: int  # threads, over all nodes
+    where: str  # the devices, in words
+    map_tasks: TaskMap
+
+    @abstractmethod
+    def _run(
+        self, job: Job, scan: Scan, chunks: Sequence[int], on_done: Callable[[int], None]
+    ) -> None: ...
+
+    def scan_chunks(
+        self, scan: Scan, genome: GenomeFile, chunks: Sequence[int], quiet: bool
+    ) -> int:
+        """Scan those of `chunks` that are not done, and return the bases that were."""
+        bases = {chunk: scan.layout.bases(scan.bins_of(chunk)) for chunk in chunks}
+        missing, total = scan.missing_chunks(chunks), sum(bases.values())
+        done = total - sum(bases[chunk] for chunk in missing)
+        label = ", ".join(scan.names) if len(scan.names) <= 3 else f"{len(scan.names)} factors"
+        if done:
+            left = f"{len(missing):,} of {len(bases):,} chunks are left"
+            logger.info(f"resuming {label}: {left} for {self.where}")
+        else:
+            team = f"{self.workers} worker(s) on {self.where}"
+            logger.info(f"scanning {total:,} bp for {label} with {team}")
+        job = Job(scan.place.location.absolute(), scan.id, genome, self.engine, self.device)
+        with progress_bar(label, total, done, unit="bp", shown=not quiet) as bar:
+            self._run(job, scan, missing, lambda chunk: bar.update(bases[chunk]))
+        return done
+
+
+class LocalRunner(Runner):
+    def __init__(
+        self, engine: str, device: str, models: Sequence[Model], workers: int | None
+    ) -> None:
+        devices = choose_devices(device, engine, models)
+        self.engine, self.device = engine, device
+        self.workers = workers or max(available_cores(), len(devices))
+        self._devices = devices[: self.workers]
+        self.where = describe(self._devices)
+        self.map_tasks = on_threads(self.workers)
+
+    def _run(
+        self, job: Job, scan: Scan, chunks: Sequence[int], on_done: Callable[[int], None]
+    ) -> None:
+        if (threads := min(self.workers, len(chunks))) <= 1:
+            for chunk in chunks:
+                on_done(_scan_persistently(job, chunk, self._devices[0]))
+            return
+
+        from distributed import as_completed
+
+        with local_cluster(threads, self._devices) as client:
+            futures = client.map(partial(_scan_on_own_device, job), chunks, pure=False)
+            for future in as_completed(futures, loop=client.loop):
+                on_done(future.result())
+
+
+def _scan_persistently(job: Job, chunk: int, device: str) -> int:
+    for _ in range(ATTEMPTS - 1):
+        with contextlib.suppress(ChunkError):
+            return scan_chunk(job, chunk, device)
+    return scan_chunk(job, chunk, device)
+
+
+def _scan_on_own_device(job: Job, chunk: int) -> int:
+    from distributed import get_worker
+
+    return _scan_persistently(job, chunk, get_worker().name)
 
 
 def share_threads(workers: int, devices: Sequence[str]) -> dict[str, int]:
@@ -30,6 +116,11 @@ def local_cluster(workers: int, devices: Sequence[str] = ("cpu",)) -> Iterator[A
     from distributed import Client, Scheduler, SpecCluster, Worker
     from distributed.comm import inproc
 
+    class PromptWorker(Worker):
+        async def close(self, *arguments: Any, **options: Any) -> Any:
+            """Leave the chunks under way: with TorchScript, Ctrl-C would wait minutes for them."""
+            return await super().close(*arguments, **{**options, "executor_wait": False})
+
     # Otherwise Dask names itself by asking for a route to a public address, and warns if offline.
     inproc.global_manager._ip = inproc.global_manager._ip or "127.0.0.1"
     # Dask opens an HTTP port even with no dashboard, by default on every interface.
@@ -41,7 +132,7 @@ def local_cluster(workers: int, devices: Sequence[str] = ("cpu",)) -> Iterator[A
     }
     scheduler = {"cls": Scheduler, "options": {**node, "port": 0}}
     by_device = {
-        device: {"cls": Worker, "options": {**node, "nthreads": threads, "memory_limit": 0}}
+        device: {"cls": PromptWorker, "options": {**node, "nthreads": threads, "memory_limit": 0}}
         for device, threads in share_threads(workers, devices).items()
     }
     with (
@@ -50,29 +141,3 @@ def local_cluster(workers: int, devices: Sequence[str] = ("cpu",)) -> Iterator[A
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
-
-
-def _scan_on_own_device(job: Job, chunk: int) -> int:
-    from distributed import get_worker
-
-    return scan_chunk(job, chunk, get_worker().name)
-
-
-def run_chunks(
-    job: Job,
-    chunks: Sequence[int],
-    workers: int,
-    devices: Sequence[str],
-    on_done: Callable[[int], None],
-) -> None:
-    if min(workers, len(chunks)) <= 1:
-        for chunk in chunks:
-            on_done(scan_chunk(job, chunk, devices[0]))
-        return
-
-    from distributed import as_completed
-
-    with local_cluster(min(workers, len(chunks)), devices) as client:
-        futures = client.map(_scan_on_own_device, [job] * len(chunks), chunks, pure=False)
-        for future in as_completed(futures, loop=client.loop):
-            on_done(future.result())

@@ -1,87 +1,111 @@
 """Making and changing a store. One run at a time does so; its workers only write chunks."""
 
 import contextlib
-import shutil
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import zarr
 from filelock import FileLock, Timeout
 
-from scanner.errors import ScanError
 from scanner.files import require_writable
 from scanner.models.model import Model
-from scanner.store.arrays import write_array
+from scanner.store.arrays import write_layout
 from scanner.store.layout import Layout
+from scanner.store.lease import LOCK, StoreBusyError, leased
+from scanner.store.place import PARTIAL, Location, Place
 from scanner.store.scans import Scan
-from scanner.store.store import FORMAT, FORMAT_VERSION, Store, checked_store, open_group
+from scanner.store.store import FORMAT, FORMAT_VERSION, Store, first_contact, open_root, store_at
 
-_LOCK = ".lock"
+_SCAN_ID = re.compile("[0-9a-f]{32}")
 
 
-def _is_vacant(path: Path) -> bool:
-    """Tell whether a folder is empty, but for what a run killed in its first moment leaves."""
-    return all(entry.name == _LOCK or entry.match("zarr.*.partial") for entry in path.iterdir())
+def _is_vacant(place: Place) -> bool:
+    """Tell whether a place is empty, but for what a killed run or a straggler leaves."""
+    names = {name for name in place.names() if name != LOCK and not name.startswith(PARTIAL)}
+    scans = place.names("scans") if names == {"scans"} else []
+    return not names or (bool(scans) and all(map(_SCAN_ID.fullmatch, scans)))
 
 
 @contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold a store, or the place for one. The system frees the lock of a run that dies."""
-    is_new = not path.exists()
-    if is_new:
+def locked(location: Location) -> Iterator[Place]:
+    """Hold a store, or the place for one. A run that has died holds nothing."""
+    place = Place(location, writable=True)
+    with contextlib.ExitStack() as stack:
+        with first_contact(location):
+            if (isinstance(location, Path) and location.is_file()) or not _is_vacant(place):
+                open_root(place)  # refuses all that is not ours, even under --force
+            lock = _file_locked(place, location) if isinstance(location, Path) else leased(place)
+            held = stack.enter_context(lock)
+        yield held
+
+
+@contextlib.contextmanager
+def _file_locked(place: Place, path: Path) -> Iterator[Place]:
+    if is_new := not path.exists():
         require_writable(path)
         path.mkdir(exist_ok=True)
-    elif not (path.is_dir() and _is_vacant(path)):
-        open_group(path, "r")  # refuses all that is not ours, even under --force
+    require_writable(path / LOCK)
     try:
-        lock = FileLock(path / _LOCK).acquire(blocking=False)
+        lock = FileLock(path / LOCK).acquire(blocking=False)
     except Timeout as error:
-        raise ScanError(
-            f"another run is using {path}; wait for it, or use another --store"
-        ) from error
+        raise StoreBusyError(place) from error
     with lock:
         try:
-            yield
+            yield place
         finally:
-            (path / _LOCK).unlink(missing_ok=True)  # zarr warns of files that it does not know
+            (path / LOCK).unlink(missing_ok=True)  # zarr warns of files that it does not know
             if is_new:
                 with contextlib.suppress(OSError):
                     path.rmdir()
 
 
-def open_for_editing(path: Path) -> Store | None:
+def open_for_editing(place: Place) -> Store | None:
     """Open the locked store, unless no run has set it up."""
-    if _is_vacant(path):
+    if _is_vacant(place):
         return None
-    store = checked_store(path, open_group(path, "r+"))
+    store = store_at(place)
     return store if "options" in store.header else None
 
 
-def create_store(path: Path, layout: Layout, header: dict[str, Any]) -> Store:
+def create_store(place: Place, layout: Layout, header: dict[str, Any]) -> Store:
     """Set up the locked store, discarding what it held. Each step leaves it known as ours."""
-    bare: dict[str, Any] = {"format": FORMAT, "format_version": FORMAT_VERSION, "scan_count": 0}
-    if _is_vacant(path):
-        group = zarr.open_group(path, mode="a", attributes=bare)
+    bare: dict[str, Any] = {"format": FORMAT, "format_version": FORMAT_VERSION, "scans": []}
+    if _is_vacant(place):
+        group = zarr.create_group(place.backend, attributes=bare)
     else:
-        group = open_group(path, "r+")
+        group = open_root(place)
         group.attrs.put(bare)
-        for name in ("scans", "contigs", "regions"):
-            if (path / name).exists():
-                shutil.rmtree(path / name)
-    write_array(group, "contigs/name", np.array(layout.names, np.dtypes.StringDType()))
-    write_array(group, "contigs/length", layout.lengths)
-    write_array(group, "contigs/first_bin", layout.first_bins[:-1])
-    write_array(group, "regions", layout.regions)
+    for name in ("scans", "contigs", "regions"):
+        place.delete_folder(name)
+    write_layout(group, layout)
     group.update_attributes({"exports": {}, **header})
-    return Store(path, group)
+    return Store(place, group)
 
 
 def add_scan(
     store: Store, models: Sequence[Model], chunk_bins: int, track: bool, details: dict[str, Any]
 ) -> Scan:
-    group = store.group.create_group(f"scans/{len(store.scans)}", overwrite=True)
-    store.scans.append(Scan.create(group, store.layout, models, chunk_bins, track, details))
-    store.group.update_attributes({"scan_count": len(store.scans)})
-    return store.scans[-1]
+    scan = Scan.create(store.group, store.place, store.layout, models, chunk_bins, track, details)
+    store.scans.append(scan)
+    store.group.update_attributes({"scans": [each.id for each in store.scans]})
+    return scan
+
+
+def sweep(store: Store) -> None:
+    """Delete what killed runs and stragglers have left, sparing all that live tasks may need."""
+    place, unfinished = store.place, [scan.id for scan in store.scans if not scan.finished]
+    for name in place.names("scans"):
+        if _SCAN_ID.fullmatch(name) and name not in store.header["scans"]:
+            place.delete_folder(f"scans/{name}")
+    for scan in store.scans:
+        if scan.finished:
+            scan.parts.delete()
+    for name in place.names():
+        if name.startswith(PARTIAL):
+            place.delete(name)
+    if isinstance(store.path, Path):
+        for partial in store.path.rglob(f"{PARTIAL}*"):
+            if not set(partial.parts).intersection(unfinished):
+                partial.unlink(missing_ok=True)

@@ -72,6 +72,10 @@ class Layout:
         )
         return Pieces(contig, np.maximum(start, low), np.minimum(end, high), start, end)
 
+    def bases(self, bins: slice) -> int:
+        pieces = self.pieces(bins)
+        return int((pieces.end - pieces.start).sum())
+
     def describe(self, bins: slice) -> str:
         """Name a range of bins as a user would."""
         contig, start, end, *_ = self.pieces(bins)

@@ -1,6 +1,7 @@
 """One pass over the genome with one or more models, as it lies in a store."""
 
-import io
+import contextlib
+import json
 import uuid
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -9,18 +10,17 @@ from typing import Any, Self
 
 import numpy as np
 import zarr
-from zarr.codecs import BloscCodec
-from zarr.core.buffer import default_buffer_prototype
-from zarr.core.sync import collect_aiterator, sync
 
+from scanner.errors import ScanError
 from scanner.models.model import Model
 from scanner.models.reading import parse_model
-from scanner.results import NO_VALUE, PEAK, PEAK_FLOOR, TRACK_SCALE, Peaks, Track
-from scanner.store.arrays import read_array, write_array
-from scanner.store.layout import Layout
-
-_PEAK_ROWS = 2**17  # in a zarr chunk
-_TRACK_CODEC = BloscCodec(cname="zstd", clevel=1, shuffle="shuffle")
+from scanner.results import NO_VALUE, PEAK_FLOOR, TRACK_SCALE, Peaks, Track
+from scanner.store.arrays import CODEC, FLAT_KEYS, read_array, read_layout, write_array
+from scanner.store.layout import Integers, Layout
+from scanner.store.parts import Index, Parts
+from scanner.store.peak_table import create_table, fill_table, is_whole, read_table
+from scanner.store.place import Place
+from scanner.tasks import TaskMap
 
 
 def _now() -> str:
@@ -28,24 +28,47 @@ def _now() -> str:
 
 
 class Scan:
-    """Chunks are written in any order by any process. A chunk is done once its part exists."""
+    """Chunks are written in any order by any process. A chunk is done once its part exists.
 
-    def __init__(self, group: zarr.Group, layout: Layout) -> None:
-        self.group = group
-        self.layout = layout
-        self._parts = group.store_path / "parts"
+    Its folder has a random name, so a straggler of a discarded scan cannot write into a new one.
+    Pickled, it is only that name and the store's location.
+    """
+
+    def __init__(self, place: Place, id: str, layout: Layout | None = None) -> None:
+        self.place, self.id, self.key = place, id, f"scans/{id}"
+        self._layout = layout
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scan, (self.place, self.id)
 
     @classmethod
     def create(
         cls,
-        group: zarr.Group,
+        root: zarr.Group,
+        place: Place,
         layout: Layout,
         models: Sequence[Model],
         chunk_bins: int,
         with_track: bool,
         details: dict[str, Any],
     ) -> Self:
+        scan = cls(place, uuid.uuid4().hex, layout)
         files = [model.to_bytes() for model in models]
+        listing = [
+            {"name": model.name, "checksum": model.checksum, "bytes": len(file)}
+            for model, file in zip(models, files, strict=True)
+        ]
+        record = {
+            **details,
+            "id": scan.id,
+            "models": listing,
+            "has_track": with_track,
+            "chunk_bins": chunk_bins,
+            "peak_floor": PEAK_FLOOR,
+            "started": _now(),
+            "finished": None,
+        }
+        group = root.create_group(scan.key, attributes=record)
         write_array(group, "model_files", np.frombuffer(b"".join(files), np.uint8))
         if with_track:
             group.create_array(
@@ -54,32 +77,28 @@ class Scan:
                 dtype=np.uint16,
                 chunks=(1, chunk_bins),
                 shards=(len(models), chunk_bins),
-                compressors=_TRACK_CODEC,
+                compressors=CODEC,
+                chunk_key_encoding=FLAT_KEYS,
                 fill_value=NO_VALUE,
                 dimension_names=("model", "bin"),
                 attributes={"scale_factor": 1 / TRACK_SCALE, "missing_value": NO_VALUE},
             )
-        listing = [
-            {"name": model.name, "checksum": model.checksum, "bytes": len(file)}
-            for model, file in zip(models, files, strict=True)
-        ]
-        group.update_attributes(
-            {
-                **details,
-                "id": uuid.uuid4().hex,
-                "models": listing,
-                "has_track": with_track,
-                "chunk_bins": chunk_bins,
-                "peak_floor": PEAK_FLOOR,
-                "started": _now(),
-                "finished": None,
-            }
-        )
-        return cls(group, layout)
+        return scan
+
+    @cached_property
+    def group(self) -> zarr.Group:
+        try:
+            return self.place.group(self.key)
+        except FileNotFoundError as error:
+            raise self._gone() from error
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self._layout or read_layout(self.place.group())
 
     @property
     def record(self) -> dict[str, Any]:
-        return self.group.attrs.asdict()
+        return self.group.metadata.attributes
 
     @property
     def finished(self) -> bool:
@@ -93,7 +112,8 @@ class Scan:
     def models(self) -> list[Model]:
         ends = np.cumsum([model["bytes"] for model in self.record["models"]])
         files = np.split(read_array(self.group, "model_files"), ends[:-1])
-        return [parse_model(file.tobytes(), f"the model in {self.group.store}") for file in files]
+        source = f"the model in {self.place.location}"
+        return [parse_model(file.tobytes(), source) for file in files]
 
     @cached_property
     def chunks(self) -> list[int]:
@@ -104,89 +124,119 @@ class Scan:
         """The zarr array of models × bins."""
         return self.group["track"]
 
+    @cached_property
+    def parts(self) -> Parts:
+        return Parts(self.place, f"{self.key}/parts", len(self.names))
+
     def bins_of(self, chunk: int) -> slice:
         size = self.record["chunk_bins"]
         return slice(chunk * size, min((chunk + 1) * size, int(self.layout.first_bins[-1])))
 
+    def region_of(self, chunk: int) -> str:
+        return self.layout.describe(self.bins_of(chunk))
+
+    def _gone(self) -> ScanError:
+        return ScanError(f"{self.place.location} was deleted, or started afresh by another run")
+
+    def _is_finished_by_now(self) -> bool:
+        if (metadata := self.place.read(f"{self.key}/zarr.json")) is None:
+            raise self._gone()
+        return json.loads(metadata)["attributes"]["finished"] is not None
+
     def write_chunk(
         self, chunk: int, track: Track | None, peaks: Sequence[Peaks], checksum: int
     ) -> None:
-        """Store one chunk's results for all models. Doing so twice is harmless."""
-        if track is not None:
-            self.track[:, self.bins_of(chunk)] = track
-        part = io.BytesIO()
-        counts = [len(rows) for rows in peaks]
-        np.savez(part, peaks=np.concatenate(peaks), counts=counts, checksum=checksum)
-        content = default_buffer_prototype().buffer.from_bytes(part.getvalue())
-        sync((self._parts / f"{chunk}.npz").set(content))
+        """Store one chunk's results for all models. Doing so twice, or too late, is harmless."""
+        if self._is_finished_by_now():
+            return
+        filled_bins = 0 if track is None else np.count_nonzero(track[0] != NO_VALUE)
+        if filled_bins:
+            try:
+                self.track[:, self.bins_of(chunk)] = track
+            except ValueError:  # zarr reads the file that it replaces, which a crash has spoilt
+                self.place.delete(self._track_key(chunk))
+                raise
+        self.parts.write(chunk, checksum, int(filled_bins), peaks)
 
-    def _read_part(self, chunk: int) -> Any:
-        content = sync((self._parts / f"{chunk}.npz").get())
-        if content is None:
-            raise FileNotFoundError(f"{self._parts}/{chunk}.npz has gone")
-        return np.load(io.BytesIO(content.to_bytes()))
+    def _track_key(self, chunk: int) -> str:
+        return f"{self.key}/track/c.0.{chunk}"
 
-    def missing_chunks(self) -> list[int]:
+    def _done(self, chunks: Sequence[int]) -> Index:
+        """Describe the chunks that have a part, and a track where that says they have one."""
+        index = self.parts.index(chunks)
+        has_track = index.filled_bins > 0
+        is_whole = ~has_track
+        is_whole[has_track] = self.place.have_content(map(self._track_key, index.chunk[has_track]))
+        return Index(*(column[is_whole] for column in index))
+
+    def missing_chunks(self, among: Sequence[int] | None = None) -> list[int]:
         if self.finished:
             return []
-        parts = set(collect_aiterator(self.group.store.list_dir(self._parts.path)))
-        return [chunk for chunk in self.chunks if f"{chunk}.npz" not in parts]
+        chunks = self.chunks if among is None else among
+        done = set(self._done(chunks).chunk.tolist())
+        return [chunk for chunk in chunks if chunk not in done]
 
     def checksums(self) -> dict[int, int]:
         """Return the CRC-32 of the bases that each chunk done so far was scored from."""
         if self.finished:
-            return dict(zip(self.chunks, read_array(self.group, "checksums").tolist(), strict=True))
-        done = set(self.chunks).difference(self.missing_chunks())
-        return {chunk: int(self._read_part(chunk)["checksum"]) for chunk in sorted(done)}
+            return self._by_chunk("checksum")
+        index = self.parts.index(self.chunks)
+        return dict(zip(index.chunk.tolist(), index.checksum.tolist(), strict=True))
 
-    def finish(self, details: dict[str, Any]) -> None:
-        """Gather the parts into each model's table of peaks."""
-        peaks = self.group.create_group("peaks", overwrite=True)
-        tables = [_PeakTable(peaks.create_group(str(i))) for i in range(len(self.names))]
-        checksums = []
-        for part in map(self._read_part, self.chunks):
-            checksums.append(part["checksum"])
-            by_model = np.split(part["peaks"], np.cumsum(part["counts"])[:-1])
-            for table, rows in zip(tables, by_model, strict=True):
-                table.add(rows)
-        for table in tables:
-            table.flush()
-        write_array(self.group, "checksums", np.array(checksums, np.uint32))
+    def _by_chunk(self, column: str) -> dict[int, int]:
+        values = read_array(self.group, f"chunks/{column}").tolist()
+        return dict(zip(self.chunks, values, strict=True))
+
+    def finish(self, details: dict[str, Any], map_tasks: TaskMap) -> None:
+        """Gather the parts into each model's table of peaks, a task for each model."""
+        index = self._done(self.chunks)
+        if lost := set(self.chunks).difference(index.chunk.tolist()):
+            raise ScanError(
+                f"{self.place.location} lacks the result for {self.region_of(min(lost))}; "
+                "run the same command again"
+            )
+        peaks, tasks = self.group.create_group("peaks", overwrite=True), []
+        for model, rows in enumerate(index.rows.T):
+            create_table(peaks.create_group(str(model)), int(rows.sum()))
+            ranges = np.column_stack([index.chunk, index.offsets[:, model : model + 2]])
+            tasks.append((model, ranges[rows > 0]))
+        list(map_tasks(self._gather, tasks))
+        write_array(self.group, "chunks/number", index.chunk)
+        write_array(self.group, "chunks/checksum", index.checksum.astype(np.uint32))
+        write_array(self.group, "chunks/filled_bins", index.filled_bins)
         self.group.update_attributes({**details, "finished": _now()})
-        sync(self._parts.delete_dir())
+        self.parts.delete()
+
+    def _gather(self, task: tuple[int, Integers]) -> None:
+        model, ranges = task
+        fill_table(self.place.group(f"{self.key}/peaks/{model}"), self.parts.peaks(ranges))
+
+    @cached_property
+    def _filled_bins(self) -> dict[int, int]:
+        return self._by_chunk("filled_bins")
+
+    def _damaged(self, what: str) -> ScanError:
+        return ScanError(
+            f"{self.place.location} has lost {what}; copy the store again, or scan with --force"
+        )
+
+    def _chunk_track(self, model: int, chunk: int) -> Track:
+        with contextlib.suppress(RuntimeError, ValueError):  # from the codecs
+            values = self.track[model, self.bins_of(chunk)]
+            # zarr would read a file that a purge or a broken copy lost as a gap.
+            if np.count_nonzero(values != NO_VALUE) == self._filled_bins.get(chunk, 0):
+                return values
+        raise self._damaged(f"the track of {self.region_of(chunk)}")
+
+    def read_track(self, model: int, bins: slice) -> Track:
+        size = self.record["chunk_bins"]
+        chunks = range(bins.start // size, (bins.stop - 1) // size + 1)
+        values = np.concatenate([self._chunk_track(model, chunk) for chunk in chunks])
+        return values[bins.start % size :][: bins.stop - bins.start]
 
     def peak_blocks(self, model: int) -> Iterator[Peaks]:
         """Yield a model's peak candidates in order, a block at a time."""
-        columns: dict[str, Any] = {
-            name: self.group[f"peaks/{model}/{name}"] for name in PEAK.names or ()
-        }
-        rows = columns["summit"].shape[0]
-        for start in range(0, rows, _PEAK_ROWS):
-            block = np.empty(min(_PEAK_ROWS, rows - start), PEAK)
-            for name, column in columns.items():
-                block[name] = column[start : start + _PEAK_ROWS]
-            yield block
-
-
-class _PeakTable:
-    """Appends rows to one array per column, a zarr chunk at a time."""
-
-    def __init__(self, group: zarr.Group) -> None:
-        self._columns = {
-            name: group.create_array(name, shape=(0,), dtype=PEAK[name], chunks=(_PEAK_ROWS,))
-            for name in PEAK.names or ()
-        }
-        self._waiting = [np.empty(0, PEAK)]
-        self._count = 0
-
-    def add(self, rows: Peaks) -> None:
-        self._waiting.append(rows.copy())  # a view would keep every model's rows alive
-        self._count += len(rows)
-        if self._count >= _PEAK_ROWS:
-            self.flush()
-
-    def flush(self) -> None:
-        rows = np.concatenate(self._waiting)
-        for name, column in self._columns.items():
-            column.append(rows[name])
-        self._waiting, self._count = [np.empty(0, PEAK)], 0
+        key = f"{self.key}/peaks/{model}"
+        if not is_whole(self.place, key):
+            raise self._damaged(f"peaks of {self.names[model]}")
+        return read_table(self.place.group(key))

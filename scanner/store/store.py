@@ -1,6 +1,7 @@
 """A store: the genome's layout, the scans made of it, and their results by factor."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +18,9 @@ from scanner.models.catalog import factor_key
 from scanner.models.cutoff import CutOff
 from scanner.models.model import Model
 from scanner.results import PEAK, Peaks, probability, track_values
-from scanner.store.arrays import read_array
+from scanner.store.arrays import read_layout
 from scanner.store.layout import Layout
+from scanner.store.place import Location, Place, Url, locate
 from scanner.store.scans import Scan
 
 FORMAT = "tfbs-scan"
@@ -46,8 +48,9 @@ class Result:
 
 
 class Store:
-    def __init__(self, path: Path, group: zarr.Group) -> None:
-        self.path = path
+    def __init__(self, place: Place, group: zarr.Group) -> None:
+        self.place = place
+        self.path = place.location
         self.group = group
 
     def __repr__(self) -> str:
@@ -64,18 +67,11 @@ class Store:
 
     @cached_property
     def layout(self) -> Layout:
-        names, lengths, regions = (
-            read_array(self.group, name) for name in ("contigs/name", "contigs/length", "regions")
-        )
-        return Layout(names.tolist(), lengths, regions, self.header["options"]["bin"])
+        return read_layout(self.group)
 
     @cached_property
     def scans(self) -> list[Scan]:
-        return [self.open_scan(number) for number in range(self.header["scan_count"])]
-
-    def open_scan(self, number: int) -> Scan:
-        group: Any = self.group[f"scans/{number}"]
-        return Scan(group, self.layout)
+        return [Scan(self.place, name, self.layout) for name in self.header["scans"]]
 
     @property
     def results(self) -> dict[str, Result]:
@@ -111,7 +107,7 @@ class Store:
         ((name, ((start, end),)),) = regions.items()
         origin = layout.first_bins[layout.names.index(name)]
         bins = slice(origin + start // layout.bin, origin + (end - 1) // layout.bin + 1)
-        return track_values(result.scan.track[result.index, bins])
+        return track_values(result.scan.read_track(result.index, bins))
 
     def peaks(
         self, tf: str | None = None, threshold: float | None = None, precision: float | None = None
@@ -132,28 +128,46 @@ class Store:
         )
 
 
-def open_group(path: Path, mode: Any) -> zarr.Group:
+@contextmanager
+def first_contact(location: Location) -> Iterator[None]:
+    """Explain a server that is out of reach or refuses us. Its client has many kinds of error."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(location, Path) or isinstance(error, ScanError):
+            raise
+        raise ScanError(
+            f"cannot use {location}: {error}; check the bucket, AWS_ENDPOINT_URL and credentials"
+        ) from error
+
+
+def open_root(place: Place) -> zarr.Group:
     """Open a store's root, of whatever format version."""
     try:
-        group = zarr.open_group(path, mode=mode, zarr_format=3)
+        group = place.group()
     except (FileNotFoundError, NotADirectoryError, TypeError, ValueError):
         group = None
     if group is None or group.attrs.get("format") != FORMAT:
-        raise ScanError(f"{path} is not a tfbs-scan store; give another path for the store")
+        raise ScanError(
+            f"{place.location} is not a tfbs-scan store; give another path for the store"
+        )
     return group
 
 
-def checked_store(path: Path, group: zarr.Group) -> Store:
-    if (version := group.attrs["format_version"]) != FORMAT_VERSION:
+def store_at(place: Place) -> Store:
+    store = Store(place, open_root(place))
+    if (version := store.header["format_version"]) != FORMAT_VERSION:
         raise ScanError(
-            f"{path} has store format {version}, newer than {FORMAT_VERSION}; upgrade tfbs-scan"
+            f"{store.path} has store format {version}, newer than {FORMAT_VERSION}; "
+            "upgrade tfbs-scan"
         )
-    return Store(path, group)
+    return store
 
 
-def open_store(path: PathLike) -> Store:
-    """Open the store of a scan for reading."""
-    folder = Path(path).expanduser()
-    if not folder.exists():
-        raise ScanError(f"{folder}: no such store; check the path")
-    return checked_store(folder, open_group(folder, "r"))
+def open_store(path: PathLike | Url) -> Store:
+    """Open the store of a scan, a folder or an `s3://` URL, for reading."""
+    location = locate(path)
+    if isinstance(location, Path) and not location.exists():
+        raise ScanError(f"{location}: no such store; check the path")
+    with first_contact(location):
+        return store_at(Place(location, writable=False))

@@ -23,6 +23,11 @@ logger = logging.getLogger(__name__)
 _TRACK, _PEAKS = BigWig(), BigBed()
 
 
+def nearby_path(store: Store) -> Path:
+    """Return the store's folder. One at a URL counts as lying in the working folder."""
+    return store.path if isinstance(store.path, Path) else Path(store.path.name)
+
+
 def data_files(store: Store, factors: Sequence[Factor], threads: int) -> dict[str, Content]:
     _PEAKS.check(store.layout)
     files = {}
@@ -44,8 +49,8 @@ def _summary(factor: Factor, path: Path) -> None:
 def _track(store: Store, request: Request, path: Path) -> None:
     """Link to the scan's own bigWig if it lies beside the store: a genome's takes minutes."""
     name = request.result.model.name
-    for beside in store.path.absolute().parent.glob("*.bw"):
-        is_likely = beside.stem == store.path.stem or safe_name(name) in beside.stem
+    for beside in nearby_path(store).absolute().parent.glob("*.bw"):
+        is_likely = beside.stem == nearby_path(store).stem or safe_name(name) in beside.stem
         with contextlib.suppress(OSError):  # another file system, or another user's file
             if is_likely and recipe_of(beside, store) == _TRACK.recipe(request):
                 path.hardlink_to(beside.resolve())

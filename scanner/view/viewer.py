@@ -27,7 +27,7 @@ from scanner.view.page import assets, render_page
 from scanner.view.sequence import FlatFasta, scanned_genome
 from scanner.view.session import SESSION, hosted_session, session_files
 from scanner.view.summary import opening_locus
-from scanner.view.tracks import data_files
+from scanner.view.tracks import data_files, nearby_path
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def view_store(
     """
     opened = open_store(store)
     factors = list_factors(chosen_results(opened, tf), CutOff(threshold, precision))
-    place = opened.path.resolve()
+    place = nearby_path(opened).resolve()
     folder = Path(out).expanduser() if out else Path(os.path.relpath(place)).with_suffix(".view")
     if folder.resolve().is_relative_to(place):
         raise ScanError(f"{folder} lies inside the store; choose another --out")

@@ -1,0 +1,132 @@
+"""Writing a locked store's files in parallel, each of which appears whole or not at all.
+
+A task writes a hidden draft of its own, so one that runs twice or outlives its run does no harm.
+Only the holder of the lock records a draft and puts it in place.
+"""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from scanner.errors import ScanError
+from scanner.exports.formats import Request
+from scanner.exports.ownership import digest, recipe_of, record, require_replaceable, stamp
+from scanner.exports.targets import Target, files_of
+from scanner.store.store import Store
+from scanner.tasks import TaskMap, on_threads
+
+logger = logging.getLogger(__name__)
+
+_DRAFT = re.compile(r"\.partial-export-[0-9a-f]{8}-(.*)", re.DOTALL)
+_NAME_KEPT = 100  # characters, so that a draft's name is not too long
+
+
+class _Task(NamedTuple):
+    number: int
+    target: Target
+    request: Request
+    beacon: Path | None  # a file that a worker sees only if it shares the output's folder
+
+
+class _Drafts(NamedTuple):
+    number: int
+    digests: dict[Path, str]  # of the file and then its index; none if the beacon was not seen
+
+
+def write_targets(
+    store: Store, targets: Sequence[Target], workers: int, cluster: TaskMap | None = None
+) -> None:
+    """Write the files that are missing or outdated; on `cluster` if tracks outnumber `workers`."""
+    outdated = {}
+    for number, target in enumerate(targets):
+        if [recipe_of(path, store) for path in target.files] == _recipes(store, target):
+            logger.info(f"{target.path} is up to date")
+        else:
+            outdated[number] = target
+
+    def tracks() -> int:
+        return sum(not target.format.holds_peaks for target in outdated.values())
+
+    def write(map_tasks: TaskMap, threads: int, with_beacons: bool) -> None:
+        tasks = []
+        for number, target in outdated.items():
+            with _explained(target):
+                beacon = _new_draft(target.path.absolute()) if with_beacons else None
+            request = Request(store.result(target.factor), target.threshold, threads)
+            absolute = dataclasses.replace(target, path=target.path.absolute())
+            tasks.append(_Task(number, absolute, request, beacon))
+        for drafts in map_tasks(_write_drafts, tasks):
+            if drafts.digests:
+                _put_in_place(store, outdated.pop(drafts.number), drafts.digests)
+
+    _delete_drafts(targets)
+    try:
+        if cluster and tracks() > workers:
+            write(cluster, 1, with_beacons=True)
+        write(on_threads(workers), max(workers // max(tracks(), 1), 1), with_beacons=False)
+    finally:
+        _delete_drafts(targets)
+
+
+def _recipes(store: Store, target: Target) -> list[str]:
+    recipe = target.format.recipe(Request(store.result(target.factor), target.threshold, 1))
+    return [recipe + path.name.removeprefix(target.path.name) for path in target.files]
+
+
+@contextlib.contextmanager
+def _explained(target: Target) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ScanError(
+            f"cannot write {target.path}: {error.strerror or error}\n"
+            "The store keeps the scan, and the same command writes the files that are missing."
+        ) from error
+
+
+def _new_draft(path: Path) -> Path:
+    draft = path.with_name(f".partial-export-{uuid.uuid4().hex[:8]}-{path.name[-_NAME_KEPT:]}")
+    draft.touch()
+    return draft
+
+
+def _delete_drafts(targets: Sequence[Target]) -> None:
+    ours = {(path.parent, path.name[-_NAME_KEPT:]) for path in files_of(targets)}
+    for folder in {folder for folder, _ in ours}:
+        for path in folder.glob(".partial-export-*"):
+            if (match := _DRAFT.fullmatch(path.name)) and (folder, match[1]) in ours:
+                path.unlink(missing_ok=True)
+
+
+def _write_drafts(task: _Task) -> _Drafts:
+    if task.beacon and not os.path.lexists(task.beacon):
+        return _Drafts(task.number, {})
+    with _explained(task.target):
+        drafts = [_new_draft(path) for path in task.target.files]
+        task.target.format.write(task.request, drafts[0])
+        for index in drafts[1:]:
+            index.unlink()  # pysam replaces none
+            task.target.format.write_index(drafts[0], index)
+        for draft in drafts:
+            with draft.open("rb") as file:
+                os.fsync(file.fileno())
+        return _Drafts(task.number, {draft: digest(draft) for draft in drafts})
+
+
+def _put_in_place(store: Store, target: Target, digests: dict[Path, str]) -> None:
+    with _explained(target):
+        require_replaceable([target], store)  # hours may have passed since the first look
+        recipes = _recipes(store, target)
+        marks = zip([*digests.values(), *map(stamp, digests)], 2 * recipes, strict=True)
+        record(store, dict(marks))
+        for index in target.files[1:]:
+            index.unlink(missing_ok=True)  # it must never lie beside a file that it does not fit
+        for draft, path in zip(digests, target.files, strict=True):
+            draft.replace(path)
+    logger.info(f"wrote {target.path}")

@@ -1,0 +1,209 @@
+"""Running a scan's tasks on the user's own Dask cluster."""
+
+import asyncio
+import contextlib
+import importlib.metadata
+import logging
+import os
+import queue
+import re
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from scanner.engines import resolve_engine
+from scanner.engines.devices import choose_devices, describe
+from scanner.errors import ScanError
+from scanner.files import PathLike, input_file
+from scanner.genome.opening import open_genome
+from scanner.models.model import Model
+from scanner.pipeline.chunk import ATTEMPTS, ChunkError, scan_chunk
+from scanner.pipeline.job import GenomeFile, Job
+from scanner.pipeline.runners import Runner
+from scanner.store.place import PARTIAL, Place
+from scanner.store.scans import Scan
+from scanner.version import VERSION
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+logger = logging.getLogger(__name__)
+
+Scheduler: TypeAlias = "PathLike | Client"
+
+_ADDRESS = re.compile(r"\w+://.*|[^/]+:\d+")
+_QUIET_SECONDS = 60  # without a result, before asking whether any worker is left
+
+
+class _WorkersDiedError(ScanError):
+    def __init__(self, item: Any) -> None:
+        super().__init__("every worker that took the task died; give the workers more memory")
+        self.item = item
+
+
+class ClusterRunner(Runner):
+    def __init__(self, client: Any, engine: str, device: str, places: dict[str, str]) -> None:
+        self._client, self.engine, self.device = client, engine, device
+        self.workers = max(sum(client.nthreads().values()), 1)
+        kinds = Counter(places.values()).most_common()
+        self.where = f"a cluster ({'; '.join(f'{count} × {kind}' for kind, count in kinds)})"
+        self.map_tasks = self._map
+
+    def _run(
+        self, job: Job, scan: Scan, chunks: Sequence[int], on_done: Callable[[int], None]
+    ) -> None:
+        try:
+            for chunk in self._map(partial(scan_chunk, job), chunks):
+                on_done(chunk)
+        except _WorkersDiedError as error:
+            raise ChunkError.of(scan, error.item, error) from error
+
+    def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        from distributed import KilledWorker
+
+        ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        futures = self._client.map(function, items, pure=False, retries=ATTEMPTS - 1)
+        waiting = dict(zip(futures, items, strict=True))
+        for future in futures:
+            future.add_done_callback(ended.put)
+        try:
+            while waiting:
+                future = self._next(ended)
+                item = waiting.pop(future)
+                try:
+                    result = future.result()
+                except KilledWorker as error:
+                    raise _WorkersDiedError(item) from error
+                future.release()  # or losing its worker would have the task done again
+                yield result
+        finally:
+            for future in waiting:
+                future.release()
+
+    def _next(self, ended: queue.SimpleQueue[Any]) -> Any:
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return ended.get(timeout=_QUIET_SECONDS)
+            if self._client.status == "running" and not self._client.nthreads():
+                logger.warning("the cluster has no worker left; waiting for one")
+
+
+@contextlib.contextmanager
+def connect(
+    scheduler: Scheduler,
+    engine: str,
+    device: str,
+    models: Sequence[Model],
+    genome: GenomeFile,
+    place: Place,
+) -> Iterator[ClusterRunner]:
+    """Yield a runner once every worker has shown that it can do this scan's work."""
+    with _loss_explained(), _client_for(scheduler) as client:
+        if not client.nthreads():
+            logger.warning("the cluster has no worker yet; waiting for one")
+            while not client.nthreads():
+                time.sleep(0.2)
+        _require_same_version(client)
+        # Of the models, only the largest one's size bears on the choice of a device.
+        largest = max(models, key=lambda model: sum(it.size for it in model.tensors.values()))
+        trial = partial(_try_worker, engine, device, largest, genome, place)
+        yield ClusterRunner(client, engine, device, _try_workers(client, trial, place))
+
+
+@contextlib.contextmanager
+def _loss_explained() -> Iterator[None]:
+    from distributed.comm import CommClosedError
+
+    try:
+        yield
+    except (CancelledError, CommClosedError) as error:
+        raise ScanError(
+            "the Dask scheduler was lost or restarted; "
+            "the same command goes on from the chunks that are done"
+        ) from error
+
+
+@contextlib.contextmanager
+def _client_for(scheduler: Scheduler) -> Iterator[Any]:
+    from distributed import Client
+    from distributed.utils import silence_logging_cmgr
+
+    if isinstance(scheduler, Client):
+        yield scheduler
+        return
+    text = os.fspath(scheduler)
+    where = {"address": text}
+    if not _ADDRESS.fullmatch(text):
+        where = {"scheduler_file": str(input_file(text, "scheduler"))}
+    with silence_logging_cmgr(logging.CRITICAL):
+        try:
+            client = Client(**where, set_as_default=False)
+        except (KeyError, OSError, ValueError) as error:
+            raise ScanError(
+                f"cannot reach a Dask scheduler by {text}: {error}; check that it is running"
+            ) from error
+        with client:
+            yield client
+
+
+def _ask_workers(client: Any, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+    """Return each worker's answer or error, but for those lost meanwhile."""
+    answers = client.run(function, *arguments, on_error="return")
+    return {it: answer for it, answer in answers.items() if not isinstance(answer, OSError)}
+
+
+def _require_same_version(client: Any) -> None:
+    # A function of the standard library, which a node without this package can run too.
+    question = importlib.metadata.version, "tfbs-scan"
+    answers = {f"the worker {it}": answer for it, answer in _ask_workers(client, *question).items()}
+    try:
+        answers["the scheduler"] = client.run_on_scheduler(*question)
+    except importlib.metadata.PackageNotFoundError as error:
+        answers["the scheduler"] = error
+    for node, answer in answers.items():
+        if answer != VERSION:
+            has = f"tfbs-scan {answer}" if isinstance(answer, str) else "no tfbs-scan"
+            raise ScanError(f"{node} has {has}; start it with tfbs-scan {VERSION} installed")
+
+
+def _try_worker(
+    engine: str, device: str, model: Model, genome: GenomeFile, place: Place
+) -> tuple[str, str]:
+    """Return this worker's devices, and the key of a file that it wrote to the store."""
+    try:
+        devices = choose_devices(device, resolve_engine(engine), [model])
+        genome.require_same()
+        open_genome(genome.path)
+    except OSError as error:
+        raise ScanError(f"{error}; every node must be able to read the genome") from error
+    key = f"{PARTIAL}{uuid.uuid4().hex}"
+    try:
+        place.write(key, b"")
+    except Exception as error:
+        raise ScanError(_unshared(place, error)) from error
+    return describe(devices), key
+
+
+def _unshared(place: Place, cause: object) -> str:
+    return f"{cause}; put {place.location.name} where every node can write it, with --store"
+
+
+async def _off_the_loop(function: Callable[[], Any]) -> Any:
+    return await asyncio.to_thread(function)  # a busy event loop would look like a dead worker
+
+
+def _try_workers(client: Any, trial: Callable[[], Any], place: Place) -> dict[str, str]:
+    answers = _ask_workers(client, _off_the_loop, trial)
+    written = {name for name in place.names() if name.startswith(PARTIAL)}
+    for name in written:
+        place.delete(name)
+    for worker, answer in answers.items():
+        if not isinstance(answer, Exception) and answer[1] not in written:
+            answer = ScanError(_unshared(place, "it sees another store at that path"))
+        if isinstance(answer, Exception):
+            raise ScanError(f"the worker {worker} cannot take part: {answer}") from answer
+    return {worker: devices for worker, (devices, _) in answers.items()}

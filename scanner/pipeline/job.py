@@ -1,0 +1,59 @@
+"""All that a task is told about a scan. It reads the rest from the store."""
+
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from isal import isal_zlib
+
+from scanner.errors import ScanError
+from scanner.files import input_file
+from scanner.genome.opening import file_stamp
+from scanner.store.place import Location
+from scanner.version import VERSION
+
+_BLOCK = 2**22
+
+
+def _file_checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK):
+            checksum = isal_zlib.crc32(block, checksum)
+    return checksum
+
+
+@dataclass(frozen=True)
+class GenomeFile:
+    path: str
+    stamp: str
+    checksum: int | None = None  # lets another node use a copy at the same path
+
+    def with_checksum(self) -> Self:
+        checksum = _file_checksum(Path(self.path))
+        self.require_same()
+        return type(self)(self.path, self.stamp, checksum)
+
+    def require_same(self) -> str:
+        """Check the file as this node sees it, and return its stamp here."""
+        path = input_file(self.path, "genome")
+        stamp = file_stamp(path)
+        if stamp != self.stamp and (self.checksum is None or _file_checksum(path) != self.checksum):
+            raise ScanError(
+                f"{path} is not the file that the scan began with; "
+                "give every node that file, or run the scan or plan again"
+            )
+        return stamp
+
+
+@dataclass(frozen=True)
+class Job:
+    store: Location
+    scan_id: str
+    genome: GenomeFile
+    engine: str
+    device: str  # as asked for; each worker of a cluster makes its own choice
+    version: str = VERSION
+    # Workers keep what they opened for a job, and a later run must not be given that.
+    run: str = field(default_factory=lambda: uuid.uuid4().hex)
