@@ -236,7 +236,7 @@ def test_a_straggler_does_no_harm(scan, tmp_path, monkeypatch, event, checked_be
         shutil.rmtree(store.path)
     if checked_before:
         monkeypatch.setattr(Scan, "_is_finished_by_now", lambda self: False)
-    refusal = pytest.raises(scanner.ScanError, match="deleted|No such file")
+    refusal = pytest.raises(scanner.ScanError, match=r"deleted|No such file")
     is_refused = event == "deleted" or (event == "forced" and not checked_before)
     with refusal if is_refused else contextlib.nullcontext():
         scan_chunk(*jobs[2])

@@ -48,7 +48,7 @@ class _WorkersDiedError(ScanError):
 class ClusterRunner(Runner):
     def __init__(self, client: Any, engine: str, device: str, places: dict[str, str]) -> None:
         self._client, self.engine, self.device = client, engine, device
-        self.workers = max(sum(client.nthreads().values()), 1)
+        self.workers = max(sum(client.nthreads(list(places)).values()), 1)
         kinds = Counter(places.values()).most_common()
         self.where = f"a cluster ({'; '.join(f'{count} × {kind}' for kind, count in kinds)})"
         self.map_tasks = self._map

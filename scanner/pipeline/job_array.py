@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from scanner.cores import available_cores
+from scanner.engines.devices import choose_devices
 from scanner.errors import ScanError, UsageError
 from scanner.exports.ownership import require_replaceable
 from scanner.exports.targets import Target, check_targets, format_of
@@ -45,7 +46,7 @@ def plan(genome: PathLike, *, parts: int | None = None, **options: Any) -> Forec
     arguments = inspect.signature(scan).bind(genome, **options)
     arguments.apply_defaults()
     given = SimpleNamespace(**arguments.arguments)
-    setup = Setup(given)
+    setup = Setup(given, scans_here=False)
     with locked(setup.location) as place:
         store = setup.prepare_store(place, setup.reusable_store(place))
         scans = plan_scans(store, setup.models, given.track, given.chunk, parts or 1)
@@ -95,7 +96,8 @@ def part(store: PathLike, number: int, *, workers: int | None = None, quiet: boo
     require_between("the part's number", number, 1, record["parts"])
     for each in scans:
         if chunks := _share(each, number, record["parts"]):
-            runner = LocalRunner(record["engine"], record["device"], each.models, workers)
+            devices = choose_devices(record["device"], record["engine"], each.models)
+            runner = LocalRunner(record["engine"], devices, workers)
             runner.scan_chunks(each, GenomeFile(**record["genome"]), chunks, quiet)
     logger.info(f"part {number} of {record['parts']} is done")
 

@@ -9,8 +9,7 @@ from functools import partial
 from typing import Any
 
 from scanner.cores import available_cores
-from scanner.engines.devices import choose_devices, describe
-from scanner.models.model import Model
+from scanner.engines.devices import describe
 from scanner.pipeline.chunk import ATTEMPTS, ChunkError, scan_chunk
 from scanner.pipeline.job import GenomeFile, Job
 from scanner.progress import progress_bar
@@ -26,7 +25,7 @@ class Runner(ABC):
     """Somewhere to scan chunks, and to run the tasks that follow."""
 
     engine: str
-    device: str  # as asked for
+    device = "auto"  # for workers that choose their own
     workers: int  # threads, over all nodes
     where: str  # the devices, in words
     map_tasks: TaskMap
@@ -57,11 +56,8 @@ class Runner(ABC):
 
 
 class LocalRunner(Runner):
-    def __init__(
-        self, engine: str, device: str, models: Sequence[Model], workers: int | None
-    ) -> None:
-        devices = choose_devices(device, engine, models)
-        self.engine, self.device = engine, device
+    def __init__(self, engine: str, devices: Sequence[str], workers: int | None) -> None:
+        self.engine = engine
         self.workers = workers or max(available_cores(), len(devices))
         self._devices = devices[: self.workers]
         self.where = describe(self._devices)

@@ -48,9 +48,9 @@ def scan(
     it resumes. Bad input raises `ScanError` before anything is written. `scheduler` may also be a
     Dask client.
     """
-    setup = Setup(SimpleNamespace(**locals()))
+    setup = Setup(SimpleNamespace(**locals()), scans_here=not scheduler)
     engine, models, source = setup.engine, setup.models, setup.genome_file
-    local = LocalRunner(engine, "cpu" if scheduler else device, models, workers)
+    local = LocalRunner(engine, setup.devices, workers)
     runner: Runner = local
 
     with locked(setup.location) as place, contextlib.ExitStack() as stack:

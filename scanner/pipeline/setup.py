@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from scanner.engines import resolve_engine
-from scanner.engines.devices import DEVICE_CHOICES
+from scanner.engines.devices import DEVICE_CHOICES, choose_devices
 from scanner.errors import require_choice
 from scanner.exports.ownership import adopt, require_replaceable
 from scanner.exports.targets import check_targets, scan_targets
@@ -23,7 +23,7 @@ from scanner.store.store import Store
 
 
 class Setup:
-    def __init__(self, given: SimpleNamespace) -> None:
+    def __init__(self, given: SimpleNamespace, scans_here: bool) -> None:
         """Take the arguments of `scan`, and refuse bad ones without writing anything."""
         options = planning.scoring_options(given.bin, given.bin_stat, given.strand)
         planning.require_between("--chunk", given.chunk, planning.MIN_CHUNK, planning.MAX_CHUNK)
@@ -34,6 +34,7 @@ class Setup:
         self._track, self._force = given.track, given.force
         files, regions, exclude = listed(given.model), listed(given.regions), listed(given.exclude)
         self.models = models = choose_models(given.tf, files)
+        self.devices = choose_devices(given.device if scans_here else "cpu", self.engine, models)
         self.targets, self.location = scan_targets(
             models, given.out, given.peaks, given.store, given.track, cut_off
         )

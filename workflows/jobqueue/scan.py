@@ -11,13 +11,10 @@ jobqueue.yaml, or by SBATCH_PARTITION and SBATCH_ACCOUNT.
 
 import signal
 import sys
-import tempfile
-from pathlib import Path
 
 import click
 import dask
 from dask_jobqueue import SLURMCluster
-
 from scanner.cli.main import main as tfbs_scan
 
 
@@ -30,22 +27,19 @@ from scanner.cli.main import main as tfbs_scan
 @click.argument("words", nargs=-1, required=True)
 def main(jobs: int, cores: int, gpus: int, walltime: str, interface: str, words: list[str]) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the jobs are cancelled
-    with (
-        tempfile.TemporaryDirectory(prefix=".tfbs-keys-", dir=".") as keys,
-        SLURMCluster(
-            cores=cores,
-            processes=1,
-            memory=f"{cores}GiB",
-            walltime=walltime,
-            job_extra_directives=[f"--gpus={gpus}"] if gpus else [],
-            interface=interface,
-            # Without TLS, anyone who can reach the scheduler could run code as you.
-            security=True,
-            shared_temp_directory=keys,
-            scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-        ) as cluster,
-    ):
+    with SLURMCluster(
+        cores=cores,
+        processes=1,
+        memory=f"{cores}GiB",
+        walltime=walltime,
+        job_extra_directives=[f"--gpus={gpus}"] if gpus else [],
+        interface=interface,
+        # Without TLS, anyone who can reach the scheduler could run code as you.
+        security=True,
+        shared_temp_directory=".",  # for the keys, which only you can read
+        scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    ) as cluster:
         cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
         tls = {
             "ca-file": cluster.security.tls_ca_file,

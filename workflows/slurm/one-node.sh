@@ -9,6 +9,7 @@ if [[ $$ != 1 ]]; then
     exec unshare --net --uts --pid --mount-proc --kill-child bash "$0" "$@"
 fi
 ip link set lo up
+ip address add 127.0.0.2/8 dev lo # with 127.0.0.1 alone, glibc resolves no address for SLURM
 hostname localhost
 state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT
