@@ -21,7 +21,7 @@ from scanner.pipeline.cluster import ClusterRunner
 from scanner.store.parts import Parts
 from scanner.store.scans import Scan
 
-CHUNK = 1_000_000  # the default for a human genome on 50 cores or more
+CHUNK = 1_000_000  # the smallest default for a human genome, and so the most tasks and files
 GPU_BASES_PER_SECOND = 1e9  # the aim for an H100: 2 billion windows
 
 
@@ -91,7 +91,7 @@ def main(data: Path, folder: Path, scale: float) -> None:
         print(f"CPU for a chunk, real scoring\t{1000 * scoring:.0f} ms a factor")
         rate = 1 / max(each["scheduler"], each["command"])
         print(f"one run hands out\t{rate:,.0f} chunks/s")
-        for factors, chunk in [(1, CHUNK), (1, 2 * CHUNK), (10, CHUNK)]:
+        for factors, chunk in [(1, 2 * CHUNK), (1, 10 * CHUNK), (10, CHUNK), (60, CHUNK)]:
             bases = rate * factors * chunk
             cores, gpus = bases * scoring / CHUNK, bases / GPU_BASES_PER_SECOND
             print(

@@ -36,13 +36,8 @@ logger = logging.getLogger(__name__)
 Scheduler: TypeAlias = "PathLike | Client"
 
 _ADDRESS = re.compile(r"\w+://.*|[^/]+:\d+")
+_DIED = "every worker that took the task died; give the workers more memory"
 _QUIET_SECONDS = 60  # without a result, before asking whether any worker is left
-
-
-class _WorkersDiedError(ScanError):
-    def __init__(self, item: Any) -> None:
-        super().__init__("every worker that took the task died; give the workers more memory")
-        self.item = item
 
 
 class ClusterRunner(Runner):
@@ -56,32 +51,47 @@ class ClusterRunner(Runner):
     def _run(
         self, job: Job, scan: Scan, chunks: Sequence[int], on_done: Callable[[int], None]
     ) -> None:
-        try:
-            for chunk in self._map(partial(scan_chunk, job), chunks):
+        from distributed import KilledWorker
+
+        with self._submitted(partial(scan_chunk, job), chunks) as ended:
+            for chunk, future in ended:
+                try:
+                    if future.status != "finished":  # fetching would double the scheduler's work
+                        future.result()
+                except KilledWorker as error:
+                    raise ChunkError.of(scan, chunk, _DIED) from error
                 on_done(chunk)
-        except _WorkersDiedError as error:
-            raise ChunkError.of(scan, error.item, error) from error
 
     def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
         from distributed import KilledWorker
 
+        with self._submitted(function, items) as ended:
+            try:
+                yield from (future.result() for _, future in ended)
+            except KilledWorker as error:
+                raise ScanError(f"writing the results failed: {_DIED}") from error
+
+    @contextlib.contextmanager
+    def _submitted(
+        self, function: Callable[[Any], Any], items: Sequence[Any]
+    ) -> Iterator[Iterator[tuple[Any, Any]]]:
+        """Yield each item with its future as they end, and withdraw the rest on leaving."""
         ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
         futures = self._client.map(function, items, pure=False, retries=ATTEMPTS - 1)
         waiting = dict(zip(futures, items, strict=True))
         for future in futures:
             future.add_done_callback(ended.put)
-        try:
+
+        def as_they_end() -> Iterator[tuple[Any, Any]]:
             while waiting:
                 future = self._next(ended)
-                item = waiting.pop(future)
-                try:
-                    result = future.result()
-                except KilledWorker as error:
-                    raise _WorkersDiedError(item) from error
+                yield waiting.pop(future), future
                 future.release()  # or losing its worker would have the task done again
-                yield result
+
+        try:
+            yield as_they_end()
         finally:
-            for future in waiting:
+            for future in futures:
                 future.release()
 
     def _next(self, ended: queue.SimpleQueue[Any]) -> Any:

@@ -23,6 +23,7 @@ MIN_CHUNK, MAX_CHUNK = 100, 100_000_000
 _CHUNKS_PER_WORKER = 32  # so that the last ones leave few workers idle
 _DEFAULT_CHUNKS = (2_000_000, 1_000_000, 500_000, 250_000)
 _MAX_CHUNKS = 5000  # each is two files until the scan is finished, and quotas count files
+_BASES_PER_HANDOUT = 2000  # scored by a core while the scheduler hands out a task
 _MAX_BINS = 1_000_000  # which an export holds at once
 _MAX_TRACK_VALUES = 64_000_000  # in a worker's memory, over all models
 
@@ -46,6 +47,7 @@ def _chunk_bins(layout: Layout, chunk: int | None, workers: int, models: int) ->
         bins = max(bases // layout.bin, 1)
         count = len(layout.chunks(bins))
         enough = count > min(_CHUNKS_PER_WORKER * workers, _MAX_CHUNKS // 2)
+        enough |= count >= workers and bases * models < 2 * _BASES_PER_HANDOUT * workers
         if enough and bins <= min(_MAX_BINS, _MAX_TRACK_VALUES // models):
             break
     return bins
