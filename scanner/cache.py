@@ -1,6 +1,7 @@
 """The per-user folder for files that can be made again: compiled code and genome indexes."""
 
 import atexit
+import contextlib
 import functools
 import os
 import shutil
@@ -31,6 +32,10 @@ def cache_entry(kind: str, key: str) -> Path:
         entry.mkdir(parents=True, exist_ok=True)
         _drop_unused(entry.parent)
     os.utime(entry)
+    for compiled in entry.glob("*/*.nb[ci]"):
+        with contextlib.suppress(FileNotFoundError):
+            if not compiled.stat().st_size:  # left by a crash of the node; numba would fail on it
+                compiled.unlink()
     return entry
 
 

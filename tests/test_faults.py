@@ -13,6 +13,7 @@ from helpers import REFERENCE, REFERENCE_FILE, SLICE, random_model, snapshot
 from processes import SCAN, leftovers, outcome, outputs, parts_done, running, tfbs_scan, wait_until
 
 import scanner
+from scanner.cache import cache_entry
 from scanner.cores import available_cores
 from scanner.pipeline import runners
 from scanner.store.scans import Scan
@@ -180,6 +181,22 @@ def test_a_file_that_a_crash_spoilt_is_made_again(scan, unfinished, caplog, name
     assert "1 of 8 chunks are left" in caplog.text
     scan("fresh")
     assert outputs(unfinished.parents[2]) == outputs(unfinished.parents[2], "fresh")
+
+
+def test_cached_files_that_a_crash_emptied_are_made_again(scan, tmp_path, monkeypatch):
+    scan()  # compiles
+    monkeypatch.setenv("TFBS_SCAN_CACHE", str(tmp_path))
+    scan("before")
+    (index,) = tmp_path.rglob("*.fai")
+    index.write_text("")
+    scan("after")
+    assert outputs(tmp_path, "after") == outputs(tmp_path)
+
+    (module := cache_entry("code", "key") / "module").mkdir()
+    (module / "empty.nbi").touch()
+    (module / "whole.nbi").write_text("code")
+    cache_entry("code", "key")
+    assert [path.name for path in module.iterdir()] == ["whole.nbi"]
 
 
 def test_a_part_cut_short_is_noticed_and_made_again(scan, unfinished, tmp_path):

@@ -54,7 +54,7 @@ def _open_cached(path: Path, form: str, folder: Path) -> Fasta:
     """Index the file in place if its lines are even, and otherwise rewrite it; either way once."""
     stamp = file_stamp(path)
     fai, gzi, copy, done = (folder / f"{stamp}.{end}" for end in ("fai", "gzi", "fa", "done"))
-    if not done.exists():
+    if not (done.exists() and fai.exists() and fai.stat().st_size):  # a crash can empty it
         for outdated in set(folder.iterdir()) - {folder / "lock"}:
             outdated.unlink()
         logger.info(f"indexing {path}")

@@ -12,11 +12,11 @@ from scanner.models.model import Model
 from scanner.store.layout import Layout
 from scanner.store.scans import Scan
 
-# As measured for CTCF on human sequence. Factors differ by up to about twofold.
+# As measured for CTCF on human sequence.
 _STORE_BYTES_PER_BIN = 0.45
 _BIGWIG_BYTES_PER_BIN = 2.2
 _CANDIDATES_PER_BASE = 0.002
-_BYTES_PER_CANDIDATE = 25  # in its part and in its table, which briefly lie side by side
+_BYTES_PER_CANDIDATE = 20  # in its part and in its table, which briefly lie side by side
 _FILES_PER_STORE, _FILES_PER_MODEL, _CANDIDATES_PER_FILE = 40, 20, 2**20 // 6
 _TRIAL_SECONDS = 0.2
 _OVERHEAD = 1.1  # reading, bins, peaks and writing
