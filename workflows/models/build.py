@@ -6,6 +6,7 @@ DATA holds genome/ and peaks/. WORK gets every model, and scanner/models/data th
 """
 
 import contextlib
+import itertools
 import logging
 import shutil
 from dataclasses import replace
@@ -33,6 +34,7 @@ from scanner.version import VERSION
 SHIPPED = Path(__file__).parents[2] / "scanner/models/data"
 MIN_CHR20_SUMMITS = 40
 MIN_TIMES_CHANCE = 10
+MIN_SITES_TO_RESCORE = 3400  # others stay so near the trunk that its hard tiles are theirs
 
 
 def fit(corpus: Corpus, trunk: Path, tf: str) -> Model:
@@ -47,11 +49,19 @@ def fit(corpus: Corpus, trunk: Path, tf: str) -> Model:
     )
     batches.hardness = probability(logits[unbound] - np.log(UNBOUND_ODDS * odds))
     # A factor with few sites does best close to the trunk.
-    steps = int(np.clip(len(sites), 500, 24_000))
+    steps = int(np.clip(min(len(sites), 1550 + len(sites) / 3), 500, 10_000))
     rate = fitting.RATE * min(len(sites) / 4000, 1) ** 0.5
     with seeded(0):
         learner = fitting.new_learner(batches, Model(tensors, {}))
-        optimise(learner, lambda: batches.loss(learner), steps, rate, None)
+        calls = itertools.count()
+
+        def next_loss():
+            if next(calls) == steps // 4 and len(sites) >= MIN_SITES_TO_RESCORE:
+                middle = background.windows(batches.tiles, examples.TILE_WINDOWS // 2)
+                batches.hardness = probability(learner.logits(middle)[:, 0])
+            return batches.loss(learner.train())
+
+        optimise(learner, next_loss, steps, rate, None)
         motif = fitting.motif_of(learner, sites)
     card = {
         "name": tf,
