@@ -4,9 +4,19 @@ import shutil
 import numpy as np
 import pytest
 import zarr
-from helpers import DATA, REFERENCE, random_model, read_rows, read_track, snapshot, write_fasta
+from helpers import (
+    DATA,
+    REFERENCE,
+    random_model,
+    read_rows,
+    read_track,
+    real_sequence,
+    snapshot,
+    write_fasta,
+)
 
 import scanner
+from scanner.models.model import Model
 from scanner.store.editing import locked
 from scanner.store.scans import Scan
 
@@ -166,3 +176,15 @@ def test_force_keeps_old_files_until_the_new_are_whole(scan, tmp_path, written):
 def test_a_second_run_on_one_store_is_refused(scan):
     with locked(scan().store.path), pytest.raises(scanner.ScanError, match="another run"):
         scan()
+
+
+def test_the_specifications_example_reads_what_the_package_does(scan, tmp_path, monkeypatch):
+    text = (DATA.parents[1] / "docs/formats.md").read_text(encoding="utf-8")
+    example = text.split("```python\n")[2].partition("```")[0]
+    genome = write_fasta(tmp_path / "chr20.fa", {"a": "ACGT" * 9, "chr20": real_sequence()})
+    options = {"genome": genome, "regions": "chr20:1,000,001-1,100,000"}
+    store = scan("ctcf", model=Model(REFERENCE.tensors, {"name": "CTCF"}), **options).store
+    monkeypatch.chdir(tmp_path)
+    exec(example, found := {})
+    np.testing.assert_allclose(found["track"], store.track("chr20:1,000,001-1,001,000"), atol=1e-7)
+    assert found["summits"].tolist() == store.peaks(threshold=0.9)["summit"].tolist() != []

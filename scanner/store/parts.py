@@ -14,9 +14,7 @@ from isal.igzip_lib import IsalError
 from scanner.errors import ScanError
 from scanner.results import PEAK, Peaks
 from scanner.store.layout import Integers
-from scanner.store.place import Place
-
-_READ_TOGETHER = 32
+from scanner.store.place import AT_ONCE, Place
 
 
 class Index(NamedTuple):
@@ -55,14 +53,15 @@ class Parts:
         return Index(np.array(list(whole), np.int64), table[:, 0], table[:, 1], rows, offsets)
 
     def peaks(self, ranges: Integers) -> Iterator[Peaks]:
-        """Yield the candidates at each chunk, start and end in `ranges`."""
-        for first in range(0, len(ranges), _READ_TOGETHER):
-            batch = ranges[first : first + _READ_TOGETHER].tolist()
-            keyed = [(f"{self._key}/{chunk}", start, end) for chunk, start, end in batch]
-            for (key, *_), block in zip(keyed, self._place.read_ranges(keyed), strict=True):
+        """Yield the candidates at each row of `ranges`: chunk, start, end and their number."""
+        for first in range(0, len(ranges), AT_ONCE):
+            batch = ranges[first : first + AT_ONCE].tolist()
+            keyed = [(f"{self._key}/{chunk}", start, end) for chunk, start, end, _ in batch]
+            blocks = self._place.read_ranges(keyed)
+            for (key, *_), (*_, rows), block in zip(keyed, batch, blocks, strict=True):
                 try:
-                    yield np.frombuffer(isal_zlib.decompress(block), PEAK)
-                except IsalError as error:
+                    yield np.frombuffer(isal_zlib.decompress(block), PEAK).reshape(rows)
+                except (IsalError, ValueError) as error:
                     self._place.delete(key)
                     raise ScanError(
                         f"{self._place.location}/{key} was damaged; "

@@ -21,7 +21,7 @@ from scanner.files import PathLike
 from scanner.store.folder import DurableFolder
 
 PARTIAL = ".partial-"  # begins the name of a file that is still being written
-_AT_ONCE = 32  # requests
+AT_ONCE = 32  # requests, whose time is mostly waiting
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Place:
     def read_ranges(self, ranges: Iterable[tuple[str, int, int]]) -> list[bytes]:
         """Read each key from a start to an end. A missing file reads as an empty one."""
         requests = [(self.backend, key, RangeByteRequest(start, end)) for key, start, end in ranges]
-        return [content or b"" for content in sync(concurrent_map(requests, read_key, _AT_ONCE))]
+        return [content or b"" for content in sync(concurrent_map(requests, read_key, AT_ONCE))]
 
     def have_content(self, keys: Iterable[str]) -> list[bool]:
         """Tell files from what a crash or a purge leaves: none, an empty one, or zeros."""

@@ -19,8 +19,8 @@ from scanner.store.arrays import CODEC, FLAT_KEYS, read_array, read_layout, writ
 from scanner.store.layout import Integers, Layout
 from scanner.store.parts import Index, Parts
 from scanner.store.peak_table import create_table, fill_table, is_whole, read_table
-from scanner.store.place import Place
-from scanner.tasks import TaskMap
+from scanner.store.place import AT_ONCE, Place
+from scanner.tasks import TaskMap, on_threads
 
 
 def _now() -> str:
@@ -195,11 +195,15 @@ class Scan:
                 f"{self.place.location} lacks the result for {self.region_of(min(lost))}; "
                 "run the same command again"
             )
-        peaks, tasks = self.group.create_group("peaks", overwrite=True), []
-        for model, rows in enumerate(index.rows.T):
+        peaks = self.group.create_group("peaks", overwrite=True)
+
+        def prepare(model: int) -> tuple[int, Integers]:
+            rows = index.rows[:, model]
             create_table(peaks.create_group(str(model)), int(rows.sum()))
-            ranges = np.column_stack([index.chunk, index.offsets[:, model : model + 2]])
-            tasks.append((model, ranges[rows > 0]))
+            ranges = np.column_stack([index.chunk, index.offsets[:, model : model + 2], rows])
+            return model, ranges[rows > 0]
+
+        tasks = list(on_threads(AT_ONCE)(prepare, range(len(self.names))))
         list(map_tasks(self._gather, tasks))
         write_array(self.group, "chunks/number", index.chunk)
         write_array(self.group, "chunks/checksum", index.checksum.astype(np.uint32))
