@@ -9,6 +9,7 @@ import pkgutil
 import signal
 import sys
 import traceback
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -78,7 +79,10 @@ def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = 0
     atexit.register(lambda: _leave_at_once(status) if status else None)  # the first runs last
-    status = main(sys.argv[1:])
+    if status := main(sys.argv[1:]):
+        # Abandoned chunks would complain as the libraries shut down under them.
+        warnings.simplefilter("ignore")
+        logging.disable()
     sys.exit(status)
 
 
