@@ -31,10 +31,10 @@ COMMANDS["scan"].epilog = (
 )
 
 
-def _explain(error: BaseException) -> tuple[int, str]:
+def _explain(error: BaseException, resumes: bool) -> tuple[int, str]:
     match error:
         case KeyboardInterrupt() | click.Abort():
-            return 130, "interrupted; the same command goes on from here"
+            return 130, "interrupted" + "; the same command goes on from here" * resumes
         case click.UsageError():
             return 2, f"error: {error.format_message()} (see --help)"
         case UsageError():
@@ -64,7 +64,7 @@ def main(arguments: Sequence[str]) -> int:
     except (Exception, KeyboardInterrupt) as error:
         if "--debug" in words:
             traceback.print_exc()
-        status, message = _explain(error)
+        status, message = _explain(error, resumes=name in (None, "scan", "part", "finish"))
         logger.error(message)
         return status
     finally:

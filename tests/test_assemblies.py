@@ -157,3 +157,8 @@ def test_the_calibration_notice(caplog, assembly, trained_on, notice):
 )
 def test_ucsc_shows_only_what_it_has_under_names_that_it_knows(lengths, assembly):
     assert ucsc_assembly(lengths) == assembly
+
+
+def test_a_scan_records_the_usual_name_and_keeps_it(scan):
+    assert scan(assembly="GRCh37").store.record["assembly"] == "hg19"
+    assert scan().store.record["assembly"] == "hg19"

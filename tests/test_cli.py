@@ -62,6 +62,7 @@ def test_other_places_with_spaces_and_accents(command, genome, tmp_path):
         ),
         (["--out", "genome.fa", "--force"], 2, "must end in one of .bw"),
         (["--model", REFERENCE_FILE], 2, "put {tf} in the path"),
+        (["--out", ".bw"], 2, "no name"),
         (["--bin", "0"], 2, "--bin must be"),
         (["--threshold", "2"], 2, "threshold must lie between"),
         (["--threshold", "nan"], 2, "threshold must lie between"),

@@ -29,6 +29,11 @@ MATRIX_FILES = {
     "jaspar": JASPAR,
     "windows": "\ufeff" + JASPAR.replace("\n", "\r\n"),
     "rows": lines(COUNTS.T),
+    "labelled rows": ">M1\n"
+    + lines([base, "|", *row] for base, row in zip("ACGT", COUNTS.T, strict=True)),
+    "columns": ">M1\n" + lines(COUNTS),
+    "bare meme": "MEME version 5\nMOTIF M1\n\nletter-probability matrix: nsites= 20.0\n"
+    + lines(COUNTS / 20),
     "meme": "MEME version 4\n\nALPHABET= ACGT\n\nBackground letter frequencies\n"
     "A 0.25 C 0.25 G 0.25 T 0.25\n\nMOTIF M1\n"
     "letter-probability matrix: alength= 4 w= 19 nsites= 20 E= 0\n" + lines(COUNTS / 20),
@@ -143,7 +148,7 @@ def test_stated_precision_holds_on_fresh_peaks():
 
     low, high = model.card["measured"]["precision_interval"]
     assert low - 0.02 < observed(CutOff()) < high + 0.02 and high - low < 0.06
-    assert observed(CutOff(precision=0.6)) == pytest.approx(0.6, abs=0.05)
+    assert 0.6 <= observed(CutOff(precision=0.6)) < 0.68
 
 
 def test_a_precision_that_rests_on_few_peaks_is_refused_with_the_best():
@@ -152,7 +157,9 @@ def test_a_precision_that_rests_on_few_peaks_is_refused_with_the_best():
     peaks["is_true"][:55] = True
     table = cut_off_table(Evidence(peaks, peaks, peaks[:55]))
     model = dataclasses.replace(REFERENCE, card={"name": "few", "cut_offs": table})
-    with pytest.raises(scanner.ScanError, match=r"few cannot promise a precision of 0.9.* is 0.5,"):
+    with pytest.raises(
+        scanner.ScanError, match=r"few cannot promise a precision of 0.9.* is 0.45,"
+    ):
         CutOff(precision=0.9).for_model(model)
     with pytest.raises(scanner.ScanError, match="no measured precision"):
         CutOff(precision=0.9).for_model(REFERENCE)

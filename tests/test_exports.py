@@ -1,4 +1,5 @@
 import gzip
+import shutil
 import subprocess
 
 import bbi
@@ -212,3 +213,14 @@ def test_bigbed_indexes_of_any_depth_find_each_peak(scan, tmp_path, monkeypatch,
             place = contig, int(start) + 1, int(start) + 2
             assert file.entries(*place) == [(int(start), int(end), "\t".join(rest))]
             assert list(rust.records(*place)) == [(int(start), int(end), *rest)]
+
+
+def test_a_forced_file_that_is_restored_is_the_users_again(scan, tmp_path):
+    mine = tmp_path / "out.bed"
+    mine.write_text("my own")
+    shutil.copy2(mine, tmp_path / "backup")
+    scan(force=True)
+    shutil.copy2(tmp_path / "backup", mine)
+    with pytest.raises(scanner.ScanError, match="did not write it"):
+        scan()
+    assert mine.read_text() == "my own"

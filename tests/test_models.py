@@ -59,8 +59,12 @@ def test_a_truncated_file_is_refused(tmp_path, name, size):
         ({"convolution_seq_2.0.bias": np.zeros(128)}, {}, "no tensor 'convolution_seq_2"),
         ({}, {"format_version": 2}, "upgrade tfbs-scan"),
         ({}, {"architecture": "other"}, "architecture 'other'"),
-        ({}, {"threshold": "high"}, "no probability"),
-        ({}, {"motif": {"log_odds": [[1, 2]], "min_bits": 3}}, "4 columns"),
+        ({}, {"threshold": "high"}, "'threshold' of its card"),
+        ({}, {"threshold": 0.001}, "'threshold' of its card"),
+        ({}, {"measured": {}}, "'measured' of its card"),
+        ({}, {"cell_lines": "K562"}, "'cell_lines' of its card"),
+        ({}, {"assembly": 38}, "'assembly' of its card"),
+        ({}, {"motif": {"log_odds": [[1, 2]], "min_bits": 3}}, "'motif' of its card"),
     ],
 )
 def test_a_faulty_model_is_refused_by_name(tmp_path, tensors, card, message):

@@ -116,3 +116,10 @@ def test_interval_arithmetic_agrees_with_sets():
         result = subtract(merge(kept), merge(removed))
         assert bases(result) == bases(kept) - bases(removed)
         assert (np.diff(result.ravel()) > 0).all()
+
+
+def test_columns_after_narrowpeaks_keep_the_summit_and_bed12_has_none(tmp_path):
+    narrow, blocks = "\t.\t0\t.\t1\t-1\t-1\t2", "\t.\t0\t+\t100\t200\t0\t2\t10,20,\t0,80,"
+    rows = [narrow + "\tGENE", narrow + "\t5.0\t5.0\t100\t200", blocks]
+    (tmp_path / "x").write_text("".join(f"chr1\t100\t200{rest}\n" for rest in rows))
+    assert read_bed(tmp_path / "x", LENGTHS)["chr1"][:, 2].tolist() == [102, 102, 150]

@@ -48,6 +48,10 @@ def export(
     check_targets(targets, opened.path, regions)
     for target in targets:
         target.format.check(opened.layout)
+        if not target.format.holds_peaks:
+            opened.result(target.factor).require_track()
+            if cut_off != CutOff():
+                raise UsageError(f"--threshold and --precision are for peaks, not for {out}")
 
     with contextlib.ExitStack() as stack:
         opened = _held_if_writable(opened, stack)

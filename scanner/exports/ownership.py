@@ -32,7 +32,7 @@ def recipe_of(path: Path, store: Store | None) -> str | None:
     if store is None or not path.is_file():
         return None
     recipes = store.header["exports"]
-    return recipes.get(stamp(path)) or recipes.get(digest(path))
+    return recipes.get(stamp(path)) or recipes.get(_identity(path)) or recipes.get(digest(path))
 
 
 def require_replaceable(targets: Iterable[Target], store: Store | None) -> None:
@@ -46,4 +46,9 @@ def require_replaceable(targets: Iterable[Target], store: Store | None) -> None:
 
 def adopt(targets: Iterable[Target]) -> dict[str, str]:
     """List the files that --force gives up. Each stays until its replacement is complete."""
-    return {digest(path): "to be replaced" for path in files_of(targets) if path.is_file()}
+    return {_identity(path): "to be replaced" for path in files_of(targets) if path.is_file()}
+
+
+def _identity(path: Path) -> str:
+    """Mark this very file. No copy of it, restored from a backup or elsewhere, has its ctime."""
+    return f"{stamp(path)}-{path.stat().st_ctime_ns}"

@@ -48,6 +48,8 @@ def files_of(targets: Iterable[Target]) -> list[Path]:
 def _split(path: PathLike) -> tuple[str, Format | None]:
     """Return a path without the ending that names its format, and that format."""
     text = os.fspath(path)
+    if Path(text).name.startswith(".") and not Path(text).suffix:
+        raise UsageError(f"{text} has an ending but no name; is a shell variable empty?")
     for known in FORMATS:
         for ending in known.endings:
             if text.lower().endswith(ending):

@@ -72,14 +72,19 @@ def _position(text: str) -> int:
     return int(float(text))
 
 
+def _is_bed12(fields: list[str]) -> bool:
+    """Its tenth column counts the blocks listed after it, the first of which starts at 0."""
+    lists = [field.rstrip(",").split(",") for field in fields[10:12]]
+    return [str(len(items)) for items in lists] == 2 * [fields[9]] and lists[1][0] == "0"
+
+
 def _interval(fields: list[str]) -> tuple[int, int, int]:
     if len(fields) < 3:
         raise ValueError("expected contig, start and end, separated by tabs or spaces")
     start, end = _position(fields[1]), _position(fields[2])
     if start > end:
         raise ValueError(f"the start {start} lies after the end {end}; swap them")
-    # Only narrowPeak has ten columns; in BED12 the tenth counts blocks.
-    has_summit = len(fields) == 10 and _WHOLE_NUMBER.fullmatch(fields[9])
+    has_summit = len(fields) >= 10 and _WHOLE_NUMBER.fullmatch(fields[9]) and not _is_bed12(fields)
     offset = _position(fields[9]) if has_summit else end - start
     return start, end, start + offset if offset < end - start else (start + end) // 2
 

@@ -1,6 +1,7 @@
 """The probability that a peak must reach."""
 
 import logging
+import math
 from dataclasses import dataclass
 
 from scanner.errors import ScanError, UsageError
@@ -37,15 +38,22 @@ class CutOff:
         return self.threshold or model.threshold or FALLBACK_THRESHOLD
 
 
+def _assured_precision(row: dict[str, float]) -> float:
+    """Return Wilson's bound one standard error down, lest a lucky row be chosen."""
+    share, peaks = row["precision"], row["peaks"]
+    spread = math.sqrt(share * (1 - share) * peaks + 0.25)
+    return math.floor(100 * (share * peaks + 0.5 - spread) / (peaks + 1)) / 100
+
+
 def _threshold_at(precision: float, model: Model) -> float:
     """Return the lowest cut-off in the model's table that is at least this precise."""
     rows = model.card.get("cut_offs")
     if not rows:
         raise ScanError(f"{model.name} holds no measured precision; use --threshold")
-    if enough := [row["threshold"] for row in rows if row["precision"] >= precision]:
+    if enough := [row["threshold"] for row in rows if _assured_precision(row) >= precision]:
         return min(enough)
-    best = max(rows, key=lambda row: row["precision"])
+    best = max(rows, key=_assured_precision)
     raise ScanError(
         f"{model.name} cannot promise a precision of {precision}; the best that rests on enough "
-        f"peaks is {best['precision']}, at --threshold {best['threshold']}"
+        f"peaks is {_assured_precision(best)}, at --threshold {best['threshold']}"
     )

@@ -1,4 +1,4 @@
-"""A model as data: tensors, and a card that says what they are (see `docs/formats.md`)."""
+"""A model as data: tensors, and a card that says what they are (see `docs/models.md`)."""
 
 import hashlib
 import json

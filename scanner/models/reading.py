@@ -9,13 +9,12 @@ import numpy as np
 import safetensors.numpy
 
 from scanner.errors import ScanError, require_extra
+from scanner.models.card import card_fault
 from scanner.models.model import FORMAT_VERSION, METADATA_KEY, Model, Tensors
 
 MAX_MODEL_BYTES = 256 * 2**20
 MAX_FILTERS = 1024
 MAX_HIDDEN = 8
-MAX_MOTIF_WIDTH = 40
-MAX_NAME_LENGTH = 100
 
 
 def dssca_shapes(filters: int = 128, hidden: int = 8) -> dict[str, tuple[int, ...]]:
@@ -82,29 +81,9 @@ def _checked(state: dict[str, Any], card: dict[str, Any], source: str) -> Model:
         if not name.endswith("num_batches_tracked")
     }
     model = Model(tensors, {"architecture": "dssca", **card})
-    if fault := _card_fault(model) or _tensor_fault(tensors):
+    if fault := card_fault(model.card) or _tensor_fault(tensors):
         raise ScanError(f"{source} is not a usable model: {fault}")
     return model
-
-
-def _card_fault(model: Model) -> str | None:
-    if model.card["architecture"] != "dssca":
-        return f"its architecture {model.card['architecture']!r} is unknown; upgrade tfbs-scan"
-    if not (isinstance(model.name, str) and 0 < len(model.name) <= MAX_NAME_LENGTH):
-        return f"its name must have 1 to {MAX_NAME_LENGTH} characters"
-    threshold = model.threshold
-    if threshold is not None and not (isinstance(threshold, int | float) and 0 < threshold <= 1):
-        return f"its threshold {threshold!r} is no probability"
-    try:
-        motif = model.motif
-        table = [(row["threshold"], row["precision"]) for row in model.card.get("cut_offs", ())]
-        if not all(0 <= figure <= 1 for row in table for figure in row):
-            return "its table of cut-offs holds a figure that is no probability"
-    except (KeyError, TypeError, ValueError):
-        return "its motif or its table of cut-offs is malformed"
-    if motif and not (motif.log_odds.shape[1:] == (4,) and len(motif.log_odds) <= MAX_MOTIF_WIDTH):
-        return f"its motif must have 4 columns and at most {MAX_MOTIF_WIDTH} rows"
-    return None
 
 
 def _tensor_fault(tensors: Tensors) -> str | None:

@@ -8,7 +8,7 @@ from scanner.errors import require_choice
 from scanner.exports.ownership import adopt, require_replaceable
 from scanner.exports.targets import check_targets, scan_targets
 from scanner.files import input_file, listed
-from scanner.genome.assemblies import notice_other_species, recognise, skipped_contigs
+from scanner.genome.assemblies import choose_assembly, notice_other_species, skipped_contigs
 from scanner.genome.opening import file_stamp, open_genome
 from scanner.genome.regions import select_regions
 from scanner.models.catalog import choose_models
@@ -45,8 +45,9 @@ class Setup:
         self.genome_file = GenomeFile(str(path.absolute()), file_stamp(path))
         self.genome = open_genome(path)
         lengths = self.genome.lengths
-        assembly = given.assembly or recognise(lengths)
-        notice_other_species(assembly, models[0].name, models[0].card.get("assembly"))
+        assembly = choose_assembly(given.assembly, lengths)
+        for trained_on, name in {m.card.get("assembly"): m.name for m in reversed(models)}.items():
+            notice_other_species(assembly, name, trained_on)
         skipped = skipped_contigs(lengths, None if regions else assembly, given.contigs)
         chosen = select_regions(lengths, regions, exclude, skipped)
         self.layout = Layout.of_genome(lengths, chosen, options["bin"])
@@ -74,5 +75,6 @@ class Setup:
             exports = adopt(self.targets) if self._force else {}
             return create_store(place, self.layout, {**self._header, "exports": exports})
         sweep(kept)  # first, in case the disk is full
-        kept.group.update_attributes(self._header)
+        assembly = self._header["assembly"] or kept.header.get("assembly")
+        kept.group.update_attributes({**self._header, "assembly": assembly})
         return kept

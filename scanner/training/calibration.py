@@ -181,9 +181,9 @@ def best_threshold(table: Sequence[dict[str, float]]) -> float:
     return table[int(smoothed.argmax())]["threshold"]
 
 
-def _cross_fitted(evidence: Evidence, segments: int) -> dict[str, Any]:
-    """Calibrate and choose the cut-off on each half, and count on the other."""
-    in_first = np.arange(segments) < np.median(evidence.summits["segment"])
+def cross_fitted(evidence: Evidence, in_first: NDArray[np.bool_]) -> dict[str, Any]:
+    """Calibrate and choose the cut-off on each half of the segments, and count on the other."""
+    segments = len(in_first)
     counts, gaps = np.zeros((4, segments)), []
     for half in (in_first, ~in_first):
         calibrated = evidence.rescaled(*fit_line(evidence.within(half).bases))
@@ -213,10 +213,11 @@ def calibrate(model: Model, evidence: Evidence, region: str) -> tuple[Model, tup
         int(rows["segment"].max(initial=0))
         for rows in (evidence.bases, evidence.peaks, evidence.summits)
     )
+    in_first = np.arange(segments) < np.median(evidence.summits["segment"])
     measured = {
         "region": region,
         "summits": len(evidence.summits),
-        **_cross_fitted(evidence, segments),
+        **cross_fitted(evidence, in_first),
     }
     card = {
         **model.card,

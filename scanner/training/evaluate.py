@@ -10,6 +10,7 @@ from scanner.cores import available_cores
 from scanner.engines import create_engine
 from scanner.errors import ScanError, UsageError
 from scanner.files import PathLike, new_output, written_whole
+from scanner.genome.assemblies import notice_other_species, recognise
 from scanner.genome.genome import Genome
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Selection
@@ -55,6 +56,7 @@ def evaluate(
     plot_path = None if plot is None else new_output(plot, force, [])
     matrices = {} if matrix is None else read_matrices(matrix)
     reference = open_genome(genome)
+    notice_other_species(recognise(reference.lengths), chosen.name, chosen.card.get("assembly"))
     summits = read_summits(peaks, reference, regions, exclude)
     engine = create_engine("fused", chosen)
 

@@ -14,9 +14,9 @@ from scanner.genome.genome import Genome
 from scanner.genome.names import some
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Regions, Selection
+from scanner.models.card import MAX_NAME_LENGTH
 from scanner.models.catalog import load_model
 from scanner.models.model import Model
-from scanner.models.reading import MAX_NAME_LENGTH
 from scanner.training import examples
 from scanner.training.calibration import calibrate, gather_evidence
 from scanner.training.holdout import hold_out

@@ -2,7 +2,7 @@
 
 python workflows/models/build.py DATA WORK [FACTOR…]
 
-DATA holds genome/ and peaks/. WORK gets every model, and scanner/models/data those that pass.
+DATA holds the files that --settings names. WORK gets every model, and --ship-to those that pass.
 """
 
 import contextlib
@@ -15,9 +15,9 @@ from pathlib import Path
 import click
 import numpy as np
 from cards import jaspar_matrices, oriented, provenance
-from corpus import CALIBRATION_REGION, Corpus
+from corpus import Corpus
 from filelock import FileLock, Timeout
-from trunk import load_trunk, train_trunk
+from trunk import Trunk, train_trunk
 
 import scanner
 from scanner.engines import create_engine
@@ -32,17 +32,17 @@ from scanner.training.segments import segments_of
 from scanner.version import VERSION
 
 SHIPPED = Path(__file__).parents[2] / "scanner/models/data"
-MIN_CHR20_SUMMITS = 40
+MIN_TEST_SUMMITS = 40
 MIN_TIMES_CHANCE = 10
 MIN_SITES_TO_RESCORE = 3400  # others stay so near the trunk that its hard tiles are theirs
 
 
-def fit(corpus: Corpus, trunk: Path, tf: str) -> Model:
+def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
     """Fine-tune the trunk, whose scores say which tiles are hard."""
     summits, background = corpus.training_summits(tf), corpus.background
     sites = examples.gather_sites(corpus.genome, summits)
     unbound = examples.is_unbound(background.tiles, examples.summit_places(corpus.genome, summits))
-    tensors, logits = load_trunk(corpus, trunk, tf)
+    tensors, logits = trunk.of_factor(tf)
     batches = Batches(sites, background.tiles[unbound], background, np.random.default_rng(0))
     odds = np.average(
         np.exp(logits[unbound].clip(max=0)), weights=background.weights(batches.tiles)
@@ -50,6 +50,8 @@ def fit(corpus: Corpus, trunk: Path, tf: str) -> Model:
     batches.hardness = probability(logits[unbound] - np.log(UNBOUND_ODDS * odds))
     # A factor with few sites does best close to the trunk.
     steps = int(np.clip(min(len(sites), 1550 + len(sites) / 3), 500, 10_000))
+    if tf in corpus.settings.get("thorough", ()):
+        steps = int(np.clip(2 * len(sites), steps, 40_000))
     rate = fitting.RATE * min(len(sites) / 4000, 1) ** 0.5
     with seeded(0):
         learner = fitting.new_learner(batches, Model(tensors, {}))
@@ -82,16 +84,20 @@ def calibrate_and_measure(corpus: Corpus, model: Model) -> Model:
         return scores[segment]
 
     # The peak sets cannot speak for the blacklist. The measure, as defined, keeps it in.
-    summits = corpus.chr20_summits(model.name, exclude=corpus.blacklist)
+    summits = corpus.test_summits(model.name, outside_blacklist=True)
     segments, matrices = segments_of(summits.regions), jaspar_matrices(model.name)
-    evidence = gather_evidence(corpus.chr20, summits, segments, scorer, model.motif, 1, 1, None)
-    model, (slope, intercept) = calibrate(model, evidence, f"{CALIBRATION_REGION} of hg19")
+    evidence = gather_evidence(
+        corpus.test_genome, summits, segments, scorer, model.motif, 1, 1, None
+    )
+    model, (slope, intercept) = calibrate(
+        model, evidence, f"{corpus.test_region} of {model.card['assembly']}"
+    )
 
     def calibrated(segment, codes):
         return scorer(segment, codes) * np.float32(slope) + np.float32(intercept)
 
-    summits = corpus.chr20_summits(model.name)
-    report, _ = measure(corpus.chr20, summits, calibrated, matrices, workers=1, label=None)
+    summits = corpus.test_summits(model.name)
+    report, _ = measure(corpus.test_genome, summits, calibrated, matrices, workers=1, label=None)
     card = {**model.card, "measured": {**model.card["measured"], **report}}
     if model.motif and matrices:
         card["motif"] = oriented(model.motif, matrices[report["matrix"]]).as_card()
@@ -108,26 +114,28 @@ def is_worth_shipping(model: Model) -> bool:
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.argument("work", type=click.Path(path_type=Path))
 @click.argument("factors", nargs=-1)
-def main(data: Path, work: Path, factors: tuple[str, ...]) -> None:
-    logging.disable(logging.WARNING)  # each genome file lacks the other's contigs, by design
-    work.mkdir(parents=True, exist_ok=True)
-    corpus, trunk = Corpus(data), work / "trunk.pt"
+@click.option("--settings", type=Path, default=Path(__file__).with_name("shipped.toml"))
+@click.option("--ship-to", type=Path, default=SHIPPED, help="By default, into the package.")
+def main(data: Path, work: Path, factors: tuple[str, ...], settings: Path, ship_to: Path) -> None:
+    logging.disable(logging.WARNING)  # of contigs that only one of two genome files has
+    for folder in (work, ship_to):
+        folder.mkdir(parents=True, exist_ok=True)
+    corpus = Corpus(data, settings)
     with FileLock(work / "trunk.lock"):
-        if not trunk.exists():
-            train_trunk(corpus, trunk)
-    for tf in factors or corpus.factors:
+        if not (work / "trunk.pt").exists():
+            train_trunk(corpus, work / "trunk.pt")
+    trunk = Trunk(work / "trunk.pt")
+    for tf in factors or trunk.factors:
         path = work / f"{tf}.safetensors"
-        if not corpus.on_chr20(tf) or len(corpus.chr20_summits(tf)) < MIN_CHR20_SUMMITS:
-            continue
         with contextlib.suppress(Timeout), FileLock(work / f"{tf}.lock", timeout=0):
-            if not path.exists():
+            if not path.exists() and len(corpus.test_summits(tf) or ()) >= MIN_TEST_SUMMITS:
                 calibrate_and_measure(corpus, fit(corpus, trunk, tf)).save(path)
-            passes = is_worth_shipping(scanner.load_model(path))
+            passes = path.exists() and is_worth_shipping(scanner.load_model(path))
             print(tf, "shipped" if passes else "left out", flush=True)
             if passes:
-                shutil.copy(path, SHIPPED)
+                shutil.copy(path, ship_to)
             else:
-                (SHIPPED / path.name).unlink(missing_ok=True)
+                (ship_to / path.name).unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import numpy as np
 from corpus import Corpus
 from pyjaspar import jaspardb
 
+from scanner.genome.assemblies import recognise
 from scanner.models.model import Motif
 from scanner.motifs.matrix import Matrix, counts_of, log_odds
 
@@ -17,25 +18,18 @@ RECRUITED = {
     *("RCOR1", "SAP30", "SIN3A", "SMARCB1", "SMARCC1", "SMC3", "TAF1", "TBL1XR1", "TRIM28"),
     *("UBTF", "WRNIP1"),
 }
-CREDITS = {"uniform": "ENCODE uniform peaks", "dream": "ENCODE-DREAM challenge"}
-NOTES = [
-    "About a fifth of the genome's peaks were used: those with sequence on chr13-16, 18, 19, 21, "
-    "22 and X. The weights saw no chr20.",
-    "Calibration, precision and recall leave out the ENCODE blacklist.",
-    "The model knows no cell type: it scores binding in any of its cell lines.",
-]
+NO_CELL_TYPE = "The model knows no cell type: it scores binding in any of its cell lines."
 
 
 def provenance(corpus: Corpus, tf: str) -> dict:
-    rows = corpus.sets[tf]
-    credits = sorted({CREDITS[row["file"].split("__")[2].split(".")[0]] for row in rows})
+    names = [path.name for path in corpus.files[tf]]
     return {
-        "assembly": "hg19",
+        "assembly": recognise(corpus.genome.lengths),
         "binds_dna": tf not in RECRUITED,
-        "cell_lines": sorted({row["cell"] for row in rows}),
-        "sources": [row["original_name"] for row in rows],
-        "credit": f"{'; '.join(credits)} (ENCODE Project Consortium)",
-        "notes": NOTES,
+        "cell_lines": sorted({name.split("__")[1].split(".")[0] for name in names}),
+        "sources": [corpus.original_names.get(name, name) for name in names],
+        "credit": corpus.settings.get("credit"),
+        "notes": [*corpus.settings.get("notes", ()), NO_CELL_TYPE],
     }
 
 
@@ -47,7 +41,7 @@ def _jaspar() -> list:
 
 
 def jaspar_matrices(tf: str) -> dict[str, Matrix]:
-    return {m.matrix_id: log_odds(counts_of(m)) for m in _jaspar() if m.name.upper() == tf}
+    return {m.matrix_id: log_odds(counts_of(m)) for m in _jaspar() if m.name.upper() == tf.upper()}
 
 
 def oriented(motif: Motif, matrix: Matrix) -> Motif:

@@ -1,50 +1,55 @@
-"""The ENCODE peak sets and hg19 sequence that the shipped models are made from."""
+"""The peak sets and the sequence that models are made from, as a settings file names them."""
 
 import csv
 import functools
+import tomllib
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
+from scanner.errors import ScanError
 from scanner.genome.opening import open_genome
-from scanner.genome.regions import select_regions
+from scanner.genome.regions import read_regions, select_regions
 from scanner.training import examples
-from scanner.training.summits import read_summits
-
-CALIBRATION_REGION = "chr20:1-30,000,000"
-MIN_SITES = 400  # with sequence, to train on
+from scanner.training.summits import Summits, read_summits
 
 
 class Corpus:
-    def __init__(self, data: Path) -> None:
-        self.data = data
-        self.genome = open_genome(data / "genome/partial.fa.gz")
-        self.chr20 = open_genome(data / "genome/chr20.fa.gz")
-        self.blacklist = data / "genome/hg19.blacklist.bed.gz"
-        self.sets = defaultdict(list)
-        with (data / "peaks/index.tsv").open() as index:
-            for row in csv.DictReader(index, delimiter="\t"):
-                self.sets[row["tf"]].append(row)
-        self.factors = sorted(
-            tf
-            for tf, rows in self.sets.items()
-            if sum(int(row["with_sequence"]) for row in rows) >= MIN_SITES
-        )
+    def __init__(self, data: Path, settings_file: Path) -> None:
+        self.settings = settings = tomllib.loads(settings_file.read_text())
+        self.genome = open_genome(data / settings["genome"])
+        self.test_genome = open_genome(data / settings.get("test_genome", settings["genome"]))
+        self.test_region = settings["test_region"]
+        self.blacklist = [data / settings["blacklist"]] if "blacklist" in settings else []
+        # The weights see no part of a contig that they are measured on.
+        tested = read_regions(self.test_region, self.test_genome.lengths)
+        self._unseen = [*self.blacklist, *(name for name in tested if name in self.genome.lengths)]
 
-    def files(self, tf: str) -> list[Path]:
-        return [self.data / "peaks" / row["file"] for row in self.sets[tf]]
+        folder, self.files = data / settings["peaks"], defaultdict(list)
+        for path in sorted(folder.glob("*__*")):
+            self.files[path.name.split("__")[0]].append(path)
+        index = folder / "index.tsv"
+        rows = csv.DictReader(
+            index.read_text().splitlines() if index.exists() else [], delimiter="\t"
+        )
+        self.original_names = {row["file"]: row["original_name"] for row in rows}
 
     @functools.cached_property
     def background(self) -> examples.Background:
-        regions = select_regions(self.genome.lengths, None, self.blacklist)
+        regions = select_regions(self.genome.lengths, None, self._unseen)
         return examples.sample_background(self.genome, regions, np.random.default_rng(0))
 
-    def training_summits(self, tf: str):
-        return read_summits(self.files(tf), self.genome, exclude=self.blacklist)
+    def training_summits(self, tf: str) -> Summits:
+        return read_summits(self.files[tf], self.genome, exclude=self._unseen)
 
-    def on_chr20(self, tf: str) -> list[Path]:
-        return [self.data / "peaks" / row["file"] for row in self.sets[tf] if int(row["on_chr20"])]
+    def test_summits(self, tf: str, outside_blacklist: bool = False) -> Summits | None:
+        def reaches_the_region(path: Path) -> bool:
+            try:
+                return bool(read_summits(path, self.test_genome, self.test_region))
+            except ScanError:  # any other fault in the file stops `training_summits`
+                return False
 
-    def chr20_summits(self, tf: str, exclude: Path | None = None):
-        return read_summits(self.on_chr20(tf), self.chr20, CALIBRATION_REGION, exclude)
+        files = list(filter(reaches_the_region, self.files[tf]))
+        exclude = self.blacklist if outside_blacklist else None
+        return read_summits(files, self.test_genome, self.test_region, exclude) if files else None

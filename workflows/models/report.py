@@ -28,13 +28,6 @@ def main() -> None:
     overall = geometric_mean(ratios.values())
     print(f"the {len(ratios)} of {len(measured)} that have a matrix: {overall:.2f} times")
 
-    gaps = {
-        name: [round(half["observed"] - half["stated"], 3) for half in figures["precision_by_half"]]
-        for name, figures in measured.items()
-        if figures["summits"] >= 500
-    }
-    print("observed less stated precision, each half, for factors with 500 summits:", gaps)
-
 
 if __name__ == "__main__":
     main()

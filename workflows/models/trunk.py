@@ -18,6 +18,7 @@ STEPS, RATE = 100_000, 0.01
 SITES, TILES = 160, 96  # in a batch
 TILE_WEIGHT = 8
 UNKNOWN = -1
+MIN_PEAKS = 400  # with sequence, over all of a factor's files
 
 
 def labels(places: np.ndarray, summits: list[np.ndarray]) -> np.ndarray:
@@ -31,9 +32,13 @@ def labels(places: np.ndarray, summits: list[np.ndarray]) -> np.ndarray:
 
 def train_trunk(corpus: Corpus, path: Path) -> None:
     """Write the network, and its logit for each factor in each background tile."""
-    summits = [corpus.training_summits(tf) for tf in corpus.factors]
-    by_factor = [examples.gather_sites(corpus.genome, each) for each in summits]
-    places = [examples.summit_places(corpus.genome, each) for each in summits]
+    factors, by_factor, places = [], [], []
+    for tf in corpus.files:
+        summits = corpus.training_summits(tf)
+        if (own := examples.gather_sites(corpus.genome, summits))["support"].sum() >= MIN_PEAKS:
+            factors.append(tf)
+            by_factor.append(own)
+            places.append(examples.summit_places(corpus.genome, summits))
     background, sites = corpus.background, np.concatenate(by_factor)
     site_labels, tile_labels = labels(sites, places), labels(background.tiles, places)
     tile_labels[tile_labels == 1] = UNKNOWN  # a tile's window may miss the site
@@ -61,20 +66,28 @@ def train_trunk(corpus: Corpus, path: Path) -> None:
         )
 
     with seeded(0):
-        learner = Learner(outputs=len(corpus.factors), dropout=0.05)
+        learner = Learner(outputs=len(factors), dropout=0.05)
         torch.nn.init.constant_(learner.output.bias, -3)
         optimise(learner, next_loss, STEPS, RATE, "all factors")
         early, late = (learner.logits(background.windows(background.tiles, at)) for at in (24, 75))
     logits = np.maximum(early, late).T.astype(np.float16)
+    saved = {
+        "factors": factors,
+        "state": learner.state_dict(),
+        "logits": torch.tensor(logits).contiguous(),
+    }
     with written_whole(path) as partial:
-        torch.save(
-            {"state": learner.state_dict(), "logits": torch.tensor(logits).contiguous()}, partial
-        )
+        torch.save(saved, partial)
 
 
-def load_trunk(corpus: Corpus, path: Path, tf: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Return one factor's network, and its logit in each background tile."""
-    saved, column = torch.load(path, mmap=True), corpus.factors.index(tf)
-    learner = Learner(outputs=len(corpus.factors))
-    learner.load_state_dict(saved["state"])
-    return learner.tensors(column), saved["logits"][column].float().numpy()
+class Trunk:
+    def __init__(self, path: Path) -> None:
+        saved = torch.load(path, mmap=True)
+        self.factors, self._logits = saved["factors"], saved["logits"]
+        self._learner = Learner(outputs=len(self.factors))
+        self._learner.load_state_dict(saved["state"])
+
+    def of_factor(self, tf: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Return one factor's network, and its logit in each background tile."""
+        column = self.factors.index(tf)
+        return self._learner.tensors(column), self._logits[column].float().numpy()
