@@ -14,7 +14,7 @@ from pathlib import Path
 
 import click
 import numpy as np
-from cards import jaspar_matrices, oriented, provenance
+from cards import as_published, jaspar_matrices, provenance
 from corpus import Corpus
 from filelock import FileLock, Timeout
 from trunk import Trunk, train_trunk
@@ -64,7 +64,7 @@ def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
             return batches.loss(learner.train())
 
         optimise(learner, next_loss, steps, rate, None)
-        motif = fitting.motif_of(learner, sites)
+        motif = as_published(fitting.motif_of(learner, sites), jaspar_matrices(tf))
     card = {
         "name": tf,
         "architecture": "dssca",
@@ -99,8 +99,6 @@ def calibrate_and_measure(corpus: Corpus, model: Model) -> Model:
     summits = corpus.test_summits(model.name)
     report, _ = measure(corpus.test_genome, summits, calibrated, matrices, workers=1, label=None)
     card = {**model.card, "measured": {**model.card["measured"], **report}}
-    if model.motif and matrices:
-        card["motif"] = oriented(model.motif, matrices[report["matrix"]]).as_card()
     return replace(model, card=card)
 
 

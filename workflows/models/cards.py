@@ -18,6 +18,7 @@ RECRUITED = {
     *("RCOR1", "SAP30", "SIN3A", "SMARCB1", "SMARCC1", "SMC3", "TAF1", "TBL1XR1", "TRIM28"),
     *("UBTF", "WRNIP1"),
 }
+MIN_LIKENESS = 0.7
 NO_CELL_TYPE = "The model knows no cell type: it scores binding in any of its cell lines."
 
 
@@ -44,11 +45,23 @@ def jaspar_matrices(tf: str) -> dict[str, Matrix]:
     return {m.matrix_id: log_odds(counts_of(m)) for m in _jaspar() if m.name.upper() == tf.upper()}
 
 
-def oriented(motif: Motif, matrix: Matrix) -> Motif:
-    """Turn a motif the way round that a published matrix is written."""
+def _likeness(ours: Matrix, theirs: Matrix) -> float:
+    """Return the cosine between two matrices' base preferences, at the best offset."""
+    a, b = 2**ours / (2**ours).sum(axis=1, keepdims=True) - 0.25, 2**theirs / 4 - 0.25
+    overlap = np.sum([np.correlate(*pair, "full") for pair in zip(a.T, b.T, strict=True)], axis=0)
+    return overlap.max() / np.sqrt((a**2).sum() * (b**2).sum())
 
-    def likeness(ours: Matrix) -> float:
-        columns = zip((2**ours - 1).T, (2**matrix - 1).T, strict=True)
-        return np.sum([np.correlate(a, b, "full") for a, b in columns], axis=0).max()
 
-    return Motif(max(motif.log_odds, motif.log_odds[::-1, ::-1], key=likeness), motif.min_bits)
+def as_published(motif: Motif | None, matrices: dict[str, Matrix]) -> Motif | None:
+    """Turn a motif the way that JASPAR writes it, or drop it if it is only a partner's."""
+    if motif is None or not matrices:
+        return motif
+    likeness, log_odds = max(
+        (
+            (_likeness(strand, matrix), strand)
+            for strand in (motif.log_odds, motif.log_odds[::-1, ::-1])
+            for matrix in matrices.values()
+        ),
+        key=lambda pair: pair[0],
+    )
+    return Motif(log_odds, motif.min_bits) if likeness >= MIN_LIKENESS else None

@@ -1,0 +1,51 @@
+import json
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import reference
+from helpers import real_sequence
+
+import scanner
+from scanner.bases import encode
+from scanner.engines import create_engine
+from scanner.models.cutoff import CutOff
+
+SHIPPED = scanner.shipped_models()
+
+
+def test_the_well_known_factors_are_there_by_any_usual_name():
+    assert len(SHIPPED) >= 60
+    names = {"ctcf": "CTCF", "NRSF": "REST", "PU.1": "SPI1", "Max": "MAX", "c-Fos": "FOS"}
+    names |= {"C/EBPbeta": "CEBPB", "MafK": "MAFK", "USF-1": "USF1"}
+    assert {given: scanner.load_model(given).name for given in names} == names
+
+
+@pytest.mark.parametrize("model", SHIPPED, ids=lambda model: model.name)
+def test_each_beats_its_matrix_and_is_scored_exactly(model):
+    measured = model.card["measured"]
+    assert measured["average_precision"] > measured.get("matrix_average_precision", 0)
+    assert measured["average_precision"] > 10 * measured["chance"]
+    assert CutOff().for_model(model) in [row["threshold"] for row in model.card["cut_offs"]]
+
+    sequence = real_sequence()[5000:5120] + "CG" * 20
+    logits = create_engine("fused", model).window_logits(encode(sequence))
+    np.testing.assert_allclose(logits, reference.logits(model.tensors, sequence), atol=4e-4)
+
+
+def test_cards(command):
+    cards = json.loads(command("models", "--json").out)
+    table = [line.split("\t") for line in command("models").out.splitlines()]
+    assert [row[0] for row in table[1:]] == [card["name"] for card in cards]
+    text = command("models", "rad21").out
+    for phrase in ("ENCODE", "a fifth", "no cell type", "95% interval", "chr20", "other factors"):
+        assert phrase in text
+    assert "MA0139" in command("models", "CTCF").out
+
+
+def test_every_package_is_in_the_wheel():
+    root = Path(__file__).parents[1]
+    listed = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {".".join(path.parent.relative_to(root).parts) for path in root.glob("scanner/**/*.py")}
+    assert set(listed) == found | {"scanner.cli"}
