@@ -42,7 +42,7 @@ def gaps(model, data: Path) -> dict[str, list[float]]:
     splits = {"0-15 and 15-30 Mb": megabase < 15, "alternate Mb": megabase % 2 == 0}
     return {
         name: [
-            round(half["observed"] - half["stated"], 3)
+            round(float(half["observed"] - half["stated"]), 3)
             for half in cross_fitted(evidence, split)["precision_by_half"]
         ]
         for name, split in splits.items()

@@ -42,6 +42,7 @@ def test_factors_and_regions_choose_columns_and_rows(store_of, command, tmp_path
     command("export", store.path, "--out", "x.tsv")
     header, *rows = read_rows(tmp_path / "x.tsv")
     regions = "--regions", "chr2:385-401", "chr2:403-404", "one"
+    assert command("export", "--regions", "one", store.path, "--out", "one.tsv").status == 0
     assert command("export", store.path, "--out", "x.tsv", "--tf", "ref", *regions).status == 0
     chosen = [row for row in rows if row[0] == "one" or (row[0] == "chr2" and 380 <= row[1] <= 400)]
     assert len(chosen) == 4
