@@ -14,7 +14,7 @@ from scanner.store.scans import Scan
 
 # As measured for CTCF on human sequence.
 _STORE_BYTES_PER_BIN = 0.45
-_BIGWIG_BYTES_PER_BIN = 2.2
+_BIGWIG_BYTES_PER_BIN = 1.9
 _CANDIDATES_PER_BASE = 0.002
 _BYTES_PER_CANDIDATE = 20  # in its part and in its table, which briefly lie side by side
 _FILES_PER_STORE, _FILES_PER_MODEL, _CANDIDATES_PER_FILE = 40, 20, 2**20 // 6
