@@ -35,6 +35,10 @@ def subtract(kept: Intervals, removed: Intervals) -> Intervals:
     return merge(pieces[contains(kept, edges[:-1]) & ~contains(removed, edges[:-1])])
 
 
+def count_bases(regions: Regions) -> int:
+    return sum(int(np.diff(intervals).sum()) for intervals in regions.values())
+
+
 def contains(intervals: Intervals, positions: NDArray[np.int64]) -> NDArray[np.bool_]:
     return intervals.ravel().searchsorted(positions, "right") % 2 == 1
 

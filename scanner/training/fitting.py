@@ -37,8 +37,12 @@ class Standing(NamedTuple):
     roc_auc: float
 
 
-def both_strands(learner: Learner, windows: Codes) -> Values:
-    return (learner.logits(windows) + learner.logits(reverse_complement(windows))) / 2
+def _both_strands(learner: Learner, windows: Codes) -> Values:
+    return (learner.logits(windows) + learner.logits(reverse_complement(windows)))[:, 0] / 2
+
+
+def _site_logits(learner: Learner, sites: Table) -> Values:
+    return _both_strands(learner, site_windows(sites, np.arange(len(sites)), 0))
 
 
 @dataclass(frozen=True)
@@ -50,15 +54,12 @@ class Validation:
     background: Background
     summits_per_base: float
 
-    def standing(self, learner: Learner, output: int = 0) -> Standing:
+    def standing(self, learner: Learner) -> Standing:
         tiles = self.tiles[:: -(-len(self.tiles) // _MAX_VALIDATION_TILES)]
-        bound = both_strands(learner, site_windows(self.sites, np.arange(len(self.sites)), 0))[
-            :, output
-        ]
-        unbound = both_strands(learner, self.background.windows(tiles, TILE_WINDOWS // 2))[
-            :, output
-        ]
-        shares = self.background.weights(tiles) / self.background.weights(tiles).sum()
+        bound = _site_logits(learner, self.sites)
+        unbound = _both_strands(learner, self.background.windows(tiles, TILE_WINDOWS // 2))
+        shares = self.background.weights(tiles)
+        shares /= shares.sum()
         curve = precision_recall(
             bound, unbound, shares * len(bound) / (200 * self.summits_per_base)
         )
@@ -128,5 +129,5 @@ def roughly_calibrated(learner: Learner, summits_per_base: float) -> Tensors:
 
 def motif_of(learner: Learner, sites: Table) -> Motif | None:
     """Learn from the sites that score best, which are the ones that a scan will report."""
-    scores = both_strands(learner, site_windows(sites, np.arange(len(sites)), 0))[:, 0]
+    scores = _site_logits(learner, sites)
     return learn_motif(sites["codes"][np.argsort(-scores)[: min(len(sites) // 2, _MOTIF_SITES)]])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from scanner.genome.genome import Genome
-from scanner.genome.regions import Regions, merge
+from scanner.genome.regions import Regions, count_bases, merge
 from scanner.training.examples import Table, places
 
 _SHARE = 0.15
@@ -15,8 +15,7 @@ _BLOCKS, _LONGEST_BLOCK, _SHORTEST_BLOCK = 200, 1_000_000, 2000
 def hold_out(genome: Genome, regions: Regions, sites: Table, rng: np.random.Generator) -> Regions:
     """Return whole contigs with about 15% of the sites, or blocks if no contigs fit that."""
     wanted = int(np.clip(_SHARE * len(sites), _FEWEST, _MOST))
-    total = sum(int(np.diff(intervals).sum()) for intervals in regions.values())
-    block = int(np.clip(total // _BLOCKS, _SHORTEST_BLOCK, _LONGEST_BLOCK))
+    block = int(np.clip(count_bases(regions) // _BLOCKS, _SHORTEST_BLOCK, _LONGEST_BLOCK))
     if len(regions) >= _MANY_CONTIGS:
         held, count = _draw(genome, regions, sites, max(genome.lengths.values()), wanted, rng)
         if count >= wanted:

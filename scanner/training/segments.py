@@ -1,13 +1,13 @@
 """Walking over the regions that a factor's summits speak for, a piece at a time."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 from scanner.bases import Codes
 from scanner.genome.genome import Genome
 from scanner.genome.regions import Regions
 from scanner.progress import progress_bar
+from scanner.tasks import map_ahead
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -45,11 +45,8 @@ def in_threads(
 ) -> list[Outcome]:
     """Apply a function that spends its time in kernels; a `label` shows the progress."""
     outcomes = []
-    with (
-        progress_bar(label or "", len(items), unit=" parts", shown=label is not None) as bar,
-        ThreadPoolExecutor(workers) as pool,
-    ):
-        for outcome in pool.map(function, items):
+    with progress_bar(label or "", len(items), unit=" parts", shown=label is not None) as bar:
+        for outcome in map_ahead(function, items, workers):
             outcomes.append(outcome)
             bar.update(1)
     return outcomes

@@ -9,7 +9,7 @@ from scanner.errors import ScanError
 from scanner.files import PathLike, input_file, listed
 from scanner.genome.bed import read_bed
 from scanner.genome.genome import Genome
-from scanner.genome.regions import Regions, Selection, contains, select_regions
+from scanner.genome.regions import Regions, Selection, contains, count_bases, select_regions
 
 Integers = NDArray[np.int64]
 PeakFiles = PathLike | list[PathLike] | tuple[PathLike, ...]
@@ -35,7 +35,7 @@ class Summits:
 
     @property
     def per_base(self) -> float:
-        return len(self) / sum(int(np.diff(rows).sum()) for rows in self.regions.values())
+        return len(self) / count_bases(self.regions)
 
     def __len__(self) -> int:
         return sum(int(self.inside(contig).sum()) for contig in self.regions)

@@ -13,7 +13,7 @@ from scanner.genome.assemblies import choose_assembly
 from scanner.genome.genome import Genome
 from scanner.genome.names import some
 from scanner.genome.opening import open_genome
-from scanner.genome.regions import Regions, Selection
+from scanner.genome.regions import Regions, Selection, count_bases
 from scanner.models.card import MAX_NAME_LENGTH
 from scanner.models.catalog import load_model
 from scanner.models.model import Model
@@ -141,7 +141,7 @@ def _calibrated(
     quiet: bool,
 ) -> Model:
     engine, segments = create_engine("fused", model), segments_of(held)
-    segments = segments[:: -(-sum(s.end - s.start for s in segments) // _MAX_CALIBRATION_BASES)]
+    segments = segments[:: -(-count_bases(held) // _MAX_CALIBRATION_BASES)]
     evidence = gather_evidence(
         genome,
         summits,
