@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from scanner.models.architectures.dssca import dssca_shapes
 from scanner.models.model import Model
-from scanner.models.reading import dssca_shapes
 
 DATA = Path(__file__).parent / "data"
 SLICE = DATA / "chr20_slice.fa.gz"

@@ -6,8 +6,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import FLANK, Codes, reverse_complement
-from scanner.errors import require_choice, require_extra
+from scanner.bases import FLANK, WINDOW, Codes, reverse_complement
+from scanner.errors import ScanError, UsageError, require_choice, require_extra
+from scanner.models.architectures import architecture_of
 from scanner.models.model import Model
 
 Logits = NDArray[np.float32]
@@ -47,16 +48,26 @@ class Engine(ABC):
         return logits
 
 
-def resolve_engine(name: str) -> str:
-    """Check that an engine can run here, and turn "auto" into its name."""
+def resolve_engine(name: str, *models: Model) -> str:
+    """Check that an engine can run the models here. "auto" becomes the one they all run best on."""
     require_choice("engine", name, ["auto", *_CLASSES])
-    if name == "torchscript":
+    chosen = set()
+    for model in models:
+        if not (possible := architecture_of(model).engines(model)):
+            raise ScanError(
+                f"{model.name} was not trained on {WINDOW} bp, so it cannot slide along a genome; "
+                "use it with `tfbs-scan score`"
+            )
+        if name not in ("auto", *possible):
+            raise UsageError(f"--engine {name} cannot run {model.name}; use {possible[0]}")
+        chosen.add(possible[0] if name == "auto" else name)
+    if "torchscript" in chosen:
         require_extra("torch", "torch", "--engine torchscript")
-    return "fused" if name == "auto" else name
+    return chosen.pop() if len(chosen) == 1 else name
 
 
 def create_engine(name: str, model: Model, device: str = "cpu") -> Engine:
     """Make an engine on one of the devices that `devices.choose_devices` returns."""
     classes, place = (_CLASSES, ()) if device == "cpu" else (_CARD_CLASSES, (device,))
-    module, engine = classes[resolve_engine(name)]
+    module, engine = classes[resolve_engine(name, model)]
     return getattr(importlib.import_module(f"{__name__}.{module}"), engine)(model, *place)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from scanner.models.architectures import ARCHITECTURES
 from scanner.models.model import Model
 from scanner.results import PEAK_FLOOR
 
@@ -50,7 +51,7 @@ _FORMS: dict[str, Any] = {
 
 
 def card_fault(card: dict[str, Any]) -> str | None:
-    if card["architecture"] != "dssca":
+    if card["architecture"] not in ARCHITECTURES:
         return f"its architecture {card['architecture']!r} is unknown; upgrade tfbs-scan"
     if not (isinstance(card["name"], str) and 0 < len(card["name"]) <= MAX_NAME_LENGTH):
         return f"its name must have 1 to {MAX_NAME_LENGTH} characters"

@@ -185,7 +185,7 @@ def _try_worker(
 ) -> tuple[str, str]:
     """Return this worker's devices, and the key of a file that it wrote to the store."""
     try:
-        devices = choose_devices(device, resolve_engine(engine), [model])
+        devices = choose_devices(device, resolve_engine(engine, model), [model])
         genome.require_same()
         open_genome(genome.path)
     except OSError as error:

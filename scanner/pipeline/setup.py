@@ -30,10 +30,10 @@ class Setup:
         planning.require_between("--workers", given.workers, 1, planning.MAX_WORKERS)
         require_choice("--device", given.device, DEVICE_CHOICES)
         cut_off = CutOff(given.threshold, given.precision)
-        self.engine = resolve_engine(given.engine)
         self._track, self._force = given.track, given.force
         files, regions, exclude = listed(given.model), listed(given.regions), listed(given.exclude)
         self.models = models = choose_models(given.tf, files)
+        self.engine = resolve_engine(given.engine, *models)
         self.devices = choose_devices(given.device if scans_here else "cpu", self.engine, models)
         self.targets, self.location = scan_targets(
             models, given.out, given.peaks, given.store, given.track, cut_off

@@ -58,7 +58,7 @@ def evaluate(
     reference = open_genome(genome)
     notice_other_species(recognise(reference.lengths), chosen.name, chosen.card.get("assembly"))
     summits = read_summits(peaks, reference, regions, exclude)
-    engine = create_engine("fused", chosen)
+    engine = create_engine("auto", chosen)
 
     report, curves = measure(
         reference,

@@ -1,0 +1,1 @@
+"""Fitting a sequence score to one cell type's open chromatin."""
