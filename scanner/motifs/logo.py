@@ -1,0 +1,91 @@
+"""Sequence logos as SVG, which stands alone or inside a page and needs no font for its letters."""
+
+from html import escape
+
+import numpy as np
+
+from scanner.motifs.matrix import Matrix
+
+COLOURS = ("#109648", "#255c99", "#e8a112", "#d62839")  # A, C, G, T
+# Each outline fills a square of side 100, with y downwards.
+_OUTLINES = (
+    "M0 100 39 0H61L100 100H78L70 77H30L22 100ZM36 60H64L50 21Z",
+    "M100 29C93 9 76 0 53 0 20 0 0 20 0 50S20 100 53 100C76 100 93 91 100 69L79 64"
+    "C75 77 66 83 53 83 33 83 23 71 23 50S33 17 53 17C66 17 75 23 78 34Z",
+    "M98 28C92 9 75 0 53 0 20 0 0 20 0 50S20 100 53 100C72 100 88 94 100 86V46H52V63H78V76"
+    "C71 80 62 83 53 83 33 83 23 71 23 50S33 17 53 17C65 17 73 22 77 32Z",
+    "M0 0H100V17H61V100H39V17H0Z",
+)
+_AXIS = 34  # pixels left of the first column
+_MARGIN = 7
+
+
+def information(probabilities: Matrix) -> Matrix:
+    """Return letter heights in bits, from a width × ACGT matrix of probabilities or counts."""
+    shares = probabilities / probabilities.sum(axis=1, keepdims=True)
+    return shares * (2 + (shares * np.log2(np.maximum(shares, 1e-12))).sum(axis=1, keepdims=True))
+
+
+def stacked_letters(heights: Matrix, left: float, zero: float, column: float, unit: float) -> str:
+    """Return paths for a larger drawing: the tallest letter outermost, negative ones below zero."""
+    paths = []
+    for position, stack in enumerate(heights * unit):
+        above = below = zero
+        for base in np.argsort(np.abs(stack), kind="stable"):
+            size = abs(stack[base])
+            if stack[base] > 0:
+                top = above = above - size
+            else:
+                top, below = below, below + size
+            if size >= 0.2:
+                x = left + column * (position + 0.03)
+                place = f"{0.0094 * column:.4f} 0 0 {size / 100:.4f} {x:.2f} {top:.2f}"
+                paths.append(
+                    f'<path d="{_OUTLINES[base]}" fill="{COLOURS[base]}" fill-rule="evenodd" '
+                    f'transform="matrix({place})"/>'
+                )
+    return "".join(paths)
+
+
+def stack_limits(heights: Matrix) -> tuple[float, float]:
+    """Return how far the stacks reach below and above zero; never the same number twice."""
+    low, high = heights.clip(max=0).sum(axis=1).min(), heights.clip(min=0).sum(axis=1).max()
+    return float(low), float(high if high > low else 1)
+
+
+def logo_svg(
+    heights: Matrix,
+    *,
+    limits: tuple[float, float] | None = None,
+    label: str = "",
+    title: str = "Sequence logo",
+    column: int = 18,
+    height: int = 80,
+) -> str:
+    """Draw a width × ACGT matrix of letter heights. `label` names the axis; sizes are in pixels."""
+    low, high = limits or stack_limits(heights)
+    unit = (height - 2 * _MARGIN) / (high - low)
+    zero, width = _MARGIN + high * unit, _AXIS + column * len(heights)
+    ticks = "".join(
+        f'<text x="{_AXIS - 6}" y="{zero - value * unit + 3:.1f}" text-anchor="end">'
+        f"{value + 0:.2g}</text>"
+        for value in (low, high)
+    )
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="10" fill="#666">'
+        f"<title>{escape(title)}</title>{ticks}"
+        f'<text transform="translate(12 {height / 2}) rotate(-90)" text-anchor="middle">'
+        f"{escape(label)}</text>"
+        f'<path d="M{_AXIS - 2} {_MARGIN}V{height - _MARGIN}M{_AXIS - 2} {zero:.1f}H{width}" '
+        f'stroke="#999" stroke-width=".6" fill="none"/>'
+        f"{stacked_letters(heights, _AXIS, zero, column, unit)}</svg>"
+    )
+
+
+def probability_logo(
+    probabilities: Matrix, *, title: str = "Sequence logo", column: int = 18, height: int = 80
+) -> str:
+    """Draw a width × ACGT matrix of probabilities or counts, from 0 to 2 bits."""
+    heights = information(probabilities)
+    return logo_svg(heights, limits=(0, 2), label="bits", title=title, column=column, height=height)
