@@ -22,6 +22,7 @@ CONTEXT = 140
 _CLASSES = {
     "fused": ("cpu.engine", "FusedEngine"),
     "torchscript": ("torchscript", "TorchScriptEngine"),
+    "matrix": ("matrix", "MatrixEngine"),
 }
 _CARD_CLASSES = {
     "fused": ("cuda.fused", "FusedCardEngine"),
@@ -32,9 +33,11 @@ _CARD_CLASSES = {
 class Engine(ABC):
     """One model, ready to score. Threads may share it."""
 
+    window = WINDOW  # the logit of base i is that of this many bases from i - window // 2 on
+
     @abstractmethod
     def window_logits(self, codes: Codes) -> Logits:
-        """Return the forward logit of all len(codes) - 100 windows, NaN where one holds an N."""
+        """Return the forward logit of every whole window, NaN where one holds an N."""
 
     def base_logits(self, codes: Codes, strand: str = "both") -> Logits:
         """Return the logit of the window centred on each base, NaN where there is none."""
@@ -46,6 +49,13 @@ class Engine(ABC):
         logits = np.full(len(codes), np.nan, np.float32)
         logits[FLANK:-FLANK] = (strands[0] + strands[-1]) / 2
         return logits
+
+    def pooled(self, logits: Logits, starts: NDArray[np.intp]) -> NDArray[np.float64]:
+        """Return alleles' logits from those of the windows that cover them: here, their mean.
+
+        An allele's windows run from its entry in `starts` to the next one, or to the end.
+        """
+        return np.add.reduceat(logits, starts, dtype=float) / np.diff(starts, append=len(logits))
 
 
 def resolve_engine(name: str, *models: Model) -> str:

@@ -40,6 +40,10 @@ class Model:
         return self.card["name"]
 
     @property
+    def is_matrix(self) -> bool:
+        return self.card.get("architecture") == "matrix"
+
+    @property
     def threshold(self) -> float | None:
         """The peak cut-off at the model's best F1, if it was measured."""
         return self.card.get("threshold")
