@@ -3,16 +3,19 @@ from typing import Any
 
 import click
 
-import scanner
-
 from . import options
+from .train import sources
 
 
 @options.command
 @options.tf
 @options.model
-@options.peaks
-@options.genome
+@sources
+@click.option(
+    "--strand",
+    type=click.Choice(["both", "forward", "reverse"]),
+    help="With --sequences.  [default: both]",
+)
 @options.regions
 @options.exclude
 @click.option("--matrix", metavar="FILE", help="Also measure this JASPAR, MEME or TRANSFAC matrix.")
@@ -22,6 +25,8 @@ from . import options
 @click.option("--force", is_flag=True, help="Replace an existing --plot.")
 @options.quiet
 def evaluate(as_json: bool, **arguments: Any) -> None:
-    """Measure how well a model finds ChIP-seq peaks along a genome."""
-    report = scanner.evaluate(**arguments)
+    """Measure how well a model finds ChIP-seq peaks, or sorts sequences."""
+    from scanner.sequences.evaluate import evaluate as run
+
+    report = run(**arguments)
     click.echo(json.dumps(report, indent=2) if as_json else options.table([report]))

@@ -2,20 +2,55 @@ from typing import Any
 
 import click
 
-import scanner
-
 from . import options
+
+_SOURCES = [
+    click.option("--peaks", metavar="FILE…", multiple=True, help="BED or narrowPeak files."),
+    click.option(
+        "--genome", metavar="FILE", help="With --peaks: FASTA (plain, gzip or bgzip) or 2bit."
+    ),
+    click.option(
+        "--sequences",
+        metavar="FILE…",
+        multiple=True,
+        help="Or labelled tables, a bound and an unbound FASTA file, or bound sequences alone.",
+    ),
+    click.option("--negatives", metavar="FILE…", multiple=True, help="Unbound sequences."),
+]
+
+
+def sources(command: Any) -> Any:
+    """Add the options that name examples: peaks along a genome, or labelled sequences."""
+    for option in reversed(_SOURCES):
+        command = option(command)
+    return command
 
 
 @options.command
-@options.peaks
-@options.genome
+@sources
 @click.option("--out", metavar="FILE", required=True, help="The model, ending in .safetensors.")
 @click.option("--name", help="The factor's name.  [default: that of --out]")
 @click.option("--start", metavar="NAME|FILE", help="Fine-tune this model; for few peaks.")
 @options.regions
 @options.exclude
 @options.assembly
+@click.option(
+    "--arch",
+    metavar="NAME",
+    help="With --sequences: dssca (the default), deepbind, danq, dlbss, crpts, transformer or cnn.",
+)
+@click.option("--recipe", type=click.Choice(["paper", "best"]), help="[default: best]")
+@click.option("--length", type=int, metavar="BP", help="Train on the middle of each sequence.")
+@click.option("--epochs", type=int, metavar="N", help="[default: the recipe's]")
+@click.option("--filters", type=int, metavar="N", help="Of dssca (128), deepbind (16) or cnn (32).")
+@click.option("--layers", type=int, metavar="N", help="Convolutions of dssca.  [default: 1]")
+@click.option("--attention/--no-attention", default=None, help="The gates of dssca.")
+@click.option(
+    "--fusion", type=click.Choice(["features", "data"]), help="dssca in two branches, or in one."
+)
+@click.option("--shapes", metavar="X[,X…]", help="Of dssca: EP, HelT, MGW, ProT, Roll, or none.")
+@click.option("--width", type=int, metavar="BP", help="Of deepbind's filters.  [default: 24]")
+@click.option("--k", type=int, metavar="BP", help="Of the transformer's words.  [default: 5]")
 @click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="[default: 0]"
 )
@@ -26,5 +61,7 @@ from . import options
 @click.option("--force", is_flag=True, help="Replace an existing --out.")
 @options.quiet
 def train(**arguments: Any) -> None:
-    """Train a calibrated model from ChIP-seq peaks."""
-    scanner.train(**arguments)
+    """Train a model from ChIP-seq peaks, or from labelled sequences."""
+    from scanner.sequences.train import train as run
+
+    run(**arguments)

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from scanner.models.architectures import architecture_of
 from scanner.models.model import Model
 from scanner.models.shapes import STEP_ROWS, pentamer_shapes
 
@@ -49,10 +50,13 @@ class Attention(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         pools = torch.maximum(features[:, :, 0, :-1], features[:, :, 0, 1:])
         top = pools.amax(2)
-        return top * torch.sigmoid(self.shared_layer(pools.mean(2)) + self.shared_layer(top))
+        return top * self.gate(top, pools.mean(2))
+
+    def gate(self, top: Tensor, mean: Tensor) -> Tensor:
+        return torch.sigmoid(self.shared_layer(mean) + self.shared_layer(top))
 
 
-def _convolution(rows: int, filters: int) -> nn.Module:
+def first_layer(rows: int, filters: int) -> nn.Sequential:
     return nn.Sequential(
         nn.Conv2d(1, filters, (rows, 16), (1, 2)), nn.ReLU(), nn.BatchNorm2d(filters)
     )
@@ -63,8 +67,8 @@ class DSSCA(nn.Module):
 
     def __init__(self, filters: int = 128, hidden: int = 8) -> None:
         super().__init__()
-        self.convolution_seq_1 = _convolution(4, filters)
-        self.convolution_shape_1 = _convolution(5, filters)
+        self.convolution_seq_1 = first_layer(4, filters)
+        self.convolution_shape_1 = first_layer(5, filters)
         self.attention_seq = Attention(filters, hidden)
         self.attention_shape = Attention(filters, hidden)
         self.output = nn.Sequential(nn.Identity(), nn.Identity(), nn.Linear(2 * filters, 1))
@@ -76,7 +80,5 @@ class DSSCA(nn.Module):
 
 
 def build_network(model: Model) -> nn.Module:
-    hidden, filters = model.tensors["attention_seq.shared_layer.0.weight"].shape
-    network = DSSCA(filters, hidden)
-    network.load_state_dict({name: torch.tensor(value) for name, value in model.tensors.items()})
-    return network.eval()
+    """Return any model's network. It takes the two results of `Inputs`, and gives logits."""
+    return architecture_of(model).network(model)

@@ -34,20 +34,30 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def optimise(
-    network: nn.Module, next_loss: Callable[[], Tensor], steps: int, rate: float, label: str | None
+    network: nn.Module,
+    next_loss: Callable[[], Tensor],
+    steps: int,
+    rate: float,
+    label: str | None,
+    *,
+    plain: bool = False,
+    after_step: Callable[[int], None] | None = None,
 ) -> None:
-    """Run AdamW through one cycle of its rate: briefly up, then down to nothing."""
+    """Run AdamW through one cycle of its rate: briefly up, then down to nothing.
+
+    `plain` is Adam at a constant rate. `after_step` is told how many steps are done.
+    """
     offsets = [p for name, p in network.named_parameters() if name.endswith(("bias", "shift"))]
     weights = [p for name, p in network.named_parameters() if not name.endswith(("bias", "shift"))]
     groups = [
-        {"params": weights, "weight_decay": _WEIGHT_DECAY},
+        {"params": weights, "weight_decay": 0 if plain else _WEIGHT_DECAY},
         {"params": offsets, "weight_decay": 0},
     ]
-    optimiser = torch.optim.AdamW(groups, fused=True)
+    optimiser = torch.optim.AdamW(groups, rate, fused=True)
     network.train()
     with progress_bar(label or "", steps, unit=" steps", shown=label is not None) as bar:
         for step in range(steps):
-            for group in optimiser.param_groups:
+            for group in [] if plain else optimiser.param_groups:
                 group["lr"] = (
                     rate * min((step + 1) / _WARM_UP, (steps - step) / (1 - _WARM_UP)) / steps
                 )
@@ -55,3 +65,5 @@ def optimise(
             next_loss().backward()
             optimiser.step()
             bar.update(1)
+            if after_step:
+                after_step(step + 1)

@@ -1,9 +1,15 @@
-"""The kinds of model. Each module here defines the architecture of its name."""
+"""The kinds of model. Each module here defines the architecture of its name.
+
+One that can be trained has `build(length, **options)`, which makes its network, the `LENGTHS` that
+it takes, and its `OPTIONS`. Unless it also is an `Architecture`, `models/design.py` acts for it.
+"""
 
 import importlib
 import pkgutil
+from types import ModuleType
 from typing import TYPE_CHECKING, Protocol, cast
 
+from scanner.errors import require_extra
 from scanner.models.model import Model
 
 if TYPE_CHECKING:
@@ -24,5 +30,15 @@ class Architecture(Protocol):
 
 
 def architecture_of(model: Model) -> Architecture:
-    name = model.card.get("architecture", "dssca")
-    return cast(Architecture, importlib.import_module(f"{__name__}.{name}"))
+    module = definition(model.card.get("architecture", "dssca"))
+    if not hasattr(module, "fault"):
+        module = importlib.import_module("scanner.models.design")
+    return cast(Architecture, module)
+
+
+def definition(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(f"{__name__}.{name}")
+    except ModuleNotFoundError:
+        require_extra("torch", "torch", f"the architecture {name}")
+        raise

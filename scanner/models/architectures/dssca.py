@@ -1,9 +1,12 @@
-"""D-SSCA, as a model file holds it."""
+"""D-SSCA, as a model file holds it.
 
-from typing import TYPE_CHECKING
+A variant with one layer in two branches is saved as the plain network that computes the same.
+"""
 
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
+from scanner.models import design
+from scanner.models.design import MAX_LENGTH, Option, tensor_fault
 from scanner.models.model import Model
 
 if TYPE_CHECKING:
@@ -11,6 +14,25 @@ if TYPE_CHECKING:
 
 MAX_FILTERS = 1024
 MAX_HIDDEN = 8
+SHAPE_NAMES = ("EP", "HelT", "MGW", "ProT", "Roll")
+LENGTHS = range(30, MAX_LENGTH + 1)
+OPTIONS = {
+    "filters": Option(128, range(1, MAX_FILTERS + 1)),
+    "layers": Option(1, range(1, 5)),
+    "attention": Option(True, (True, False)),
+    "fusion": Option("features", ("features", "data")),
+    "shapes": Option(list(SHAPE_NAMES), SHAPE_NAMES),
+}
+
+
+def build(length: int, **options: Any) -> "nn.Module":
+    from scanner.models.variant import Variant
+
+    return Variant(**options)
+
+
+def is_plain(options: dict[str, Any]) -> bool:
+    return options["layers"] == 1 and options["fusion"] == "features"
 
 
 def dssca_shapes(filters: int = 128, hidden: int = 8) -> dict[str, tuple[int, ...]]:
@@ -30,30 +52,32 @@ def dssca_shapes(filters: int = 128, hidden: int = 8) -> dict[str, tuple[int, ..
 
 
 def fault(model: Model) -> str | None:
-    tensors = model.tensors
-    if missing := dssca_shapes().keys() - tensors.keys():
-        return f"it lacks the tensor {min(missing)}"
-    if unknown := tensors.keys() - dssca_shapes().keys():
-        return f"D-SSCA has no tensor {min(unknown)!r}"
-    filters = tensors["convolution_seq_1.0.bias"].size
-    hidden = tensors["attention_seq.shared_layer.0.bias"].size
+    if not (found := design.Design.of(model).fault()) and not _is_plain(model):
+        return design.fault(model)
+    filters, hidden = _sizes(model)
     if not (0 < filters <= MAX_FILTERS and 0 < hidden <= MAX_HIDDEN):
         return f"the limits are {MAX_FILTERS} filters and {MAX_HIDDEN} gate units a branch"
-    for name, shape in dssca_shapes(filters, hidden).items():
-        if tensors[name].shape != shape:
-            return f"{name} has shape {tensors[name].shape}, not {shape}"
-        if not np.isfinite(tensors[name]).all():
-            return f"{name} holds NaN or infinite weights"
-        if name.endswith("running_var") and (tensors[name] < 0).any():
-            return f"{name} holds a negative variance"
-    return None
+    return found or tensor_fault(model.tensors, dssca_shapes(filters, hidden), "D-SSCA")
 
 
 def engines(model: Model) -> tuple[str, ...]:
-    return "fused", "torchscript"
+    literal = design.engines(model)
+    return ("fused", *literal) if literal and _is_plain(model) else literal
 
 
 def network(model: Model) -> "nn.Module":
-    from scanner.models.network import build_network
+    from scanner.models.network import DSSCA
 
-    return build_network(model)
+    if not _is_plain(model):
+        return design.network(model)
+    return design.with_weights(DSSCA(*_sizes(model)), model.tensors)
+
+
+def _is_plain(model: Model) -> bool:
+    return is_plain(design.Design.of(model).options)
+
+
+def _sizes(model: Model) -> list[int]:
+    """Return the filters and the gate units, which a bare checkpoint tells by its tensors alone."""
+    names = "convolution_seq_1.0.bias", "attention_seq.shared_layer.0.bias"
+    return [model.tensors[name].size if name in model.tensors else 1 for name in names]

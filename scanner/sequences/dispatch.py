@@ -1,0 +1,27 @@
+"""`train` and `evaluate` each stand for two functions, one for peaks and one for sequences."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from scanner.errors import UsageError
+
+Result = TypeVar("Result")
+
+_HARMLESS = {"workers", "force", "quiet"}
+
+
+def dispatch(
+    on_peaks: Callable[..., Result], on_sequences: Callable[..., Result], arguments: dict[str, Any]
+) -> Result:
+    """Call the one that the arguments are meant for. None and () stand for an option left out."""
+    given = {name: value for name, value in arguments.items() if value not in (None, ())}
+    if ("peaks" in given) == ("sequences" in given):
+        raise UsageError("give either --peaks and --genome, or --sequences")
+    source, function = ("peaks", on_peaks) if "peaks" in given else ("sequences", on_sequences)
+    taken = inspect.signature(function).parameters.keys()
+    if foreign := given.keys() - taken - _HARMLESS:
+        raise UsageError(f"--{min(foreign).replace('_', '-')} has no meaning with --{source}")
+    if source == "peaks" and "genome" not in given:
+        raise UsageError("--peaks needs --genome")
+    return function(**{name: given[name] for name in given.keys() & taken})

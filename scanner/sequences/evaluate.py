@@ -1,0 +1,42 @@
+"""`evaluate`: along a genome, which `scanner/training` does, or on labelled sequences."""
+
+from typing import Any
+
+from scanner.errors import UsageError
+from scanner.files import PathLike
+from scanner.models.catalog import Factors, ModelFiles, choose_models
+from scanner.sequences.dispatch import dispatch
+from scanner.sequences.labelled import Files, read_labelled
+from scanner.sequences.metrics import metrics
+from scanner.sequences.scoring import input_length, is_matrix, sequence_logits
+from scanner.training.evaluate import evaluate as evaluate_on_peaks
+
+
+def evaluate(genome: PathLike | None = None, **arguments: Any) -> dict[str, Any]:
+    """Measure a model on `peaks` along a `genome`, or on `sequences`.
+
+    The other arguments are those of `evaluate_on_peaks` or of `evaluate_on_sequences`.
+    """
+    return dispatch(evaluate_on_peaks, evaluate_on_sequences, {"genome": genome, **arguments})
+
+
+def evaluate_on_sequences(
+    sequences: Files,
+    *,
+    negatives: Files = None,
+    tf: Factors = None,
+    model: ModelFiles = None,
+    strand: str = "both",
+) -> dict[str, Any]:
+    """Return a model's `accuracy` at a score of 0.5, its `roc_auc` and its `pr_auc`."""
+    chosen, *others = choose_models(tf, model)
+    if others:
+        raise UsageError("labels belong to one factor; give one --tf or --model")
+    data = read_labelled(sequences, negatives, None if is_matrix(chosen) else input_length(chosen))
+    figures = metrics(sequence_logits(chosen, data.codes, strand), data.bound)
+    return {
+        "name": chosen.name,
+        **{name: round(figure, 6) for name, figure in figures.items()},
+        "bound": int(data.bound.sum()),
+        "unbound": int((~data.bound).sum()),
+    }

@@ -1,0 +1,126 @@
+"""Sequences of one length, each bound or not, from the files that users have."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.bases import Codes, N, encode
+from scanner.errors import ScanError, UsageError
+from scanner.files import PathLike, input_file, listed
+from scanner.genome.records import read_records
+from scanner.sequences.shuffle import dinucleotide_shuffle
+from scanner.sequences.tables import is_fasta, read_table
+
+logger = logging.getLogger(__name__)
+
+Files = PathLike | list[PathLike] | tuple[PathLike, ...] | None
+_Record = tuple[str, Codes, bool | None]
+
+
+@dataclass(frozen=True)
+class Labelled:
+    codes: Codes  # sequences × length, free of N
+    bound: NDArray[np.bool_]
+    shuffled: NDArray[np.bool_]  # an unbound sequence that is known to be a shuffle
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: NDArray[np.integer] | NDArray[np.bool_] | slice) -> "Labelled":
+        return Labelled(self.codes[rows], self.bound[rows], self.shuffled[rows])
+
+
+def with_shuffles(bound: Codes, rng: np.random.Generator) -> Labelled:
+    is_bound = np.arange(2 * len(bound)) < len(bound)
+    return Labelled(np.concatenate([bound, dinucleotide_shuffle(bound, rng)]), is_bound, ~is_bound)
+
+
+def read_labelled(
+    sequences: Files, negatives: Files = None, length: int | None = None, seed: int = 0
+) -> Labelled:
+    """Read tables with labels, or bound and unbound FASTA files, or bound sequences alone.
+
+    Sequences longer than `length` are cut to their middle.
+    """
+    files = [input_file(path, "sequence") for path in (*listed(sequences), *listed(negatives))]
+    contents = [_records(file) for file in files]
+    given = _labels_of_files(files, contents, len(listed(negatives)))
+    length = length or _common_length(files, contents)
+    names, rows, bound, longer = [], [], [], 0
+    for file, records, label in zip(files, contents, given, strict=True):
+        for name, codes, own in records:
+            if (spare := len(codes) - length) < 0:
+                raise ScanError(
+                    f"{file}: {name[:60]} has {len(codes):,} bases and the model reads {length:,}; "
+                    "remove or extend the sequences that are shorter"
+                )
+            longer += spare > 0
+            names.append(name)
+            rows.append(codes[spare // 2 :][:length])
+            bound.append(label if own is None else own)
+    if longer:
+        logger.warning(f"{longer:,} longer sequences are cut to their middle {length:,} bases")
+    codes = np.stack(rows)
+    if not (clean := (codes < N).all(axis=1)).all():
+        logger.warning(f"{(~clean).sum():,} sequences hold letters besides ACGT and are left out")
+    codes, is_bound = codes[clean], np.array(bound)[clean]
+    if not is_bound.any() or (is_bound.all() and not all(bound)):
+        kind = "unbound" if is_bound.any() else "bound"
+        raise ScanError(f"{files[0]}: no {kind} sequence is free of N, or none is labelled so")
+    if is_bound.all():
+        logger.warning("no sequence is unbound, so a dinucleotide shuffle of each stands for that")
+        return with_shuffles(codes, np.random.default_rng(seed))
+    named = np.array([name.endswith("_shuf") for name in names])[clean]  # as the MEME Suite does
+    return Labelled(codes, is_bound, ~is_bound & (named | _like_a_bound_one(codes, is_bound)))
+
+
+def _records(file: Path) -> list[_Record]:
+    if not is_fasta(file):
+        return [(name, encode(sequence), label) for name, sequence, label in read_table(file)]
+    records = list(read_records(file))
+    are_labels = len(records) > 2 and {name for name, _ in records} == {"0", "1"}
+    return [(name, codes, name == "1" if are_labels else None) for name, codes in records]
+
+
+def _labels_of_files(
+    files: list[Path], contents: list[list[_Record]], negatives: int
+) -> list[bool]:
+    """Return for each file the label of those of its sequences that have none."""
+    if not files[negatives:]:
+        raise UsageError("give --sequences a file")
+    for file, records in zip(files[::-1], contents[::-1][:negatives], strict=False):
+        if any(label for *_, label in records):
+            raise UsageError(f"{file} has sequences labelled as bound; give it to --sequences")
+    bare = [file for file, records in zip(files, contents, strict=True) if records[0][2] is None]
+    if not negatives and bare and len(files) > 1:
+        if len(bare) != 2 or len(files) != 2:
+            raise UsageError(
+                f"{bare[0]} has no labels; give bound files to --sequences, unbound to --negatives"
+            )
+        logger.warning(f"taking {bare[0]} as bound and {bare[1]} as unbound")
+        negatives = 1
+    return [True] * (len(files) - negatives) + [False] * negatives
+
+
+def _common_length(files: list[Path], contents: list[list[_Record]]) -> int:
+    lengths = [len(codes) for records in contents for _, codes, _ in records]
+    if min(lengths) < max(lengths):
+        raise ScanError(
+            f"{', '.join(map(str, files))}: the sequences have {min(lengths):,} to "
+            f"{max(lengths):,} bases; make them equally long, or train with --length"
+        )
+    return lengths[0]
+
+
+def _like_a_bound_one(codes: Codes, bound: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Tell which sequences have a bound one's dinucleotides, if more do than chance explains."""
+    pairs = 4 * codes[:, :-1] + codes[:, 1:]
+    counts = np.stack([(pairs == pair).sum(axis=1) for pair in range(16)], axis=1)
+    kinds = np.unique(counts, axis=0, return_inverse=True)[1]
+    alike = np.isin(kinds, kinds[bound])
+    # Short sequences match by chance, as often as the bound ones match each other.
+    chance = (np.bincount(kinds[bound])[kinds[bound]] > 1).mean()
+    return alike & (alike[~bound].mean() > 0.25 + chance)

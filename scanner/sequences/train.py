@@ -1,0 +1,116 @@
+"""`train`: from peaks, which `scanner/training` does, or from labelled sequences."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scanner.bases import WINDOW
+from scanner.errors import ScanError, UsageError, require_choice, require_extra
+from scanner.files import PathLike, listed, new_output
+from scanner.models.architectures import ARCHITECTURES, architecture_of, definition
+from scanner.models.architectures.dssca import SHAPE_NAMES
+from scanner.models.design import Design
+from scanner.models.model import Model
+from scanner.sequences.dispatch import dispatch
+from scanner.sequences.labelled import Files, Labelled, read_labelled
+from scanner.training.train import _checked_name
+from scanner.training.train import train as train_on_peaks
+from scanner.version import VERSION
+
+logger = logging.getLogger(__name__)
+
+MIN_PER_CLASS = 10
+
+
+def train(genome: PathLike | None = None, **arguments: Any) -> Model:
+    """Train on `peaks` along a `genome`, or on `sequences`; write the model to `out`.
+
+    The other arguments are those of `train_on_peaks` or of `train_on_sequences`.
+    """
+    return dispatch(train_on_peaks, train_on_sequences, {"genome": genome, **arguments})
+
+
+def train_on_sequences(
+    sequences: Files,
+    *,
+    out: PathLike,
+    negatives: Files = None,
+    name: str | None = None,
+    arch: str = "dssca",
+    recipe: str = "best",
+    length: int | None = None,
+    epochs: int | None = None,
+    filters: int | None = None,
+    layers: int | None = None,
+    attention: bool | None = None,
+    fusion: str | None = None,
+    shapes: str | list[str] | None = None,
+    width: int | None = None,
+    k: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    force: bool = False,
+    quiet: bool = False,
+) -> Model:
+    """Train on labelled sequences, write the model to `out`, and return it (`docs/networks.md`)."""
+    require_extra("torch", "torch", "training")
+    require_choice("--arch", arch, [a for a in ARCHITECTURES if hasattr(definition(a), "build")])
+    require_choice("--recipe", recipe, ("paper", "best"))
+    if epochs is not None and epochs < 1:
+        raise UsageError(f"--epochs must be 1 or more, not {epochs}")
+    options = {"filters": filters, "layers": layers, "attention": attention, "fusion": fusion}
+    options |= {"shapes": None if shapes is None else _shape_names(shapes), "width": width, "k": k}
+    given = {option: value for option, value in options.items() if value is not None}
+    if fault := Design(arch, WINDOW if length is None else length, given).fault():
+        raise UsageError(fault)
+    name, files = _checked_name(name, Path(out)), [*listed(sequences), *listed(negatives)]
+    path = new_output(out, force, files)
+
+    data = read_labelled(sequences, negatives, length, seed)
+    design = Design(arch, data.codes.shape[1], given)
+    if fault := design.fault():
+        raise ScanError(f"{files[0]}: {fault}; --length cuts long sequences to their middle")
+    counts = f"{data.bound.sum():,} bound and {(~data.bound).sum():,} unbound sequences"
+    if min(data.bound.sum(), (~data.bound).sum()) < MIN_PER_CLASS:
+        raise ScanError(f"{files[0]}: {counts} are too few; training needs {MIN_PER_CLASS} of each")
+    logger.info(f"training {name} on {counts} of {design.length:,} bp")
+    limits = {} if epochs is None else {"epochs": epochs}
+    fitted = fit_model(data, design, recipe, seed, device, None if quiet else "training", **limits)
+    sources = [Path(file).name for file in files]
+    model = Model(fitted.tensors, {**fitted.card, "name": name, "sources": sources})
+    model.save(path)
+    logger.info(f"wrote {path}")
+    return model
+
+
+def fit_model(
+    data: Labelled,
+    design: Design,
+    recipe: str,
+    seed: int,
+    device: str = "auto",
+    label: str | None = None,
+    **limits: int,
+) -> Model:
+    """Run a recipe. `limits` are its `epochs`, and the paper's `folds`."""
+    from scanner.sequences import best, paper
+    from scanner.training.optimise import choose_device, seeded
+
+    fit = paper.fit if recipe == "paper" else best.fit
+    with seeded(seed):
+        rng = np.random.default_rng(seed)
+        tensors, record = fit(data, design, rng, choose_device(device), label, **limits)
+    record |= {"sites": int(data.bound.sum()), "recipe": recipe, "seed": seed, "version": VERSION}
+    model = Model(tensors, {"name": design.architecture, **design.as_card(), "training": record})
+    if fault := architecture_of(model).fault(model):
+        raise ScanError(f"training failed: {fault}; try another --seed")
+    return model
+
+
+def _shape_names(shapes: str | list[str]) -> list[str]:
+    """Read names in any case, with commas between them, or 'all' or 'none'."""
+    words = {word.strip().lower() for word in ",".join(listed(shapes)).split(",")} - {"", "none"}
+    known = [name for name in SHAPE_NAMES if words & {name.lower(), "all"}]
+    return known + sorted(words - {"all", *map(str.lower, known)})
