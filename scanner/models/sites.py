@@ -34,13 +34,17 @@ class Sites:
         return cls(steps, round(mu.item() * STEPS) / STEPS, background / background.sum())
 
     @property
+    def has_pairs(self) -> bool:
+        return self.steps.shape[1] == 16
+
+    @property
     def width(self) -> int:
-        return len(self.steps) + (self.steps.shape[1] == 16)
+        return len(self.steps) + self.has_pairs
 
     @cached_property
     def _links(self) -> NDArray[np.int64]:
         """Each position's steps by the base before it and its own: width × 4 × 4."""
-        if self.steps.shape[1] == 4:
+        if not self.has_pairs:
             return np.repeat(self.steps[:, None], 4, axis=1)
         return np.concatenate([np.zeros((1, 4, 4), np.int64), self.steps.reshape(-1, 4, 4)])
 
@@ -70,7 +74,7 @@ class Sites:
 
     def _tail(self, length: int) -> NDArray[np.float64]:
         """Return the chance of losing at most 0, 1, … `length` − 1 steps."""
-        states = 4 if self.steps.shape[1] == 16 else 1  # the base before matters to pairs only
+        states = 4 if self.has_pairs else 1  # the base before matters to pairs only
         chances, reached = np.zeros((states, length)), 1
         chances[0, 0] = 1
         for losses in self._losses[:, :states]:
