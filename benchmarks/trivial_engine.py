@@ -28,7 +28,7 @@ def real_results():
     scorer.score(create_engine("fused", model), "both")
     track = np.full(-(-len(codes) // 10), NO_VALUE, np.uint16)
     scorer.fill_bins(np.array([[0, len(codes), 0]]), 10, False, track)
-    return len(codes), track, scorer.peaks(model.motif)
+    return len(codes), track, scorer.peaks(model)
 
 
 class Replay:

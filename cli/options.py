@@ -1,11 +1,14 @@
 """What several commands share: options, and the printing of tables."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 
-from scanner.files import safe_name
+from scanner.errors import ScanError, UsageError
+from scanner.files import listed, safe_name
 
 
 class _Command(click.Command):
@@ -68,6 +71,12 @@ precision = click.option(
     metavar="P",
     help="Or the cut-off at which this share of peaks is real.",
 )
+p_value = click.option(
+    "--p-value", type=float, metavar="P", help="The cut-off for matrices.  [default: 1e-4]"
+)
+hits = click.option(
+    "--hits", metavar="FILE.tsv", help="Every hit of the matrices, in FIMO's columns."
+)
 assembly = click.option(
     "--assembly", metavar="NAME", help="When the contig lengths do not identify it."
 )
@@ -78,3 +87,57 @@ workers = click.option(
     help="Cores to use, and the most GPUs.  [default: all that the job may use]",
 )
 quiet = click.option("--quiet", is_flag=True, help="Print only notices and errors.")
+
+_MOTIF_OPTIONS = [
+    click.option(
+        "--motif",
+        metavar="FILE",
+        multiple=True,
+        help="Weight matrices: JASPAR, MEME, TRANSFAC or plain counts.",
+    ),
+    click.option(
+        "--motif-name", metavar="NAME[,NAME…]", help="Only these of them, by factor or identifier."
+    ),
+    click.option(
+        "--background", metavar="GC|A,C,G,T", help="Of the matrices' log-odds.  [default: uniform]"
+    ),
+    click.option(
+        "--pseudocount", type=float, metavar="N", help="For each of their positions.  [default: 1]"
+    ),
+    click.option(
+        "--mu",
+        type=float,
+        metavar="NATS",
+        help="A site's logit is this plus its log-odds.  [default: 0 at a p-value of 1e-5]",
+    ),
+]
+
+
+def motif(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--motif` and its options. The command gets the matrices as models, in `model`."""
+
+    @functools.wraps(function)
+    def with_matrices(motif: tuple[str, ...], motif_name: str | None, **arguments: Any) -> Any:
+        given = {name: arguments.pop(name) for name in ("background", "pseudocount", "mu")}
+        settings = {name: value for name, value in given.items() if value is not None}
+        if not motif:
+            if motif_name is not None or settings:
+                raise UsageError(f"--{next(iter(settings), 'motif-name')} goes with --motif FILE")
+            return function(**arguments)
+        from scanner.motifs.loading import load_motifs
+
+        files = [Path(file).expanduser().resolve() for file in motif]
+        for name in ("out", "hits", "peaks", "plot"):  # a model recalls no path
+            if (
+                isinstance(path := arguments.get(name), str)
+                and Path(path).expanduser().resolve() in files
+            ):
+                raise ScanError(
+                    f"{path} is both an output and an input; choose another output path"
+                )
+        matrices = load_motifs(motif, motif_name, **settings)
+        return function(**{**arguments, "model": [*listed(arguments["model"]), *matrices]})
+
+    for option in reversed(_MOTIF_OPTIONS):
+        with_matrices = option(with_matrices)  # type: ignore[assignment]
+    return with_matrices

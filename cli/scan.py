@@ -7,12 +7,14 @@ import scanner
 
 from . import options
 
-_SCAN_OPTIONS = [
+_SCAN_OPTIONS: list[Callable[..., Any]] = [
     options.tf,
     options.model,
+    options.motif,
     options.genome,
     click.option("--out", metavar="FILE.bw", help="The track. With several factors, holds {tf}."),
     click.option("--peaks", metavar="FILE", help="The peaks.  [default: --out with .bed]"),
+    options.hits,
     click.option(
         "--store", metavar="FOLDER", help="The zarr store, or s3://….  [default: --out with .zarr]"
     ),
@@ -41,6 +43,7 @@ _SCAN_OPTIONS = [
     ),
     options.threshold,
     options.precision,
+    options.p_value,
     click.option(
         "--engine",
         type=click.Choice(["auto", "fused", "torchscript"]),

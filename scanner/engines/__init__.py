@@ -59,10 +59,16 @@ class Engine(ABC):
 
 
 def resolve_engine(name: str, *models: Model) -> str:
-    """Check that an engine can run the models here. "auto" becomes the one they all run best on."""
+    """Check that an engine can run the models here. "auto" becomes the one they all run best on.
+
+    The choice is among the networks' engines: a matrix always has its own.
+    """
     require_choice("engine", name, ["auto", *_CLASSES])
     chosen = set()
-    for model in models:
+    networks = [model for model in models if not model.is_matrix]
+    if models and not networks:
+        return "matrix"
+    for model in networks:
         if not (possible := architecture_of(model).engines(model)):
             raise ScanError(
                 f"{model.name} was not trained on {WINDOW} bp, so it cannot slide along a genome; "
@@ -77,7 +83,11 @@ def resolve_engine(name: str, *models: Model) -> str:
 
 
 def create_engine(name: str, model: Model, device: str = "cpu") -> Engine:
-    """Make an engine on one of the devices that `devices.choose_devices` returns."""
-    classes, place = (_CLASSES, ()) if device == "cpu" else (_CARD_CLASSES, (device,))
+    """Make an engine on one of the devices that `devices.choose_devices` returns.
+
+    A matrix is scored on the CPU, whatever the device.
+    """
+    on_host = device == "cpu" or model.is_matrix
+    classes, place = (_CLASSES, ()) if on_host else (_CARD_CLASSES, (device,))
     module, engine = classes[resolve_engine(name, model)]
     return getattr(importlib.import_module(f"{__name__}.{module}"), engine)(model, *place)

@@ -16,12 +16,17 @@ DEVICE_CHOICES = ("auto", "cpu", "cuda")
 def choose_devices(request: str, engine: str, models: Sequence[Model]) -> list[str]:
     """Turn `--device` into every GPU that can run these models, or else the CPU."""
     require_choice("--device", request, DEVICE_CHOICES)
+    networks = [model for model in models if not model.is_matrix]
+    if models and not networks:
+        if request == "cuda":
+            logger.info("using the CPU: weight matrices need no GPU")
+        return ["cpu"]
     if request == "cpu" or (request == "auto" and importlib.util.find_spec("cupy") is None):
         return ["cpu"]
     require_extra("cupy", "cuda", "--device cuda")
     try:
         cards = _usable_cards()
-        _require_engine_runs(engine, models)
+        _require_engine_runs(engine, networks)
     except ScanError as obstacle:
         if request == "cuda":
             raise ScanError(f"--device cuda: {obstacle}") from obstacle

@@ -79,7 +79,7 @@ def _terms(sites: Sites) -> Floats:
 
 
 def _triplet_table(terms: Floats, stride: int) -> Floats:
-    """Return 125 × sites × 2. The last `_SITES` sites begin at the triplet's first base or later."""
+    """Return 125 × sites × 2. The last `_SITES` sites begin at the triplet or after it."""
     last = (len(terms) + _SITES - 2) // stride * stride
     table = np.zeros((125, last + _SITES, 2), np.float32)
     letters = np.indices((5, 5, 5, 1)).reshape(4, -1)

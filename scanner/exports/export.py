@@ -8,7 +8,7 @@ from scanner.cores import available_cores
 from scanner.errors import ScanError, UsageError
 from scanner.exports.ownership import adopt, record, require_replaceable
 from scanner.exports.table import Table
-from scanner.exports.targets import Target, check_targets, expand, format_of
+from scanner.exports.targets import Target, check_targets, expand, format_of, hit_targets
 from scanner.exports.writing import write_targets
 from scanner.files import PathLike, listed
 from scanner.genome.regions import Selection
@@ -20,11 +20,13 @@ from scanner.store.store import Result, Store, open_store
 
 def export(
     store: PathLike,
-    out: PathLike,
+    out: PathLike | None = None,
     *,
+    hits: PathLike | None = None,
     tf: Factors = None,
     threshold: float | None = None,
     precision: float | None = None,
+    p_value: float | None = None,
     bin: int | None = None,
     regions: Selection = None,
     workers: int | None = None,
@@ -32,26 +34,37 @@ def export(
 ) -> list[Path]:
     """Write tracks, peaks or a table from a store, as `out`'s ending says; return the paths.
 
-    `bin` and `regions` choose the rows of a factor × bin table.
+    `bin` and `regions` choose the rows of a factor × bin table. In place of `out`, `hits` gets
+    every hit of the weight matrices.
     """
-    cut_off, regions = CutOff(threshold, precision), listed(regions)
+    cut_off, regions = CutOff(threshold, precision, p_value), listed(regions)
+    if (path := out or hits) is None or (out and hits):
+        raise UsageError("say what to write with either --out or --hits")
     opened = open_store(store)
-    results, name = chosen_results(opened, tf), os.fspath(out).lower()
-    if name.endswith(Table.endings):
+    results, name = chosen_results(opened, tf), os.fspath(path).lower()
+    models = [result.model for result in results]
+    cut_off.require_use(models)
+    if out and name.endswith(Table.endings):
         table = Table(opened, results, bin, regions, compressed=name.endswith(".gz"))
         targets = [Target(Path(out).expanduser(), table, results[0].model.name, 0)]
     elif bin is not None or regions:
-        raise UsageError(f"--bin and --regions are for tables, which end in .tsv, not for {out}")
+        raise UsageError(f"--bin and --regions are for tables, --out X.tsv, not for {path}")
+    elif hits:
+        targets = hit_targets(hits, models, cut_off)
     else:
-        kind = format_of(out, "--out", other_endings=Table.endings)
-        targets = expand(out, kind, [result.model for result in results], cut_off)
+        targets = expand(
+            path, format_of(path, "--out", other_endings=Table.endings), models, cut_off
+        )
     check_targets(targets, opened.path, regions)
+    by_name = opened.results
     for target in targets:
         target.format.check(opened.layout)
         if not target.format.holds_peaks:
-            opened.result(target.factor).require_track()
+            by_name[target.factor].require_track()
             if cut_off != CutOff():
-                raise UsageError(f"--threshold and --precision are for peaks, not for {out}")
+                raise UsageError(
+                    f"--threshold, --precision and --p-value are for peaks, not for {out}"
+                )
 
     with contextlib.ExitStack() as stack:
         opened = _held_if_writable(opened, stack)
@@ -76,5 +89,6 @@ def _held_if_writable(store: Store, stack: contextlib.ExitStack) -> Store:
 
 def chosen_results(store: Store, tf: Factors) -> list[Result]:
     """Resolve `--tf` among a store's factors; without it, take them all."""
-    names = [name for name in factor_names(tf) if name.lower() != "all"] or store.factors
-    return list(dict.fromkeys(map(store.result, names))) or [store.result()]
+    names = [name for name in factor_names(tf) if name.lower() != "all"]
+    results = map(store.result, names) if names else store.results.values()
+    return list(dict.fromkeys(results)) or [store.result()]

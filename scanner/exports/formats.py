@@ -14,6 +14,7 @@ class Request:
     result: Result
     threshold: float
     threads: int
+    others: tuple["Request", ...] = ()  # for the same file
 
 
 class Format(ABC):

@@ -1,15 +1,18 @@
 """Which files a command writes, and where."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
 
 from scanner.errors import ScanError, UsageError
 from scanner.exports.bed import Bed, NarrowPeak
 from scanner.exports.bigbed import BigBed
 from scanner.exports.bigwig import BigWig
 from scanner.exports.formats import Format
+from scanner.exports.hits import Hits
 from scanner.exports.tabix import TabixBed, TabixNarrowPeak
 from scanner.files import PathLike, require_writable, safe_name
 from scanner.models.cutoff import CutOff
@@ -33,6 +36,21 @@ class Target:
     format: Format
     factor: str
     threshold: float  # 0 for a track
+    others: tuple[tuple[str, float], ...] = ()  # further factors in the file, with their thresholds
+
+    def as_record(self) -> dict[str, Any]:
+        record = {
+            "path": str(self.path.absolute()),
+            "factor": self.factor,
+            "threshold": self.threshold,
+        }
+        return {**record, "others": self.others}
+
+    @classmethod
+    def of_record(cls, record: dict[str, Any]) -> Self:
+        path, others = record["path"], tuple(map(tuple, record.get("others", ())))
+        kind = _split(path)[1] or _hits_format(path)
+        return cls(Path(path), kind, record["factor"], record["threshold"], others)
 
     @property
     def files(self) -> list[Path]:
@@ -86,6 +104,23 @@ def expand(
     ]
 
 
+def _hits_format(path: PathLike) -> Hits:
+    if not (name := os.fspath(path).lower()).endswith(Hits.endings):
+        raise UsageError(f"--hits {path} must end in one of {', '.join(Hits.endings)}")
+    return Hits(compressed=name.endswith(".gz"))
+
+
+def hit_targets(template: PathLike, models: Sequence[Model], cut_off: CutOff) -> list[Target]:
+    """Return a table of hits for each matrix if the path holds `{tf}`, and else one for all."""
+    if not (matrices := [model for model in models if model.is_matrix]):
+        raise UsageError("--hits is for weight matrices (--motif); a network has only peaks")
+    kind = _hits_format(template)
+    if _FACTOR in os.fspath(template):
+        return expand(template, kind, matrices, cut_off)
+    first, *others = ((model.name, cut_off.for_model(model)) for model in matrices)
+    return [Target(Path(template).expanduser(), kind, *first, tuple(others))]
+
+
 def scan_targets(
     models: Sequence[Model],
     out: PathLike | None,
@@ -93,6 +128,7 @@ def scan_targets(
     store: PathLike | None,
     track: bool,
     cut_off: CutOff,
+    hits: PathLike | None = None,
 ) -> tuple[list[Target], Location]:
     """Return a scan's files and its store. Those not given are named after those that are."""
     targets = []
@@ -103,8 +139,10 @@ def scan_targets(
         peaks = out if kind and kind.holds_peaks else f"{stem}.bed"
     if peaks is not None:
         targets += expand(peaks, format_of(peaks, "--peaks", holds_peaks=True), models, cut_off)
+    if hits is not None:
+        targets += hit_targets(hits, models, cut_off)
     if store is None:
-        if (named := out or peaks) is None:
+        if not (named := out or peaks or re.sub(r"(?i)\.tsv(\.gz)?$", "", os.fspath(hits or ""))):
             raise UsageError("say where to write with --out, such as --out ctcf.bw")
         store = _store_beside(Path(_split(named)[0]))
     return targets, locate(store)

@@ -18,7 +18,7 @@ from scanner.errors import ScanError
 from scanner.exports.formats import Request
 from scanner.exports.ownership import digest, recipe_of, record, require_replaceable, stamp
 from scanner.exports.targets import Target, files_of
-from scanner.store.store import Store
+from scanner.store.store import Result, Store
 from scanner.tasks import TaskMap, on_threads
 
 logger = logging.getLogger(__name__)
@@ -43,9 +43,9 @@ def write_targets(
     store: Store, targets: Sequence[Target], workers: int, cluster: TaskMap | None = None
 ) -> None:
     """Write the files that are missing or outdated; on `cluster` if tracks outnumber `workers`."""
-    outdated = {}
+    outdated, results = {}, store.results
     for number, target in enumerate(targets):
-        if [recipe_of(path, store) for path in target.files] == _recipes(store, target):
+        if [recipe_of(path, store) for path in target.files] == _recipes(results, target):
             logger.info(f"{target.path} is up to date")
         else:
             outdated[number] = target
@@ -58,12 +58,13 @@ def write_targets(
         for number, target in outdated.items():
             with _explained(target):
                 beacon = _new_draft(target.path.absolute()) if with_beacons else None
-            request = Request(store.result(target.factor), target.threshold, threads)
+            request = _request(results, target, threads)
             absolute = dataclasses.replace(target, path=target.path.absolute())
             tasks.append(_Task(number, absolute, request, beacon))
         for drafts in map_tasks(_write_drafts, tasks):
             if drafts.digests:
-                _put_in_place(store, outdated.pop(drafts.number), drafts.digests)
+                target = outdated.pop(drafts.number)
+                _put_in_place(store, target, drafts.digests, _recipes(results, target))
 
     _delete_drafts(targets)
     try:
@@ -74,8 +75,13 @@ def write_targets(
         _delete_drafts(targets)
 
 
-def _recipes(store: Store, target: Target) -> list[str]:
-    recipe = target.format.recipe(Request(store.result(target.factor), target.threshold, 1))
+def _request(results: dict[str, Result], target: Target, threads: int) -> Request:
+    others = tuple(Request(results[name], threshold, threads) for name, threshold in target.others)
+    return Request(results[target.factor], target.threshold, threads, others)
+
+
+def _recipes(results: dict[str, Result], target: Target) -> list[str]:
+    recipe = target.format.recipe(_request(results, target, 1))
     return [recipe + path.name.removeprefix(target.path.name) for path in target.files]
 
 
@@ -119,10 +125,11 @@ def _write_drafts(task: _Task) -> _Drafts:
         return _Drafts(task.number, {draft: digest(draft) for draft in drafts})
 
 
-def _put_in_place(store: Store, target: Target, digests: dict[Path, str]) -> None:
+def _put_in_place(
+    store: Store, target: Target, digests: dict[Path, str], recipes: list[str]
+) -> None:
     with _explained(target):
         require_replaceable([target], store)  # hours may have passed since the first look
-        recipes = _recipes(store, target)
         marks = zip([*digests.values(), *map(stamp, digests)], 2 * recipes, strict=True)
         record(store, dict(marks))
         for index in target.files[1:]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from scanner.models.architectures import ARCHITECTURES
 from scanner.models.model import Model
+from scanner.models.sites import DEFAULT_P_VALUE, Sites
 from scanner.results import PEAK_FLOOR
 
 MAX_NAME_LENGTH = 100
@@ -45,7 +46,8 @@ _FORMS: dict[str, Any] = {
     "measured": {"region": str, "summits": _is_number}
     | dict.fromkeys(("precision", "recall"), _is_share)
     | dict.fromkeys(("precision_interval", "recall_interval"), (_is_share, _is_share)),
-    **dict.fromkeys(("assembly", "credit"), str),
+    **dict.fromkeys(("assembly", "credit", "motif_id", "factor"), str),
+    **dict.fromkeys(("information", "floor"), lambda value: _is_number(value, -5000, 5000)),
     **dict.fromkeys(("sources", "cell_lines", "notes"), [str]),  # noqa: RUF024 (never changed)
 }
 
@@ -78,6 +80,22 @@ def summary(model: Model) -> dict[str, Any]:
     }
 
 
+def matrix_summary(model: Model) -> dict[str, Any]:
+    """Describe a weight matrix. Its information, best score and cut-off are in bits."""
+    sites = Sites.of(model)
+    cut_off = sites.logit_or_best(DEFAULT_P_VALUE)
+    return {
+        "name": model.name,
+        "width": sites.width,
+        "consensus": sites.consensus,
+        "information": model.card.get("information"),
+        "best_score": round(sites.bits(sites.best_logit), 3),
+        "cut_off": round(sites.bits(cut_off), 3),
+        "p_value": float(f"{sites.p_values([cut_off]).item():.4g}"),
+        "mu": round(sites.mu, 3),
+    }
+
+
 def describe(model: Model) -> str:
     """Return the whole card as lines of text, leaving out what the model does not have."""
     card = {field: value for field, value in model.card.items() if value is not None}
@@ -92,7 +110,12 @@ def describe(model: Model) -> str:
         lines["cell lines"] = ", ".join(card["cell_lines"])
     if model.motif:
         lines["motif"] = "".join("ACGT"[base] for base in model.motif.log_odds.argmax(axis=1))
-    lines["cut-off"] = str(model.threshold or "none")
+    if model.is_matrix:
+        lines |= {
+            field: str(value) for field, value in matrix_summary(model).items() if value is not None
+        }
+    else:
+        lines["cut-off"] = str(model.threshold or "none")
     lines |= _measurements(card["measured"]) if "measured" in card else {}
     for key in ("sources", "credit", "notes"):
         if key in card:

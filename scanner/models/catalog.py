@@ -87,7 +87,9 @@ def choose_models(tf: Factors, model: ModelFiles) -> list[Model]:
             source if isinstance(source, Model) else read_model(input_file(source, "model"))
         )
     if not chosen:
-        raise UsageError("name a factor with --tf, or a model file with --model")
+        raise UsageError(
+            "name a factor with --tf, a model file with --model, or a matrix with --motif"
+        )
 
     distinct: dict[str, Model] = {}
     for candidate in chosen:

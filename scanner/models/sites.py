@@ -7,7 +7,7 @@ score on every machine, and the p-values are exact for the scores that a scan re
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from scanner.models.model import Model
 
 STEPS = 4096  # to a nat
-FLOOR_P_VALUE = 1e-3  # a scan keeps every hit this rare, whatever the cut-off
+DEFAULT_P_VALUE = 1e-4
 _ROUNDING = 1 + 1e-9  # of a sum of chances
 
 
@@ -64,6 +64,10 @@ class Sites:
     @property
     def best_logit(self) -> float:
         return self.mu + int(self._best_ahead[0, 0]) / STEPS
+
+    def bits(self, logits: Any) -> Any:
+        """Return the score, -E, of sites with these logits."""
+        return (logits - self.mu) / math.log(2)
 
     @property
     def consensus(self) -> str:

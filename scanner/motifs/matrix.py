@@ -1,100 +1,63 @@
-"""Reading weight matrices and scoring with them."""
-
-import io
-import re
-from typing import Any
+"""Counts to log-odds, and scoring with those."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from scanner.bases import Codes
 from scanner.compiled import kernel
 from scanner.errors import ScanError
-from scanner.files import PathLike, input_file
-from scanner.text import read_text
+from scanner.files import PathLike
+from scanner.motifs.reading import Matrix, counts_of, read_counts
 
-Matrix = NDArray[np.float64]  # width × ACGT
+__all__ = [
+    "Matrix",
+    "centred_scores",
+    "counts_of",
+    "information_content",
+    "log_odds",
+    "match_scores",
+    "read_matrices",
+]
 
-PSEUDOCOUNT = 0.25
-MAX_FILE_LENGTH = 2**24
-_SITES_BEHIND_FREQUENCIES = 100  # or the pseudocount would swamp them
-_MEME_MOTIF = re.compile(
-    r"^MOTIF\s+(\S+)(?s:.*?)^letter-probability matrix:(.*)\n((?:[ \t]*[\d.].*\n)+)", re.MULTILINE
-)
-
-Named = list[tuple[str | None, Matrix]]
-
-
-def log_odds(counts: Matrix) -> Matrix:
-    """Return bits against a uniform background."""
-    counts = counts + PSEUDOCOUNT
-    return np.log2(4 * counts / counts.sum(axis=1, keepdims=True))
+PSEUDOCOUNT = 1.0  # at each position, shared among the bases as the background is
+UNIFORM = (0.25, 0.25, 0.25, 0.25)
 
 
-def counts_of(motif: Any) -> Matrix:
-    """Return the counts of one of Biopython's motifs."""
-    return np.array([motif.counts[base] for base in "ACGT"], float).T
+def _frequencies(counts: Matrix, background: NDArray[np.float64], pseudocount: float) -> Matrix:
+    shares = background if counts.shape[1] == 4 else np.outer(background, background).ravel()
+    counts = counts + pseudocount * shares
+    return counts / counts.sum(axis=1, keepdims=True)
 
 
-def _read_meme(text: str) -> Named:
-    """Biopython would round the frequencies to whole counts, and wants optional lines."""
-    found: Named = []
-    for name, header, rows in _MEME_MOTIF.findall(text):
-        sites = re.search(r"nsites=\s*([\d.]+)", header)
-        # Converters write nsites=1 for a matrix of unknown depth.
-        depth = float(sites[1]) if sites and float(sites[1]) > 1 else 1
-        found.append((name, depth * np.loadtxt(rows.splitlines(), ndmin=2)))
-    return found
+def log_odds(
+    counts: Matrix, background: ArrayLike = UNIFORM, pseudocount: float = PSEUDOCOUNT
+) -> Matrix:
+    """Return bits against the background. Counts of pairs give those of a Markov chain."""
+    shares = np.asarray(background, np.float64)
+    frequencies = _frequencies(counts, shares, pseudocount)
+    if counts.shape[1] == 4:
+        return np.log2(frequencies / shares)
+    pairs = frequencies.reshape(-1, 4, 4)
+    first = pairs.sum(axis=2, keepdims=True)
+    first[0, :, 0] = shares  # each later pair's first base has been scored already
+    return np.log2(pairs / first / shares).reshape(-1, 16)
 
 
-def _read_plain(text: str) -> Named:
-    """Read bare numbers, with a row for each base or for each position."""
-    found: Named = []
-    for name, rows in re.findall(r"(?:^>\s*(\S*).*\n)?((?:^[^>].*\n)+)", text, re.MULTILINE):
-        counts = np.loadtxt(re.sub(r"(?m)^[ACGT]\s*[:|]?", "", rows).splitlines(), ndmin=2)
-        if counts.shape == (4, 4) and np.ptp(counts.sum(axis=0)) == np.ptp(counts.sum(axis=1)):
-            raise ValueError("in a bare 4 × 4 table, rows could be bases or positions")
-        # Each position holds about the same number of sites.
-        by_base = counts.shape[1] != 4 or (
-            len(counts) == 4 and np.ptp(counts.sum(axis=0)) < np.ptp(counts.sum(axis=1))
-        )
-        found.append((name, counts.T if by_base else counts))
-    return found
-
-
-def _read_counts(text: str) -> Named:
-    from Bio import motifs
-
-    if re.search(r"(?m)^MEME version", text):
-        return _read_meme(text)
-    for mark, layout in ((r"(?m)^P[O0]\s", "transfac"), (r"\[", "jaspar")):
-        if re.search(mark, text):
-            parsed = motifs.parse(io.StringIO(text), layout, strict=False)
-            return [(motif.name, counts_of(motif)) for motif in parsed]
-    return _read_plain(text)
+def information_content(
+    counts: Matrix, background: ArrayLike = UNIFORM, pseudocount: float = PSEUDOCOUNT
+) -> float:
+    """Return a site's mean log-odds in bits: the motif's relative entropy to the background."""
+    frequencies = _frequencies(counts, np.asarray(background, np.float64), pseudocount)
+    return float((frequencies * log_odds(counts, background, pseudocount)).sum())
 
 
 def read_matrices(source: PathLike) -> dict[str, Matrix]:
-    """Return by name the log-odds of a JASPAR, MEME or TRANSFAC file, or of plain counts."""
-    path = input_file(source, "matrix")
-    with read_text(path) as file:
-        text = "".join(
-            f"{line.strip()}\n" for line in file.read(MAX_FILE_LENGTH).splitlines() if line.strip()
-        )
-        if file.read(1):
-            raise ScanError(f"{path} is over the limit of 16 MB for a matrix file")
-    fault = f"{path} holds no matrix that can be read; give a JASPAR, MEME or TRANSFAC file"
-    try:
-        found = _read_counts(text)
-    except Exception as error:  # Biopython's parsers raise many kinds, plain Exception among them
-        raise ScanError(f"{fault} ({error})") from error
-    if not found or not all(c.size and c.shape[1] == 4 and (c >= 0).all() for _, c in found):
-        raise ScanError(fault)
+    """Return by identifier the log-odds of a JASPAR, MEME or TRANSFAC file, or of plain counts."""
     matrices: dict[str, Matrix] = {}
-    for number, (name, counts) in enumerate(found, 1):
-        are_frequencies = np.allclose(counts.sum(axis=1), 1, atol=0.02)
-        key = name if name and name not in matrices else f"{name or path.stem}_{number}"
-        matrices[key] = log_odds(counts * (_SITES_BEHIND_FREQUENCIES if are_frequencies else 1))
+    for number, (name, _, counts) in enumerate(read_counts(source), 1):
+        if counts.shape[1] != 4:
+            raise ScanError(f"{source} holds a dinucleotide matrix, which only --motif takes")
+        matrices[f"{name}_{number}" if name in matrices else name] = log_odds(counts)
     return matrices
 
 

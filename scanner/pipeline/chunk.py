@@ -45,7 +45,7 @@ class _Worker:
         self.job = job
         self.scan = Scan(Place(job.store, writable=True), job.scan_id)
         self.models = self.scan.models
-        self.options = self.scan.place.group().metadata.attributes["options"]
+        self.options = self.scan.root_record["options"]
         self.stamp = job.genome.require_same()
         self.genome = open_genome(job.genome.path)
         self.engines: dict[str, list[Engine]] = {}
@@ -61,17 +61,17 @@ class _Worker:
 
     def run(self, chunk: int, device: str) -> None:
         options, bins = self.options, self.scan.bins_of(chunk)
-        packed = pack(self.genome, self.scan.layout, bins)
+        packed = pack(self.genome, self.scan.layout, bins, self.scan.of_matrices)
         track, peaks = None, []
         if self.scan.record["has_track"]:
             track = np.full((len(self.models), bins.stop - bins.start), NO_VALUE, np.uint16)
-        with scorer_for(packed.codes, device) as scorer:
+        with scorer_for(packed.codes, device, self.scan.of_matrices) as scorer:
             for index, engine in enumerate(self.engines[device]):
                 scorer.score(engine, options["strand"])
                 if track is not None:
                     use_max = options["bin_stat"] == "max"
                     scorer.fill_bins(packed.bin_spans, options["bin"], use_max, track[index])
-                peaks.append(packed.own_peaks(scorer.peaks(self.models[index].motif)))
+                peaks.append(packed.own_peaks(scorer.peaks(self.models[index])))
         if file_stamp(Path(self.job.genome.path)) != self.stamp:
             raise ScanError(f"{self.job.genome.path} changed during the scan")
         self.scan.write_chunk(chunk, track, peaks, packed.checksum)

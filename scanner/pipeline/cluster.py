@@ -119,7 +119,8 @@ def connect(
                 time.sleep(0.2)
         _require_same_version(client)
         # Of the models, only the largest one's size bears on the choice of a device.
-        largest = max(models, key=lambda model: sum(it.size for it in model.tensors.values()))
+        networks = [model for model in models if not model.is_matrix] or models
+        largest = max(networks, key=lambda model: sum(it.size for it in model.tensors.values()))
         trial = partial(_try_worker, engine, device, largest, genome, place)
         yield ClusterRunner(client, engine, device, _try_workers(client, trial, place))
 

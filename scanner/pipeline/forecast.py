@@ -18,8 +18,9 @@ _BIGWIG_BYTES_PER_BIN = 1.9
 _CANDIDATES_PER_BASE = 0.002
 _BYTES_PER_CANDIDATE = 20  # in its part and in its table, which briefly lie side by side
 _FILES_PER_STORE, _FILES_PER_MODEL, _CANDIDATES_PER_FILE = 40, 20, 2**20 // 6
-_TRIAL_SECONDS = 0.2
+_TRIAL_SECONDS, _TRIAL_BASES = 0.2, 2**21
 _OVERHEAD = 1.1  # reading, bins, peaks and writing
+_MATRIX_OVERHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,12 @@ def seconds_per_base(engine: str, model: Model, strand: str) -> float:
     scorer, rng = create_engine(engine, model), np.random.default_rng(0)
     length, seconds = 400, 0.0
     scorer.base_logits(np.zeros(length, np.uint8), strand)  # compiles
-    while seconds < _TRIAL_SECONDS:
+    while seconds < _TRIAL_SECONDS and length < _TRIAL_BASES:
         length *= 2
         codes, began = rng.integers(4, size=length, dtype=np.uint8), time.thread_time()
         scorer.base_logits(codes, strand)
         seconds = time.thread_time() - began
-    return _OVERHEAD * seconds / length
+    return (_MATRIX_OVERHEAD if model.is_matrix else _OVERHEAD) * seconds / length
 
 
 def forecast(

@@ -5,7 +5,6 @@ import inspect
 import itertools
 import logging
 import math
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,7 +12,7 @@ from scanner.cores import available_cores
 from scanner.engines.devices import choose_devices
 from scanner.errors import ScanError, UsageError
 from scanner.exports.ownership import require_replaceable
-from scanner.exports.targets import Target, check_targets, format_of
+from scanner.exports.targets import Target, check_targets
 from scanner.exports.writing import write_targets
 from scanner.files import PathLike
 from scanner.pipeline.forecast import Forecast, forecast
@@ -62,10 +61,7 @@ def plan(genome: PathLike, *, parts: int | None = None, **options: Any) -> Forec
             "engine": setup.engine,
             "device": given.device,
             "genome": dataclasses.asdict(setup.genome_file.with_checksum()),
-            "outputs": [
-                {"path": str(it.path.absolute()), "factor": it.factor, "threshold": it.threshold}
-                for it in setup.targets
-            ],
+            "outputs": [target.as_record() for target in setup.targets],
         }
         store.group.update_attributes({"plan": record})
     return dataclasses.replace(expected, parts=parts)
@@ -131,10 +127,7 @@ def finish(store: PathLike, *, workers: int | None = None) -> Store:
         opened = store_at(place)
         record, scans = _planned(opened)
         _require_all_parts(opened, scans, record["parts"])
-        targets = [
-            Target(Path(it["path"]), format_of(it["path"], "--out"), it["factor"], it["threshold"])
-            for it in record["outputs"]
-        ]
+        targets = [Target.of_record(output) for output in record["outputs"]]
         check_targets(targets, location, [])
         require_replaceable(targets, opened)
         run = {"engine": record["engine"], "device": "a job array", "workers": record["parts"]}

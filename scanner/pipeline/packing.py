@@ -44,9 +44,9 @@ def _aligned_up(positions: Integers) -> Integers:
     return positions + -positions % ALIGNMENT
 
 
-def pack(genome: Genome, layout: Layout, bins: slice) -> Packed:
+def pack(genome: Genome, layout: Layout, bins: slice, for_matrices: bool = False) -> Packed:
     pieces = layout.pieces(bins)
-    has_window = layout.lengths[pieces.contig] >= WINDOW
+    has_window = layout.lengths[pieces.contig] >= (1 if for_matrices else WINDOW)
     pieces = Pieces(*(column[has_window] for column in pieces))
     contig, lengths = pieces.contig, layout.lengths[pieces.contig]
 

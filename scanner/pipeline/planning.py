@@ -56,13 +56,18 @@ def _chunk_bins(layout: Layout, chunk: int | None, workers: int, models: int) ->
 def plan_scans(
     store: Store, models: Sequence[Model], track: bool, chunk: int | None, workers: int
 ) -> list[Scan]:
-    """Return the unfinished scans that `models` need, adding one for those that have none."""
+    """Return the unfinished scans that `models` need, adding some for those that have none.
+
+    Networks and matrices share no scan: they differ in device, in gaps and in what is kept.
+    """
     found = [find_scan(store, model, track) for model in models]
     if done := [
         model.name for model, scan in zip(models, found, strict=True) if scan and scan.finished
     ]:
         logger.info(f"{store.path} already has {', '.join(done)}")
-    if new := [model for model, scan in zip(models, found, strict=True) if scan is None]:
+    lacking = [model for model, scan in zip(models, found, strict=True) if scan is None]
+    by_kind = ([it for it in lacking if it.is_matrix == kind] for kind in (False, True))
+    for new in filter(None, by_kind):
         versions = {name: version(name) for name in ("numpy", "numba", "zarr")}
         versions |= {"tfbs-scan": VERSION, "python": platform.python_version()}
         chunk_bins = _chunk_bins(store.layout, chunk, workers, len(new))

@@ -52,10 +52,13 @@ def _other_layout(old: Layout, new: Layout) -> str | None:
 
 def _other_models(store: Store, models: Sequence[Model]) -> str | None:
     checksums = {model.name: model.checksum for model in models}
+    floors = {model.name: model.card["floor"] for model in models if model.is_matrix}
     for scan in store.scans:
         for old in scan.record["models"]:
             if checksums.get(old["name"], old["checksum"]) != old["checksum"]:
                 return f"another model named {old['name']}"
+            if old["name"] in floors and floors[old["name"]] < old["floor"]:
+                return f"a cut-off that kept too few hits of {old['name']} for this one"
             made_by = scan.record["versions"]["tfbs-scan"]
             if old["name"] in checksums and not scan.finished and made_by != VERSION:
                 return f"tfbs-scan {made_by}, which alone can finish it"
@@ -68,7 +71,8 @@ def _other_bases(store: Store, genome: Genome, source: dict[str, str]) -> str | 
     logger.info(f"checking that {genome.path} is the genome that {store.path} was made from")
     for scan in store.scans:
         for chunk, checksum in scan.checksums().items():
-            if pack(genome, store.layout, bins := scan.bins_of(chunk)).checksum != checksum:
+            bins = scan.bins_of(chunk)
+            if pack(genome, store.layout, bins, scan.of_matrices).checksum != checksum:
                 return f"another genome (the bases differ in {store.layout.describe(bins)})"
     return None
 

@@ -23,6 +23,7 @@ def scan(
     model: ModelFiles = None,
     out: PathLike | None = None,
     peaks: PathLike | None = None,
+    hits: PathLike | None = None,
     store: PathLike | None = None,
     bin: int = 10,
     bin_stat: str = "mean",
@@ -34,6 +35,7 @@ def scan(
     strand: str = "both",
     threshold: float | None = None,
     precision: float | None = None,
+    p_value: float | None = None,
     engine: str = "auto",
     device: str = "auto",
     workers: int | None = None,
@@ -46,7 +48,7 @@ def scan(
 
     The arguments are the options of `tfbs-scan`, with `track=False` for `--no-track`. Called again,
     it resumes. Bad input raises `ScanError` before anything is written. `scheduler` may also be a
-    Dask client.
+    Dask client. For `--motif`, pass what `load_motifs` returns as `model`.
     """
     setup = Setup(SimpleNamespace(**locals()), scans_here=not scheduler)
     engine, models, source = setup.engine, setup.models, setup.genome_file
@@ -61,8 +63,10 @@ def scan(
         opened = setup.prepare_store(place, kept)
         for each in plan_scans(opened, models, track, chunk, runner.workers):
             began = time.perf_counter()
-            done = runner.scan_chunks(each, source, each.chunks, quiet)
-            run = {"engine": engine, "device": runner.where, "workers": runner.workers}
+            on_cpu = each.of_matrices and runner is local
+            its = LocalRunner("matrix", ["cpu"], workers) if on_cpu else runner
+            done = its.scan_chunks(each, source, each.chunks, quiet)
+            run = {"engine": its.engine, "device": its.where, "workers": its.workers}
             run |= {"seconds": round(time.perf_counter() - began, 3), "resumed_at_bp": done}
             each.finish(run, runner.map_tasks)
         sweep(opened)

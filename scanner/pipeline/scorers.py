@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, cast
 
 from scanner.bases import Codes
 from scanner.engines import Engine
-from scanner.models.model import Motif
+from scanner.engines.matrix import MatrixEngine
+from scanner.models.model import Model, Motif
 from scanner.pipeline.binning import fill_bins
+from scanner.pipeline.hits import call_hits
 from scanner.pipeline.peaks import FLOOR_LOGIT, FLOOR_REACH, Integers, call_peaks
 from scanner.results import Peaks, Track
 
@@ -26,8 +28,18 @@ class HostScorer:
     def fill_bins(self, spans: Integers, size: int, use_max: bool, track: Track) -> None:
         fill_bins(self._logits, spans, size, use_max, track)
 
-    def peaks(self, motif: Motif | None) -> Peaks:
-        return call_peaks(self._logits, self._codes, motif)
+    def peaks(self, model: Model) -> Peaks:
+        return call_peaks(self._logits, self._codes, model.motif)
+
+
+class MatrixScorer(HostScorer):
+    def score(self, engine: Engine, strand: str) -> None:
+        super().score(engine, strand)
+        self._engine, self._strand = cast(MatrixEngine, engine), strand
+
+    def peaks(self, model: Model) -> Peaks:
+        """Return every hit, of which some are peaks."""
+        return call_hits(self._logits, self._codes, self._engine, self._strand, model.card["floor"])
 
 
 class CardScorer:
@@ -40,8 +52,8 @@ class CardScorer:
     def fill_bins(self, spans: Integers, size: int, use_max: bool, track: Track) -> None:
         self._logits.fill_bins(spans, size, use_max, track)
 
-    def peaks(self, motif: Motif | None) -> Peaks:
-        return call_card_peaks(self._logits, motif)
+    def peaks(self, model: Model) -> Peaks:
+        return call_card_peaks(self._logits, model.motif)
 
 
 def call_card_peaks(logits: "CardLogits", motif: Motif | None) -> Peaks:
@@ -55,9 +67,11 @@ def call_card_peaks(logits: "CardLogits", motif: Motif | None) -> Peaks:
 
 
 @contextmanager
-def scorer_for(codes: Codes, device: str) -> Iterator[HostScorer | CardScorer]:
-    if device == "cpu":
-        yield HostScorer(codes)
+def scorer_for(
+    codes: Codes, device: str, for_matrices: bool = False
+) -> Iterator[HostScorer | CardScorer]:
+    if device == "cpu" or for_matrices:
+        yield MatrixScorer(codes) if for_matrices else HostScorer(codes)
         return
 
     from scanner.engines.cuda.card import open_card

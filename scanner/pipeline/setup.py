@@ -29,14 +29,15 @@ class Setup:
         planning.require_between("--chunk", given.chunk, planning.MIN_CHUNK, planning.MAX_CHUNK)
         planning.require_between("--workers", given.workers, 1, planning.MAX_WORKERS)
         require_choice("--device", given.device, DEVICE_CHOICES)
-        cut_off = CutOff(given.threshold, given.precision)
+        cut_off = CutOff(given.threshold, given.precision, given.p_value)
         self._track, self._force = given.track, given.force
         files, regions, exclude = listed(given.model), listed(given.regions), listed(given.exclude)
-        self.models = models = choose_models(given.tf, files)
+        self.models = models = [cut_off.with_floor(it) for it in choose_models(given.tf, files)]
+        cut_off.require_use(models)
         self.engine = resolve_engine(given.engine, *models)
         self.devices = choose_devices(given.device if scans_here else "cpu", self.engine, models)
         self.targets, self.location = scan_targets(
-            models, given.out, given.peaks, given.store, given.track, cut_off
+            models, given.out, given.peaks, given.store, given.track, cut_off, given.hits
         )
         check_targets(self.targets, self.location, [given.genome, *regions, *exclude, *files])
 

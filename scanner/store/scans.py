@@ -22,6 +22,8 @@ from scanner.store.peak_table import create_table, fill_table, is_whole, read_ta
 from scanner.store.place import AT_ONCE, Place
 from scanner.tasks import TaskMap, on_threads
 
+OUTSCORED = 2  # ± this is the strand of a matrix's hit that overlaps a better one
+
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
@@ -56,6 +58,7 @@ class Scan:
         files = [model.to_bytes() for model in models]
         listing = [
             {"name": model.name, "checksum": model.checksum, "bytes": len(file)}
+            | ({"floor": model.card["floor"]} if model.is_matrix else {})
             for model, file in zip(models, files, strict=True)
         ]
         record = {
@@ -64,7 +67,7 @@ class Scan:
             "models": listing,
             "has_track": with_track,
             "chunk_bins": chunk_bins,
-            "peak_floor": PEAK_FLOOR,
+            "peak_floor": None if models[0].is_matrix else PEAK_FLOOR,
             "started": _now(),
             "finished": None,
         }
@@ -103,6 +106,14 @@ class Scan:
     @property
     def finished(self) -> bool:
         return self.record["finished"] is not None
+
+    @cached_property
+    def root_record(self) -> dict[str, Any]:
+        return self.place.group().metadata.attributes
+
+    @property
+    def of_matrices(self) -> bool:
+        return "floor" in self.record["models"][0]
 
     @property
     def names(self) -> list[str]:
@@ -149,7 +160,7 @@ class Scan:
         """Store one chunk's results for all models. Doing so twice, or too late, is harmless."""
         if self._is_finished_by_now():
             return
-        filled_bins = 0 if track is None else np.count_nonzero(track[0] != NO_VALUE)
+        filled_bins = 0 if track is None else np.count_nonzero(track.min(axis=0) != NO_VALUE)
         if filled_bins:
             try:
                 self.track[:, self.bins_of(chunk)] = track
@@ -228,7 +239,13 @@ class Scan:
         with contextlib.suppress(RuntimeError, ValueError):  # from the codecs
             values = self.track[model, self.bins_of(chunk)]
             # zarr would read a file that a purge or a broken copy lost as a gap.
-            if np.count_nonzero(values != NO_VALUE) == self._filled_bins.get(chunk, 0):
+            filled = np.count_nonzero(values != NO_VALUE)
+            if filled == self._filled_bins.get(chunk, 0):
+                return values
+            # A wider matrix has wider gaps.
+            if self.of_matrices and (
+                filled or all(self.place.have_content([self._track_key(chunk)]))
+            ):
                 return values
         raise self._damaged(f"the track of {self.region_of(chunk)}")
 
@@ -240,6 +257,10 @@ class Scan:
 
     def peak_blocks(self, model: int) -> Iterator[Peaks]:
         """Yield a model's peak candidates in order, a block at a time."""
+        return (rows[abs(rows["strand"]) != OUTSCORED] for rows in self.hit_blocks(model))
+
+    def hit_blocks(self, model: int) -> Iterator[Peaks]:
+        """The same, with those hits of a matrix that are no peaks."""
         key = f"{self.key}/peaks/{model}"
         if not is_whole(self.place, key):
             raise self._damaged(f"peaks of {self.names[model]}")

@@ -50,7 +50,7 @@ def evaluate(
     """
     chosen, *others = choose_models(tf, model)
     if others:
-        raise UsageError("peaks belong to one factor; give one --tf or --model")
+        raise UsageError("peaks belong to one factor; give one --tf, --model or --motif-name")
     if plot is not None and Path(plot).suffix.lower() not in _PLOT_ENDINGS:
         raise UsageError(f"--plot {plot} must end in one of {', '.join(_PLOT_ENDINGS)}")
     plot_path = None if plot is None else new_output(plot, force, [])
@@ -67,6 +67,7 @@ def evaluate(
         matrices,
         workers or available_cores(),
         None if quiet else f"scoring {chosen.name}",
+        binned=not chosen.is_matrix,
     )
     if plot_path:
         _draw(dict(zip((chosen.name, "weight matrix"), curves, strict=False)), plot_path)
@@ -80,12 +81,17 @@ def measure(
     matrices: Mapping[str, Matrix],
     workers: int,
     label: str | None,
+    binned: bool = True,
 ) -> tuple[dict[str, Any], list[Curve]]:
-    """Return the figures, and the curves of the model and of the best matrix."""
+    """Return the figures, and the curves of the model and of the best matrix.
+
+    A matrix is measured by its scores, which μ does not reorder, and not by its `binned` track.
+    """
 
     def examples_in(segment: Segment) -> list[tuple[Values, Values]]:
         codes = segment.read(genome)
-        tracks = [default_track(scorer(segment, codes))]
+        logits = scorer(segment, codes)
+        tracks = [default_track(logits) if binned else logits]
         tracks += [centred_scores(codes, matrix) for matrix in matrices.values()]
         return [measured_examples(track, codes, segment, summits) for track in tracks]
 

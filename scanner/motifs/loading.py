@@ -1,0 +1,117 @@
+"""A file's matrices as models."""
+
+import difflib
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.errors import ScanError, UsageError
+from scanner.files import PathLike, listed, safe_name
+from scanner.models.architectures.matrix import matrix_model
+from scanner.models.catalog import Factors, factor_key, factor_names
+from scanner.models.model import Model
+from scanner.motifs.matrix import PSEUDOCOUNT, UNIFORM, information_content, log_odds
+from scanner.motifs.reading import Counts, read_counts
+
+Background = float | str | Sequence[float] | None
+
+MAX_MOTIFS = 10_000
+
+
+def _shares(background: Background) -> NDArray[np.float64]:
+    """Read the GC content, or the shares of A, C, G and T."""
+    given = background.split(",") if isinstance(background, str) else background
+    try:
+        shares = np.array(UNIFORM if given is None else given, np.float64).ravel()
+    except ValueError:
+        shares = np.empty(0)
+    if len(shares) == 1:
+        shares = np.concatenate([1 - shares, shares, shares, 1 - shares]) / 2
+    if len(shares) != 4 or not (shares.min() >= 0.001 and abs(shares.sum() - 1) < 0.02):
+        raise UsageError(
+            "--background must be the GC content, such as 0.41, or the shares of A, C, G and T, "
+            f"such as 0.3,0.2,0.2,0.3, not {background}"
+        )
+    return shares / shares.sum()
+
+
+def _name(counts: Counts) -> str:
+    """Join the factor and the identifier: the first is not unique, and a network may have it."""
+    return f"{counts.factor}_{counts.id}" if counts.factor else counts.id
+
+
+def _chosen(found: list[Counts], name: str, files: str) -> list[Counts]:
+    def spellings(it: Counts) -> tuple[str, ...]:
+        return it.id, it.factor, _name(it), it.id.rpartition(".")[0]
+
+    # Exactly first: MA0139.1 and MA013.91 have one key, and so have Myc and c-Myc.
+    for key in (str.casefold, factor_key):
+        if chosen := [it for it in found if key(name) in map(key, filter(None, spellings(it)))]:
+            return chosen
+    known = {word.upper(): word for it in found for word in spellings(it)[:2]}
+    near = [known[word] for word in difflib.get_close_matches(name.upper(), known)]
+    hint = f"did you mean {' or '.join(near)}?" if near else f"the first is {_name(found[0])}"
+    raise ScanError(f"no motif in {files} is named {name!r}; {hint}")
+
+
+def load_motifs(
+    source: PathLike | Iterable[PathLike],
+    names: Factors = None,
+    *,
+    background: Background = None,
+    pseudocount: float = PSEUDOCOUNT,
+    mu: float | None = None,
+) -> list[Model]:
+    """Load the matrices of JASPAR, MEME or TRANSFAC files, or of plain counts, for `model=`.
+
+    `names` picks some by factor or identifier. `background` is the GC content, or the shares of
+    A, C, G and T; it is uniform by default, whatever the file says. `pseudocount` is shared among
+    a position's bases. `mu` is in nats; by default a site with a p-value of 1e-5 is half occupied.
+    """
+    shares, files = _shares(background), ", ".join(map(str, listed(source)))
+    if not 0 < pseudocount < math.inf:
+        raise UsageError(f"--pseudocount must be above 0, not {pseudocount}")
+    found = [counts for file in listed(source) for counts in read_counts(file)]
+    if wanted := factor_names(names):
+        found = [counts for name in wanted for counts in _chosen(found, name, files)]
+    if len(found) > MAX_MOTIFS:
+        raise ScanError(f"{files}: over {MAX_MOTIFS:,} motifs, the limit; pick with --motif-name")
+
+    distinct: dict[str, list[Counts]] = {}
+    models = []
+    for counts in found:
+        namesakes = distinct.setdefault(safe_name(name := _name(counts)[:90]).casefold(), [])
+        if not any(np.array_equal(counts.table, other.table) for other in namesakes):
+            namesakes.append(counts)
+            model = matrix_model(
+                name if len(namesakes) == 1 else f"{name}_{len(namesakes)}",
+                math.log(2) * log_odds(counts.table, shares, pseudocount),
+                mu=mu,
+                background=shares,
+                motif_id=counts.id,
+                factor=counts.factor,
+                information=round(information_content(counts.table, shares, pseudocount), 3),
+            )
+            models.append(model)
+    return models
+
+
+def load_motif(
+    source: PathLike,
+    name: str | None = None,
+    *,
+    background: Background = None,
+    pseudocount: float = PSEUDOCOUNT,
+    mu: float | None = None,
+) -> Model:
+    """Load a file's only matrix, or the one of this name, as `load_motifs` does."""
+    model, *others = load_motifs(
+        source, name, background=background, pseudocount=pseudocount, mu=mu
+    )
+    if others:
+        raise ScanError(
+            f"{source} has {len(others) + 1} such motifs; name one, such as {model.name}"
+        )
+    return model
