@@ -14,7 +14,7 @@ from .train import sources
 @click.option(
     "--strand",
     type=click.Choice(["both", "forward", "reverse"]),
-    help="With --sequences.  [default: both]",
+    help="With --sequences.  [default: both; forward for a model of --recipe paper]",
 )
 @options.regions
 @options.exclude

@@ -50,10 +50,7 @@ class Attention(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         pools = torch.maximum(features[:, :, 0, :-1], features[:, :, 0, 1:])
         top = pools.amax(2)
-        return top * self.gate(top, pools.mean(2))
-
-    def gate(self, top: Tensor, mean: Tensor) -> Tensor:
-        return torch.sigmoid(self.shared_layer(mean) + self.shared_layer(top))
+        return top * torch.sigmoid(self.shared_layer(pools.mean(2)) + self.shared_layer(top))
 
 
 def first_layer(rows: int, filters: int) -> nn.Sequential:

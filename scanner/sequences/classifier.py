@@ -15,6 +15,7 @@ from scanner.models.model import Tensors
 from scanner.models.network import Inputs
 from scanner.models.shapes import pentamer_shapes
 from scanner.models.variant import Variant
+from scanner.sequences.quick import quick_logits
 
 
 def loss_of(logits: Tensor, bound: NDArray[np.bool_]) -> Tensor:
@@ -28,6 +29,7 @@ class Classifier(nn.Module):
         super().__init__()
         self.design, self.standardised = design, standardised
         self.inputs, self.network = Inputs(), design.build()
+        self.is_shallow = design.options.get("layers") == 1
         self.mean: Tensor
         self.scale: Tensor
         shapes = torch.tensor(np.concatenate(pentamer_shapes()), dtype=torch.float32)
@@ -38,6 +40,8 @@ class Classifier(nn.Module):
         sequence, shape = self.inputs(torch.tensor(codes, device=self.mean.device))
         if self.standardised:
             shape = (shape - self.mean) / self.scale
+        if isinstance(self.network, Variant) and self.is_shallow and sequence.is_cpu:
+            return quick_logits(self.network, sequence, shape)
         return self.network(sequence, shape)
 
     @torch.no_grad()

@@ -8,7 +8,7 @@ from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.sequences.dispatch import dispatch
 from scanner.sequences.labelled import Files, read_labelled
 from scanner.sequences.metrics import metrics
-from scanner.sequences.scoring import input_length, is_matrix, sequence_logits
+from scanner.sequences.scoring import input_length, is_matrix, sequence_logits, trained_strand
 from scanner.training.evaluate import evaluate as evaluate_on_peaks
 
 
@@ -26,17 +26,19 @@ def evaluate_on_sequences(
     negatives: Files = None,
     tf: Factors = None,
     model: ModelFiles = None,
-    strand: str = "both",
+    strand: str | None = None,
 ) -> dict[str, Any]:
     """Return a model's `accuracy` at a score of 0.5, its `roc_auc` and its `pr_auc`."""
     chosen, *others = choose_models(tf, model)
     if others:
         raise UsageError("labels belong to one factor; give one --tf or --model")
     data = read_labelled(sequences, negatives, None if is_matrix(chosen) else input_length(chosen))
+    strand = strand or trained_strand(chosen)
     figures = metrics(sequence_logits(chosen, data.codes, strand), data.bound)
     return {
         "name": chosen.name,
         **{name: round(figure, 6) for name, figure in figures.items()},
+        "strand": strand,
         "bound": int(data.bound.sum()),
         "unbound": int((~data.bound).sum()),
     }

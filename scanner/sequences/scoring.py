@@ -20,6 +20,11 @@ def input_length(model: Model) -> int:
     return Design.of(model).length
 
 
+def trained_strand(model: Model) -> str:
+    """The paper's recipe shows a network each sequence as it is written; all others show both."""
+    return "forward" if (model.card.get("training") or {}).get("recipe") == "paper" else "both"
+
+
 def sequence_logits(model: Model, sequences: Codes, strand: str = "both") -> Logits:
     """Return the logit of each row of sequences × `input_length(model)`, NaN if it holds an N.
 
