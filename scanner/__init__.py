@@ -7,6 +7,9 @@ from scanner.errors import ScanError, UsageError
 from scanner.version import VERSION
 
 if TYPE_CHECKING:
+    from scanner.analysis.score import score_sequences
+    from scanner.analysis.shape import shape_tracks
+    from scanner.engines.archive import export_torchscript
     from scanner.exports.export import export
     from scanner.models.catalog import load_model, shipped_models
     from scanner.pipeline.job_array import finish, part, plan
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
     from scanner.store.store import open_store
     from scanner.training.evaluate import evaluate
     from scanner.training.train import train
+    from scanner.variants.score import score_variants
     from scanner.view.viewer import view_store
 
 __version__ = VERSION
@@ -22,12 +26,16 @@ __all__ = [
     "UsageError",
     "evaluate",
     "export",
+    "export_torchscript",
     "finish",
     "load_model",
     "open_store",
     "part",
     "plan",
     "scan",
+    "score_sequences",
+    "score_variants",
+    "shape_tracks",
     "shipped_models",
     "train",
     "view_store",
@@ -37,12 +45,16 @@ __all__ = [
 _HOMES = {
     "evaluate": "training.evaluate",
     "export": "exports.export",
+    "export_torchscript": "engines.archive",
     "finish": "pipeline.job_array",
     "load_model": "models.catalog",
     "open_store": "store.store",
     "part": "pipeline.job_array",
     "plan": "pipeline.job_array",
     "scan": "pipeline.scan",
+    "score_sequences": "analysis.score",
+    "score_variants": "variants.score",
+    "shape_tracks": "analysis.shape",
     "shipped_models": "models.catalog",
     "train": "training.train",
     "view_store": "view.viewer",

@@ -1,0 +1,33 @@
+from typing import Any
+
+import click
+
+import scanner
+
+from . import options
+
+
+@options.command
+@options.tf
+@options.model
+@options.motif
+@options.genome
+@click.option("--vcf", metavar="FILE", required=True, help="VCF or BCF; - is standard input.")
+@click.option(
+    "--out",
+    metavar="FILE",
+    default="-",
+    help="A table (.tsv) or an annotated .vcf; add .gz for bgzip.  [default: standard output]",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["tsv", "vcf"]),
+    help="Where --out does not tell.  [default: tsv]",
+)
+@options.assembly
+@options.workers
+@click.option("--force", is_flag=True, help="Replace an existing --out.")
+@options.quiet
+def variants(**arguments: Any) -> None:
+    """Score how each allele of a VCF changes binding."""
+    scanner.score_variants(**arguments)

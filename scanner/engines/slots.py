@@ -1,0 +1,34 @@
+"""Many short sequences in one call of an engine, each scored to the bit as it would be alone."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.bases import Codes, N
+from scanner.engines import ALIGNMENT
+
+# The fused engine's rounding feels about ten bases beyond a window, and it skips blocks of
+# ALIGNMENT windows that all hold an N. So a SNV's 201 bases cost no more in their slot of 240
+# than packed end to end: two blocks for 101 windows, and two cheaper ones to warm up.
+_MARGIN = 19
+_GAP = bytes([N])
+
+
+class Slots(NamedTuple):
+    codes: Codes
+    starts: NDArray[np.intp]
+    lengths: NDArray[np.intp]
+
+
+def fill_slots(sequences: Sequence[bytes]) -> Slots:
+    """Lay sequences of codes apart, each in a whole number of the engines' blocks."""
+    lengths = np.fromiter(map(len, sequences), np.intp, len(sequences))
+    sizes = -(-(lengths + 2 * _MARGIN) // ALIGNMENT) * ALIGNMENT
+    margin = _GAP * _MARGIN
+    filled = b"".join(
+        (margin + codes).ljust(size, _GAP)
+        for codes, size in zip(sequences, sizes.tolist(), strict=True)
+    )
+    return Slots(np.frombuffer(filled, np.uint8), sizes.cumsum() - sizes + _MARGIN, lengths)

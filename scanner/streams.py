@@ -1,0 +1,137 @@
+"""Work on inputs of any size in flat memory: in order, on threads, to a file or standard output."""
+
+import io
+import logging
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from multiprocessing.pool import AsyncResult, ThreadPool
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from scanner.cores import available_cores
+from scanner.errors import UsageError
+from scanner.files import PathLike, input_file, new_output, written_whole
+from scanner.genome.htslib import quiet_pysam
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+logger = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Row = tuple[Any, ...]
+Columns = Mapping[str, tuple[str, str]]  # by name: the pandas type, and the format in a table
+
+STANDARD = Path("-")  # standard input or output
+_SECONDS_BETWEEN_LINES = 10
+_FORMULA_OR_QUOTE = ("=", "+", "-", "@", '"')
+
+
+def thread_count(workers: int | None) -> int:
+    if workers is not None and workers < 1:
+        raise UsageError(f"--workers must be 1 or more, not {workers}")
+    return workers or available_cores()
+
+
+def under_each(
+    batches: Iterable[Item], scorers: Sequence[Callable[[Item], Result]], threads: int
+) -> Iterator[tuple[Item, list[Result]]]:
+    """Yield each batch, in order, with what each scorer makes of it.
+
+    Each pair is a task, so that a short input with many models still uses every core. No more is
+    read than keeps the threads busy.
+    """
+    if threads == 1:
+        yield from ((batch, [scorer(batch) for scorer in scorers]) for batch in batches)
+        return
+    with ThreadPool(threads) as pool:
+        coming: deque[tuple[Item, list[AsyncResult[Result]]]] = deque()
+
+        def oldest() -> tuple[Item, list[Result]]:
+            batch, results = coming.popleft()
+            return batch, [result.get() for result in results]
+
+        for batch in batches:
+            coming.append((batch, [pool.apply_async(scorer, [batch]) for scorer in scorers]))
+            if (len(coming) - 1) * len(scorers) >= 2 * threads:
+                yield oldest()
+        while coming:
+            yield oldest()
+
+
+def with_progress(
+    batches: Iterable[Item], size: Callable[[Item], int], unit: str, shown: bool
+) -> Iterator[Item]:
+    """Pass batches on, and now and then say how far a stream of unknown length has got."""
+    done = 0
+    started = last = time.monotonic()
+    for batch in batches:
+        yield batch
+        done += size(batch)
+        if shown and (now := time.monotonic()) - last >= _SECONDS_BETWEEN_LINES:
+            logger.info(f"{done:,} {unit}, {done / (now - started):,.0f} a second")
+            last = now
+
+
+def input_stream(path: PathLike, what: str) -> Path:
+    return Path("/dev/stdin") if Path(path) == STANDARD else input_file(path, what)
+
+
+def checked_output(out: PathLike | None, force: bool, inputs: Iterable[object]) -> Path | None:
+    if out is None:
+        return None
+    return STANDARD if Path(out) == STANDARD else new_output(out, force, inputs)
+
+
+def write_text(path: Path, blocks: Iterable[str]) -> Path:
+    """Write whole or not at all, with bgzip if the name asks for it."""
+    if path == STANDARD:
+        sys.stdout.writelines(blocks)
+        sys.stdout.flush()
+        return path
+    with written_whole(path) as partial, _opened(partial) as file:
+        for block in blocks:
+            file.write(block.encode())
+    return path
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[io.BufferedWriter]:
+    with path.open("wb") as file:  # also for pysam, which crashes where it cannot create a file
+        if path.suffix.lower() not in (".gz", ".bgz"):
+            yield file
+            return
+    with quiet_pysam() as pysam, pysam.BGZFile(str(path.absolute()), "wb") as file:
+        yield file
+
+
+def as_text(text: str) -> str:
+    """Keep a spreadsheet from taking a user's text for a formula."""
+    return f"'{text}" if text.startswith(_FORMULA_OR_QUOTE) and text not in "+-" else text
+
+
+def table_text(columns: Columns, blocks: Iterable[list[Row]]) -> Iterator[str]:
+    """Yield tab-separated text, with NA for None. Input refused at its start yields nothing."""
+    header = "\t".join(columns) + "\n"
+    for rows in blocks:
+        cells = [
+            ["NA" if v is None else format(v, form) if form else as_text(v) for v in values]
+            for (_, form), values in zip(columns.values(), zip(*rows, strict=True), strict=True)
+        ]
+        yield header + "\n".join(map("\t".join, zip(*cells, strict=True))) + "\n"
+        header = ""
+    yield header
+
+
+def data_frame(columns: Columns, blocks: Iterable[list[Row]]) -> "DataFrame":
+    import pandas as pd
+
+    def frame(rows: list[Row]) -> "DataFrame":
+        types = {name: dtype for name, (dtype, _) in columns.items()}
+        return pd.DataFrame(rows, columns=list(columns)).astype(types)
+
+    return pd.concat([*map(frame, blocks)] or [frame([])], ignore_index=True)

@@ -1,0 +1,153 @@
+"""A VCF or BCF as a stream of records. Only the first five columns are interpreted."""
+
+import os
+import re
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from scanner.errors import ScanError
+from scanner.genome.bed import _position
+from scanner.genome.htslib import quiet_pysam
+from scanner.genome.sniff import _BGZIP, _BGZIP_END
+from scanner.text import read_text
+
+FIXED_COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO"]
+MAX_LINE_LENGTH = 2**28  # half a million samples fit
+
+_LINES_AT_ONCE = 1024
+_TEXT_AT_ONCE = 2**21
+_CONTIG = re.compile(r"##contig=<(?=(?:.*?,)??ID=([^,>]+))(?:.*?,)??length=(\d{1,18})")
+_QUOTED = re.compile(r'(?:^|(?<=\t))"((?:[^"\t]|"")*)"(?=\t|$)')
+_COLUMN_NAMES = re.compile(r"(?i)#?\s*chr(om)?\s+pos\s+id\s+ref\s+alt(\s|$)")
+_LOOKS = {
+    r"\ufffd{0,2}\x00?.\x00.\x00": "UTF-16 text (save it as UTF-8)",
+    r"PK\x03\x04": "a zip archive or spreadsheet",
+    r".*\x00": "a binary file",
+    r"<": "a web page, perhaps from a failed download",
+    r">": "FASTA",
+}
+
+
+class Record(NamedTuple):
+    line: int
+    chrom: str
+    pos: int
+    id: str
+    ref: str
+    alts: list[str]
+    fields: list[str]  # up to INFO, and then the rest of the line as one
+
+
+class Vcf(NamedTuple):
+    meta: list[str]  # the ## lines
+    columns: list[str]  # none if the file does not name them
+    batches: Iterator[list[Record]]
+
+    @property
+    def declared_lengths(self) -> dict[str, int]:
+        return {match[1]: int(match[2]) for match in map(_CONTIG.match, self.meta) if match}
+
+
+@contextmanager
+def open_vcf(path: Path) -> Iterator[Vcf]:
+    with closing(_lines(path)) as source:
+        lines = enumerate(source, 1)
+        meta: list[str] = []
+        columns: list[str] = []
+        for number, line in lines:
+            text = _tidy(line)
+            if text.startswith("##"):
+                meta.append(text)
+            elif _COLUMN_NAMES.match(text):
+                columns = text.split("\t") if "\t" in text else text.split()
+            elif text.upper().startswith("#CHROM"):
+                raise ScanError(
+                    f"{path}, line {number}: the columns must begin with #CHROM, POS, ID, REF and "
+                    "ALT, separated by tabs"
+                )
+            elif text and not text.startswith("#"):
+                records = chain([(number, line)], lines)
+                yield Vcf(meta, columns, _batches(path, records, len(columns)))
+                return
+        if not columns:
+            raise ScanError(f"{path} is empty or cut short: it has no #CHROM line and no variant")
+        yield Vcf(meta, columns, iter([]))
+
+
+def _lines(path: Path) -> Generator[str, None, None]:
+    _require_whole(path)
+    with read_text(path) as file:
+        first = file.readline(2**20)
+        if first.startswith("BCF\x02"):
+            yield from _bcf_lines(path)
+            return
+        for pattern, look in _LOOKS.items():
+            if re.match(pattern, first):
+                raise ScanError(f"{path} looks like {look}, not variants; give a VCF or BCF file")
+        yield first if first.endswith("\n") else first + file.readline(MAX_LINE_LENGTH)
+        while line := file.readline(MAX_LINE_LENGTH):
+            if len(line) == MAX_LINE_LENGTH:
+                raise ScanError(f"{path} has a line over the limit of 256 MB; drop its samples")
+            yield line
+
+
+def _require_whole(path: Path) -> None:
+    """A bgzip file that ends between two blocks would read as a shorter one."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if _BGZIP.match(file.read(64)):
+                file.seek(max(os.fstat(file.fileno()).st_size - len(_BGZIP_END), 0))
+                if file.read() != _BGZIP_END:
+                    raise ScanError(f"{path} is a bgzip file cut short (truncated); copy it again")
+
+
+def _bcf_lines(path: Path) -> Iterator[str]:
+    if not path.is_file():
+        raise ScanError(f"{path} is BCF, which is read from files only; pipe it as VCF (-Ov)")
+    try:
+        with quiet_pysam() as pysam, pysam.VariantFile(str(path.absolute())) as file:
+            yield from str(file.header).splitlines()
+            yield from map(str, file)
+    except (OSError, ValueError) as error:
+        raise ScanError(f"{path} is cut short or damaged ({error}); copy it again") from error
+
+
+def _tidy(line: str) -> str:
+    """Undo what editors and spreadsheets add. Joined files carry a byte-order mark each."""
+    text = line.strip().removeprefix("\ufeff")
+    return _QUOTED.sub(lambda cell: cell[1].replace('""', '"'), text) if '"' in text else text
+
+
+def _batches(path: Path, lines: Iterable[tuple[int, str]], columns: int) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    size = 0
+    for number, line in lines:
+        if not (text := _tidy(line)) or text.startswith("#"):
+            continue
+        try:
+            batch.append(_record(number, text))
+            if not line.endswith("\n") and len(text.split()) < columns:
+                raise ValueError("the file ends in the middle of this line; copy it again")
+        except ValueError as error:
+            raise ScanError(f"{path}, line {number}: {error}") from error
+        size += len(text)
+        if len(batch) == _LINES_AT_ONCE or size >= _TEXT_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _record(number: int, text: str) -> Record:
+    fields = text.split("\t", len(FIXED_COLUMNS))
+    if len(fields) < 5:
+        fields = "\t".join(text.split()).split("\t", len(FIXED_COLUMNS))
+        if len(fields) < 5:
+            raise ValueError("expected a VCF's CHROM, POS, ID, REF and ALT, separated by tabs")
+    chrom, pos, name, ref, alt = fields[:5] = [field.strip() or "." for field in fields[:5]]
+    position = _position(pos)
+    fields[1] = str(position)
+    return Record(number, chrom, position, name, ref, alt.split(","), fields)
