@@ -1,0 +1,25 @@
+from typing import Any
+
+import click
+
+import scanner
+
+from . import options
+
+
+@options.command
+@options.genome
+@options.regions
+@options.exclude
+@click.option(
+    "--out",
+    metavar="FILE",
+    required=True,
+    help="shape.bw writes shape.EP.bw and four more; .tsv, .tsv.gz or - is one table.",
+)
+@options.workers
+@click.option("--force", is_flag=True, help="Replace existing outputs.")
+@options.quiet
+def shape(**arguments: Any) -> None:
+    """Write the five DNA shape tracks of a genome or region."""
+    scanner.shape_tracks(**arguments)

@@ -1,0 +1,103 @@
+"""The best window in each slot, and the strand of its site."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from scanner.bases import Codes, N
+from scanner.compiled import kernel
+from scanner.engines import Engine, Logits, create_engine
+from scanner.engines.slots import Slots
+from scanner.models.architectures import architecture_of
+from scanner.models.model import Model
+from scanner.pipeline.peaks import _match
+from scanner.results import probability
+from scanner.sequences.scoring import input_length, sequence_logits
+
+_WINDOWS_AT_ONCE = 2**13
+
+
+class Best(NamedTuple):
+    logit: float
+    score: float | None
+    position: int | None  # of the window's centre, from 0
+    strand: str | None
+    status: str
+
+
+TOO_SHORT = Best(-math.inf, None, None, None, "too_short")
+NO_WINDOW = Best(-math.inf, None, None, None, "no_window_without_n")
+
+
+class _WindowByWindow(Engine):
+    """A torch network of any length. A short record has too few windows for a scan's batches."""
+
+    def __init__(self, model: Model) -> None:
+        import torch
+
+        torch.set_num_threads(1)  # a worker is one core
+        self._model, self.window = model, input_length(model)
+
+    def window_logits(self, codes: Codes) -> Logits:
+        windows = max(len(codes) - self.window + 1, 0)
+        return self.base_logits(codes, "forward")[self.window // 2 :][:windows]
+
+    def base_logits(self, codes: Codes, strand: str = "both") -> Logits:
+        logits = np.full(len(codes), np.nan, np.float32)
+        seen = np.concatenate([[0], np.cumsum(codes >= N)])
+        clean = np.flatnonzero(seen[self.window :] == seen[: -self.window])
+        for at in range(0, len(clean), _WINDOWS_AT_ONCE):
+            starts = clean[at : at + _WINDOWS_AT_ONCE]
+            windows = sliding_window_view(codes, self.window)[starts]
+            logits[starts + self.window // 2] = sequence_logits(self._model, windows, strand)
+        return logits
+
+
+def engine_for(model: Model) -> Engine:
+    if model.is_matrix or "fused" in architecture_of(model).engines(model):
+        return create_engine("auto", model)
+    return _WindowByWindow(model)
+
+
+def best_windows(model: Model, engine: Engine, slots: Slots) -> list[Best]:
+    codes, starts, lengths = slots
+    forward, reverse = (engine.base_logits(codes, strand) for strand in ("forward", "reverse"))
+    logits = np.maximum(forward, reverse) if model.is_matrix else (forward + reverse) / 2
+    logits[np.isnan(logits)] = -np.inf
+    tops = np.maximum.reduceat(logits, starts)
+    is_top = logits[starts[0] :] == tops.repeat(np.diff(starts, append=len(logits)))
+    centres = starts[0] + np.flatnonzero(is_top)
+    centres = centres[centres.searchsorted(starts)]
+
+    is_forward = forward[centres] >= reverse[centres]
+    if model.motif and not model.is_matrix:  # a network knows its site about equally either way
+        scored = np.isfinite(tops)
+        is_forward[scored] = _motif_is_forward(
+            codes, centres[scored] - engine.window // 2, engine.window, model.motif.log_odds
+        )
+    columns = tops, probability(tops), centres - starts, is_forward, lengths
+    return [
+        Best(logit, score, position, "+" if along else "-", "ok")
+        if logit > -math.inf
+        else (TOO_SHORT if length < engine.window else NO_WINDOW)
+        for logit, score, position, along, length in zip(
+            *(c.tolist() for c in columns), strict=True
+        )
+    ]
+
+
+@kernel
+def _motif_is_forward(
+    codes: Codes, starts: NDArray[np.intp], window: int, matrix: NDArray[np.float64]
+) -> NDArray[np.bool_]:
+    is_forward, width = np.empty(len(starts), np.bool_), len(matrix)
+    for index, first in enumerate(starts):
+        forward = reverse = -math.inf
+        for start in range(first, first + window - width + 1):
+            along, against = _match(codes, matrix, start + width // 2)
+            forward, reverse = max(forward, along), max(reverse, against)
+        is_forward[index] = forward >= reverse
+    return is_forward

@@ -1,0 +1,56 @@
+"""The shape at each base, looked up by the six bases from two before it to three after."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.bases import N
+from scanner.genome.genome import Genome
+from scanner.genome.regions import Regions
+from scanner.models.shapes import STEP_ROWS, pentamer_shapes
+
+SHAPES = ("EP", "HelT", "MGW", "ProT", "Roll")
+
+_LETTERS = N + 1
+_STRETCH = 2**18
+
+
+class Stretch(NamedTuple):
+    contig: str
+    start: int
+    hexamers: NDArray[np.uint16]  # each base's codes, N included, as a number in base 5
+
+
+@functools.cache
+def shape_table() -> NDArray[np.float64]:
+    """Return shapes × hexamers, NaN where there is no value.
+
+    A step is the mean of the pentamers on its two sides, or the only one that it has beside an N or
+    a contig's end, just as at the ends of a model's window.
+    """
+    letters = np.indices([_LETTERS] * 6).reshape(6, -1)
+
+    def look_up(table: NDArray[np.float64], five: NDArray[np.int64]) -> NDArray[np.float64]:
+        rows = table[np.ravel_multi_index(tuple(five), [4] * 5, mode="clip")].T
+        return np.where((five < N).all(axis=0), rows, np.nan)
+
+    into, out_of = pentamer_shapes()
+    shapes, following = look_up(out_of, letters[:5]), look_up(into, letters[1:])
+    steps = shapes[STEP_ROWS], following[STEP_ROWS]
+    shapes[STEP_ROWS] = (np.fmin(*steps) + np.fmax(*steps)) / 2
+    return shapes.round(3)  # the mean of two figures of two decimals
+
+
+def read_stretches(genome: Genome, regions: Regions) -> Iterator[Stretch]:
+    for contig, intervals in regions.items():
+        for first, end in intervals.tolist():
+            for start in range(first, end, _STRETCH):
+                size = min(_STRETCH, end - start)
+                codes = genome.read(contig, start - 2, start + size + 3)
+                hexamers = np.zeros(size, np.uint16)
+                for place in range(6):
+                    hexamers = _LETTERS * hexamers + codes[place : place + size]
+                yield Stretch(contig, start, hexamers)
