@@ -1,11 +1,12 @@
 """A store: the genome's layout, the scans made of it, and their results by factor."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import zarr
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from scanner.errors import ScanError
 from scanner.files import PathLike
 from scanner.genome.regions import read_regions
-from scanner.models.catalog import factor_key
+from scanner.models.catalog import Factors, factor_key, factor_names
 from scanner.models.cutoff import CutOff
 from scanner.models.model import Model
 from scanner.results import PEAK, Peaks, probability, track_values
@@ -22,6 +23,9 @@ from scanner.store.arrays import read_layout
 from scanner.store.layout import Layout
 from scanner.store.place import Location, Place, Url, locate
 from scanner.store.scans import Scan
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 FORMAT = "tfbs-scan"
 FORMAT_VERSION = 1
@@ -41,6 +45,10 @@ class Result:
     def require_track(self) -> None:
         if not self.scan.record["has_track"]:
             raise ScanError(f"{self.model.name} has no track; scan it again without --no-track")
+
+    def values(self, bins: slice) -> NDArray[np.float32]:
+        self.require_track()
+        return track_values(self.scan.read_track(self.index, bins))
 
     def peak_blocks(self, threshold: float) -> Iterator[Peaks]:
         for block in self.scan.peak_blocks(self.index):
@@ -99,15 +107,50 @@ class Store:
 
     def track(self, region: str, tf: str | None = None) -> NDArray[np.float32]:
         """Return the probability in each bin that `region` touches, NaN where there is none."""
-        result, layout = self.result(tf), self.layout
+        return self.result(tf).values(self._bins(region)[1])
+
+    def dask_track(self, region: str | None = None, tf: str | None = None) -> Any:
+        """Return `track` as a lazy Dask array, in the store's chunks.
+
+        Without a region it holds all contigs end to end, in the order of `layout.names`.
+        """
+        import dask.array
+        from dask.highlevelgraph import HighLevelGraph
+
+        result = self.result(tf)
         result.require_track()
+        bins = self._bins(region)[1] if region else slice(0, int(self.layout.first_bins[-1]))
+        size = result.scan.record["chunk_bins"]
+        edges = [bins.start, *range((bins.start // size + 1) * size, bins.stop, size), bins.stop]
+        name = f"track-{result.scan.id}-{result.index}-{bins.start}-{bins.stop}"
+        tasks = {
+            (name, i): (partial(result.values, slice(*ends)),)
+            for i, ends in enumerate(pairwise(edges))
+        }
+        graph = HighLevelGraph.from_collections(name, tasks)
+        return dask.array.Array(graph, name, (tuple(np.diff(edges).tolist()),), np.float32)
+
+    def frame(self, region: str, tf: Factors = None) -> "DataFrame":
+        """Return the bins of `track` with their chrom, start and end, and a column a factor."""
+        import pandas as pd
+
+        layout, (contig, bins) = self.layout, self._bins(region)
+        starts = (np.arange(bins.start, bins.stop) - layout.first_bins[contig]) * layout.bin
+        ends = np.minimum(starts + layout.bin, layout.lengths[contig])
+        names: Sequence[str | None] = factor_names(tf) or self.factors or [None]
+        tracks = {each.model.name: each.values(bins) for each in map(self.result, names)}
+        return pd.DataFrame({"chrom": layout.names[contig], "start": starts, "end": ends, **tracks})
+
+    def _bins(self, region: str) -> tuple[int, slice]:
+        """Return a region's contig, and the bins that it touches."""
+        layout = self.layout
         regions = read_regions(region, layout.contig_lengths)
         if sum(map(len, regions.values())) != 1:
             raise ScanError(f"{region} is not one contig or range, such as chr20:1,001-2,000")
         ((name, ((start, end),)),) = regions.items()
-        origin = layout.first_bins[layout.names.index(name)]
-        bins = slice(origin + start // layout.bin, origin + (end - 1) // layout.bin + 1)
-        return track_values(result.scan.read_track(result.index, bins))
+        contig = layout.names.index(name)
+        first, last = layout.first_bins[contig] + np.array([start, end - 1]) // layout.bin
+        return contig, slice(int(first), int(last) + 1)
 
     def peaks(
         self, tf: str | None = None, threshold: float | None = None, precision: float | None = None
