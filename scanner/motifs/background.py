@@ -1,0 +1,92 @@
+"""What sequences look like without a motif: Markov chains, and repeats to be masked."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.bases import Codes, N, reverse_complement
+
+Integers = NDArray[np.int64]
+
+MAX_ORDER = 3
+_MAX_PERIOD = 6
+_TANDEM_MATCHES = 14  # bases in a row that equal those one period earlier
+_COPY_LENGTH = 32
+
+
+def in_runs(flags: NDArray[np.bool_], length: int) -> NDArray[np.bool_]:
+    """Tell where `length` flags in a row begin."""
+    runs, reach = flags.copy(), 1
+    while reach < length:
+        step = min(reach, length - reach)
+        runs[:-step] &= runs[step:]
+        runs[-step:] = False
+        reach += step
+    return runs
+
+
+def covered(starts: NDArray[np.bool_], length: int) -> NDArray[np.bool_]:
+    """Tell which bases lie in a stretch of `length` that begins at one of `starts`."""
+    return ~in_runs(np.pad(~starts[::-1], (0, length), constant_values=True), length)[
+        len(starts) - 1 :: -1
+    ]
+
+
+def word_numbers(codes: Codes, length: int) -> NDArray[np.uint64]:
+    """Read the word at each base as a number in base 4; it means nothing if the word holds an N."""
+    numbers = np.zeros(len(codes), np.min_scalar_type(4**length - 1))
+    for column in range(length):
+        numbers <<= 2
+        numbers[: max(len(codes) - column, 0)] |= codes[column:] & 3
+    return numbers
+
+
+def repeats(codes: Codes, width: int) -> NDArray[np.bool_]:
+    """Find microsatellites, and all but the first copy of stretches far longer than a motif."""
+    found = np.zeros(len(codes), bool)
+    for period in range(1, _MAX_PERIOD + 1):
+        again = np.pad((codes[period:] == codes[:-period]) & (codes[period:] < N), (0, period))
+        found |= covered(in_runs(again, _TANDEM_MATCHES), _TANDEM_MATCHES + period)
+    words = word_numbers(codes, _COPY_LENGTH)
+    mirrored = word_numbers(reverse_complement(codes), _COPY_LENGTH)[::-1][_COPY_LENGTH - 1 :]
+    starts = np.flatnonzero(in_runs(codes < N, _COPY_LENGTH))
+    words = np.minimum(words[starts], mirrored[starts])
+    copies = np.zeros(len(codes), bool)
+    copies[starts] = True
+    copies[starts[np.unique(words, return_index=True)[1]]] = False
+    length = max(_COPY_LENGTH, width + 16)
+    return (found | covered(in_runs(copies, length - _COPY_LENGTH + 1), length)) & (codes < N)
+
+
+def markov_chain(codes: Codes, max_order: int) -> list[NDArray[np.float64]]:
+    """Return log P(base | context) for each order up to the one that the BIC prefers.
+
+    `codes` holds both strands, so each count is worth half.
+    """
+    tables, merits = [], []
+    for order in range(max_order + 1):
+        words = word_numbers(codes, order + 1)[in_runs(codes < N, order + 1)]
+        counts = np.bincount(words, minlength=4 ** (order + 1)).reshape(-1, 4) / 2
+        tables.append(np.log((counts + 1) / (counts + 1).sum(axis=1, keepdims=True)))
+        bases = np.count_nonzero(codes < N) / 2 + 1
+        fit = (counts * tables[-1]).sum() / counts.sum() if len(words) else -np.inf
+        merits.append(fit * bases - 0.75 * 4**order * np.log(bases))
+    return tables[: np.argmax(merits) + 1]
+
+
+def surprise(codes: Codes, chain: list[NDArray[np.float64]]) -> NDArray[np.float32]:
+    """Return −log P of each base, given as many of those before it as are known."""
+    nats = np.zeros(len(codes), np.float32)
+    for order, table in enumerate(chain):
+        known = in_runs(codes < N, order + 1)[: len(codes) - order]
+        words = word_numbers(codes, order + 1)[: len(codes) - order]
+        np.copyto(nats[order:], -table.ravel().astype(np.float32)[words], where=known)
+    return nats
+
+
+def word_chances(chain: list[NDArray[np.float64]], length: int) -> NDArray[np.float32]:
+    """Return the probability of every word, by its number."""
+    chances = np.ones(1, np.float32)
+    for column in range(length):
+        step = np.exp(chain[min(column, len(chain) - 1)], dtype=np.float32)
+        chances = (chances.reshape(-1, len(step), 1) * step).ravel()
+    return chances

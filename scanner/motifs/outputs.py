@@ -1,0 +1,58 @@
+"""The three files that discovering and fitting write: a matrix, a table and a logo."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from html import escape
+from pathlib import Path
+
+import numpy as np
+
+from scanner.bases import Codes
+from scanner.errors import UsageError
+from scanner.files import PathLike, new_output, written_whole
+from scanner.motifs.logo import probability_logo
+from scanner.motifs.matrix import Matrix
+
+_COLUMN, _LOGO, _CAPTION = 24, 110, 24  # pixels
+
+
+def letters(words: Codes) -> list[str]:
+    return [row.tobytes().decode() for row in np.frombuffer(b"ACGTN", np.uint8)[words]]
+
+
+def consensus(matrix: Matrix) -> str:
+    return "".join("ACGT"[base] for base in matrix.argmax(axis=1))
+
+
+def output_paths(
+    out: PathLike | None, endings: tuple[str, ...], table: str, force: bool, inputs: list[object]
+) -> list[Path]:
+    if out is None:
+        return []
+    if Path(out).suffix.lower() not in endings:
+        raise UsageError(f"--out must end in {' or '.join(endings)}, which {out} does not")
+    paths = (out, Path(out).with_suffix(table), Path(out).with_suffix(".svg"))
+    return [new_output(path, force, inputs) for path in paths]
+
+
+def write_all(paths: list[Path], contents: Iterable[str | bytes]) -> None:
+    with ExitStack() as stack:
+        for path, content in zip(paths, contents, strict=True):
+            data = content.encode() if isinstance(content, str) else content
+            stack.enter_context(written_whole(path)).write_bytes(data)
+
+
+def logos(matrices: Mapping[str, Matrix]) -> str:
+    """Draw count matrices one below another, each under its caption."""
+    step = _LOGO + _CAPTION
+    width = max(_COLUMN * (max(map(len, matrices.values())) + 2), 240)
+    rows = "".join(
+        f'<g transform="translate(0 {row * step + _CAPTION})">'
+        f'<text x="34" y="-4" font-family="sans-serif" font-size="12">{escape(caption)}</text>'
+        f"{probability_logo(counts, title=caption, column=_COLUMN, height=_LOGO)}</g>"
+        for row, (caption, counts) in enumerate(matrices.items())
+    )
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{step * len(matrices)}">'
+        f'<rect width="100%" height="100%" fill="white"/>{rows}</svg>\n'
+    )
