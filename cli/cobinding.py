@@ -1,0 +1,33 @@
+from typing import Any
+
+import click
+
+from . import options
+
+
+@options.command
+@click.argument("store")
+@click.option("--out", metavar="FILE", required=True, help="The table of pairs, a .tsv file.")
+@click.option(
+    "--plot", metavar="FILE", help="The heat map: .png, .svg or .pdf.  [default: a .png by --out]"
+)
+@options.tf
+@click.option("--genome", metavar="FILE", help="Where the store's genome is now, if it has moved.")
+@options.threshold
+@options.precision
+@options.p_value
+@click.option(
+    "--tile",
+    type=int,
+    default=200,
+    metavar="BP",
+    help="Summits in one tile are a shared site.  [default: 200]",
+)
+@options.workers
+@click.option("--force", is_flag=True, help="Replace existing outputs.")
+@options.quiet
+def cobinding(**arguments: Any) -> None:
+    """Find the pairs of factors in a store that share their sites."""
+    from scanner.analysis.cobinding import cobinding
+
+    cobinding(**arguments)

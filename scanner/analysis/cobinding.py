@@ -1,0 +1,136 @@
+"""Which factors of a store share their sites."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from scanner.analysis.overlaps import Integers, Overlaps, count_overlaps
+from scanner.analysis.tables import table_text, write_together
+from scanner.analysis.tiles import Tiles
+from scanner.cores import available_cores
+from scanner.errors import ScanError, UsageError
+from scanner.exports.export import chosen_results
+from scanner.files import PathLike, new_output
+from scanner.models.catalog import Factors
+from scanner.models.cutoff import CutOff
+from scanner.pipeline.planning import MAX_WORKERS, require_between
+from scanner.progress import progress_bar
+from scanner.results import PEAK
+from scanner.store.store import Result, Store, open_store
+from scanner.tasks import map_ahead
+from scanner.view.sequence import scanned_genome
+
+logger = logging.getLogger(__name__)
+
+MAX_FACTORS = 1000
+MIN_TILE, MAX_TILE = 100, 10_000
+_PLOT_ENDINGS = (".png", ".svg", ".pdf")
+_NOTABLE_LOSS = 0.05  # of the sites
+
+
+def cobinding(
+    store: PathLike | Store,
+    out: PathLike | None = None,
+    *,
+    plot: PathLike | None = None,
+    tf: Factors = None,
+    genome: PathLike | None = None,
+    threshold: float | None = None,
+    precision: float | None = None,
+    p_value: float | None = None,
+    tile: int = 200,
+    workers: int | None = None,
+    force: bool = False,
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Return a row for each pair of factors, with the clearest excess of shared sites first.
+
+    `out` gets that table, and `plot` the heat map; by default it is a PNG beside `out`.
+    """
+    cut_off = CutOff(threshold, precision, p_value)
+    require_between("--tile", tile, MIN_TILE, MAX_TILE)
+    require_between("--workers", workers, 1, MAX_WORKERS)
+    for option, path, endings in (("--out", out, (".tsv",)), ("--plot", plot, _PLOT_ENDINGS)):
+        if path is not None and Path(path).suffix.lower() not in endings:
+            raise UsageError(f"{option} {path} must end in {' or '.join(endings)}")
+    opened = store if isinstance(store, Store) else open_store(store)
+    results = chosen_results(opened, tf)
+    names = [result.model.name for result in results]
+    if len(results) < 2:
+        raise ScanError(
+            f"co-binding needs two factors of {opened.path}, and has only {names[0]}; "
+            "name or scan more with --tf"
+        )
+    if len(results) > MAX_FACTORS:
+        raise ScanError(f"the limit is {MAX_FACTORS:,} factors; choose among them with --tf")
+    cut_off.require_use([result.model for result in results])
+    if plot is None and out is not None:
+        plot = Path(out).with_suffix(".png")
+    inputs = [genome, opened.header["genome"]["path"]]
+    table_path, plot_path = (path and new_output(path, force, inputs) for path in (out, plot))
+    thresholds = {result: cut_off.for_model(result.model) for result in results}
+
+    workers = workers or available_cores()
+    sequence = scanned_genome(opened, results[0].scan, genome)
+    tiles = Tiles(sequence, opened.layout, int(tile), workers, quiet)
+    if not len(tiles.groups):
+        raise ScanError(f"{opened.path} covers no whole tile of {tile} bp; scan longer regions")
+    overlaps = count_overlaps(_occupied(thresholds, tiles, workers, quiet), tiles.groups, workers)
+    table = _pair_table(names, overlaps)
+
+    files = {Path(table_path): table_text(table).encode()} if table_path else {}
+    if plot_path:
+        from scanner.analysis.heat_map import clustered_heat_map
+
+        form = Path(plot_path).suffix[1:].lower()
+        files[Path(plot_path)] = clustered_heat_map(names, overlaps.correlation, form)
+    write_together(files)
+    if files:
+        logger.info(f"wrote {' and '.join(map(str, files))}")
+    return table
+
+
+def _occupied(
+    thresholds: dict[Result, float], tiles: Tiles, workers: int, quiet: bool
+) -> list[Integers]:
+    """Return the tiles in which each factor has a summit."""
+
+    def read(result: Result) -> tuple[int, Integers]:
+        peaks = np.concatenate([np.empty(0, PEAK), *result.peak_blocks(thresholds[result])])
+        return len(peaks), tiles.rows_of(peaks)
+
+    occupied, total, lost = list[Integers](), 0, 0
+    with progress_bar("reading peaks", len(thresholds), unit=" factors", shown=not quiet) as bar:
+        for count, rows in map_ahead(read, list(thresholds), workers):
+            occupied.append(rows[np.diff(rows, prepend=-1) > 0].astype(np.uint32))
+            total, lost = total + count, lost + count - len(rows)
+            bar.update(1)
+    if lost > _NOTABLE_LOSS * total:
+        logger.warning(
+            f"leaving out {lost:,} of {total:,} sites: their tiles hold an N or are part scanned"
+        )
+    return occupied
+
+
+def _pair_table(names: list[str], overlaps: Overlaps) -> pd.DataFrame:
+    from scipy.stats import false_discovery_control
+
+    first, second = pairs = np.triu_indices(len(names), 1)
+    sites, p = overlaps.observed.diagonal().astype(int), overlaps.p[pairs]
+    observed, expected = overlaps.observed[pairs].astype(int), overlaps.expected[pairs]
+    columns = {
+        "tf_a": np.take(names, first),
+        "tf_b": np.take(names, second),
+        "sites_a": sites[first],
+        "sites_b": sites[second],
+        "observed": observed,
+        "expected": expected,
+        "enrichment": observed / np.where(expected > 0, expected, np.nan),
+        "correlation": overlaps.correlation[pairs],
+        "z": overlaps.z[pairs],
+        "p": p,
+        "q": false_discovery_control(p),
+    }
+    return pd.DataFrame(columns).sort_values("z", ascending=False, kind="stable", ignore_index=True)
