@@ -1,0 +1,39 @@
+from typing import Any
+
+import click
+
+from . import options
+
+
+@options.command
+@click.option("--tf", metavar="NAME", help="A factor by name, in any case.")
+@options.model
+@options.motif
+@click.option(
+    "--genome", metavar="FILE", help="FASTA or 2bit, to find sites in.  [default: simulated DNA]"
+)
+@click.option(
+    "--regions",
+    metavar="X",
+    multiple=True,
+    help="Sites to explain, or where to look for them: a BED file, a contig, or chr20:1,001-1,100.",
+)
+@click.option("--sequence", metavar="BASES", help="Explain this site instead.")
+@click.option("--sites", type=int, default=3, metavar="N", help="Sites to show.  [default: 3]")
+@click.option(
+    "--taxon",
+    default="vertebrates",
+    metavar="NAME",
+    help="The part of JASPAR to match, such as plants or insects.  [default: vertebrates]",
+)
+@click.option(
+    "--out", metavar="FILE", required=True, help="The .html page. Its numbers go beside it."
+)
+@options.workers
+@click.option("--force", is_flag=True, help="Replace existing outputs.")
+@options.quiet
+def explain(**arguments: Any) -> None:
+    """Show what a model has learnt, and why it scores a site."""
+    from scanner.analysis.explain import explain
+
+    explain(**arguments)

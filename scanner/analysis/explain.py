@@ -1,0 +1,143 @@
+"""What a model has learnt, and why it scores a site as it does."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from scanner.analysis.learnt import Learnt
+from scanner.analysis.page import render_page
+from scanner.analysis.similarity import TAXA
+from scanner.analysis.sites import Search
+from scanner.analysis.subjects import Subjects, site_codes
+from scanner.analysis.tables import table_text, write_together
+from scanner.cores import available_cores
+from scanner.engines import create_engine, resolve_engine
+from scanner.errors import UsageError, require_choice
+from scanner.files import PathLike, listed, new_output
+from scanner.genome.assemblies import notice_other_species, recognise, skipped_contigs
+from scanner.genome.opening import open_genome
+from scanner.genome.regions import Selection, select_regions
+from scanner.models.architectures import architecture_of
+from scanner.models.catalog import Factors, ModelFiles, choose_models
+from scanner.models.cutoff import CutOff
+from scanner.pipeline.planning import MAX_WORKERS, require_between
+
+logger = logging.getLogger(__name__)
+
+MAX_SITES = 50
+_BOUND_WINDOWS = 500
+_MAX_BASES, _MAX_BASES_IN_TORCH = 16_000_000, 200_000
+_MODEL_FILES = ("meme", "motifs.tsv", "filters.tsv", "inputs.tsv", "profile.tsv")
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """All but `html` and `sites` need a D-SSCA, and are None for any other model."""
+
+    html: str
+    sites: pd.DataFrame
+    meme: str | None = None
+    motifs: pd.DataFrame | None = None
+    filters: pd.DataFrame | None = None
+    inputs: pd.DataFrame | None = None
+    profile: pd.DataFrame | None = None
+
+    def __repr__(self) -> str:
+        return f"<explanation: {', '.join(k for k, v in vars(self).items() if v is not None)}>"
+
+    def _text(self, ending: str) -> str:
+        part = getattr(self, ending.removesuffix(".tsv"))
+        return part if isinstance(part, str) else table_text(part)
+
+
+def explain(
+    tf: Factors = None,
+    *,
+    model: ModelFiles = None,
+    genome: PathLike | None = None,
+    regions: Selection = None,
+    sequence: str | None = None,
+    sites: int = 3,
+    taxon: str = "vertebrates",
+    out: PathLike | None = None,
+    workers: int | None = None,
+    force: bool = False,
+    quiet: bool = False,
+) -> Explanation:
+    """Explain a model and some of its sites. With `out`, write the page and its numbers.
+
+    The arguments are the options of `tfbs-scan explain`.
+    """
+    files, regions = listed(model), listed(regions)
+    chosen, *others = choose_models(tf, files)
+    if others:
+        raise UsageError("a page explains one model; give one --tf, --model or --motif-name")
+    if regions and genome is None:
+        raise UsageError("--regions needs the --genome that they lie in")
+    require_between("--sites", sites, 1, MAX_SITES)
+    require_between("--workers", workers, 1, MAX_WORKERS)
+    require_choice("--taxon", taxon, TAXA)
+    codes = None if sequence is None else site_codes(sequence)
+    is_dssca = "fused" in architecture_of(chosen).engines(chosen)
+    endings = ["sites.tsv", *(_MODEL_FILES if is_dssca else ()), "html"]
+    paths = {} if out is None else _outputs(out, endings, force, [genome, *regions, *files])
+
+    in_torch = resolve_engine("auto", chosen) == "torchscript"
+    search = Search(
+        create_engine("auto", chosen),
+        chosen.motif,
+        CutOff().for_model(chosen),
+        wanted=_BOUND_WINDOWS if is_dssca else sites,
+        max_bases=_MAX_BASES_IN_TORCH if in_torch else _MAX_BASES,
+        workers=workers or available_cores(),
+        quiet=quiet,
+    )
+    if genome is None:
+        subjects = Subjects(search, None, None, {})
+    else:
+        opened = open_genome(genome)
+        lengths, assembly = opened.lengths, recognise(opened.lengths)
+        notice_other_species(assembly, chosen.name, chosen.card.get("assembly"))
+        whole = select_regions(lengths, None, None, skipped_contigs(lengths, assembly, "primary"))
+        named = select_regions(lengths, regions, None) if regions else None
+        subjects = Subjects(search, opened, named, whole)
+
+    shown, site_source = subjects.sites(sites) if codes is None else subjects.given_site(codes)
+    learnt, source = None, None
+    if is_dssca:
+        found, source = subjects.sample()
+        learnt = Learnt(chosen, found.bound, found.unbound, taxon)
+    html = render_page(
+        model=chosen,
+        threshold=search.threshold,
+        learnt=learnt,
+        source=source,
+        taxon=taxon,
+        sites=shown,
+        site_source=site_source,
+        sites_first=bool(regions or sequence),
+        files={ending: path.name for ending, path in paths.items()},
+    )
+    table = pd.concat([site.table(n) for n, site in enumerate(shown, 1)], ignore_index=True)
+    parts = {"meme": learnt.meme(), **learnt.tables()} if learnt else {}
+    explanation = Explanation(html, table, **parts)
+    write_together({path: explanation._text(ending).encode() for ending, path in paths.items()})
+    if paths:
+        logger.info(f"wrote {paths['html']}, and its numbers beside it")
+    return explanation
+
+
+def _outputs(
+    out: PathLike, endings: list[str], force: bool, inputs: list[object]
+) -> dict[str, Path]:
+    if Path(out).suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"--out {out} must end in .html")
+    page = new_output(out, force, inputs)
+    return {
+        ending: page
+        if ending == "html"
+        else new_output(page.with_suffix(f".{ending}"), force, inputs)
+        for ending in endings
+    }
