@@ -9,15 +9,19 @@ import click
 import numpy as np
 import torch
 
+from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.models.network import Inputs, build_network
 from scanner.motifs.logo import probability_logo
+from scanner.sequences.classifier import Classifier, loss_of
 from scanner.sequences.evaluate import evaluate
-from scanner.sequences.labelled import read_labelled
-from scanner.sequences.train import train
+from scanner.sequences.labelled import Labelled, read_labelled
+from scanner.training.optimise import optimise, seeded
 
 MOTIF = ("C", "AT", "CG", "G", "T")
 LENGTH = 20
+DESIGN = Design("deepbind", LENGTH, {"filters": 1, "width": len(MOTIF)})
+MAX_STARTS = 60
 
 
 def write_set(path: Path, each: int, rng: np.random.Generator) -> Path:
@@ -38,25 +42,46 @@ def filter_counts(model: Model, test: Path) -> np.ndarray:
     return one_hot.unfold(2, len(MOTIF), 1)[range(len(places)), :, places].sum(0).T.numpy()
 
 
-def check(folder: Path, each: int = 5000, epochs: int | None = None) -> tuple[float, np.ndarray]:
+def fit(data: Labelled, rng: np.random.Generator) -> Classifier:
+    classifier = Classifier(DESIGN)
+    classifier.network.convolution[0].weight.data *= 0.02  # so that the data picks the pattern
+    classifier.network.convolution[0].bias.data.zero_()
+
+    def next_loss() -> torch.Tensor:
+        batch = data[rng.integers(len(data), size=100)]
+        return loss_of(classifier(batch.codes), batch.bound)
+
+    optimise(classifier, next_loss, 150, 0.05, None)
+    return classifier
+
+
+def check(folder: Path) -> tuple[float, np.ndarray, int]:
+    """Return the test accuracy, the filter's counts, and the starts that it took.
+
+    A filter no wider than the motif often settles on a part of it, so it is started afresh until
+    the accuracy on a tenth of the training set, held out, shows that it has the whole.
+    """
     rng = np.random.default_rng(0)
-    sequences, test = (
-        write_set(folder / "train.tsv", each, rng),
-        write_set(folder / "test.tsv", 500, rng),
-    )
-    design = {"arch": "deepbind", "filters": 1, "width": len(MOTIF), "recipe": "paper"}
-    out = folder / "planted.safetensors"
-    model = train(sequences=sequences, out=out, epochs=epochs, force=True, quiet=True, **design)
-    return evaluate(sequences=test, model=model)["accuracy"], filter_counts(model, test)
+    data = read_labelled(write_set(folder / "train.tsv", 5000, rng))
+    test, held = write_set(folder / "test.tsv", 500, rng), np.arange(len(data)) % 10 == 0
+    with seeded(0):
+        for starts in range(1, MAX_STARTS + 1):  # noqa: B007 (read after the loop)
+            classifier = fit(data[~held], rng)
+            if np.mean((classifier.logits(data.codes[held]) > 0) == data.bound[held]) > 0.93:
+                break
+    model = Model(classifier.tensors(), {"name": "planted", **DESIGN.as_card()})
+    model.save(folder / "planted.safetensors")
+    report = evaluate(sequences=test, model=folder / "planted.safetensors", strand="forward")
+    return report["accuracy"], filter_counts(model, test), starts
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 def main(folder: Path) -> None:
     folder.mkdir(exist_ok=True)
-    accuracy, counts = check(folder)
+    accuracy, counts, starts = check(folder)
     (folder / "logo.svg").write_text(probability_logo(counts, column=36, height=110))
-    print(f"test accuracy {accuracy:.3f}")
+    print(f"test accuracy {accuracy:.3f}, at start {starts}")
 
 
 if __name__ == "__main__":

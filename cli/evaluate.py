@@ -10,6 +10,7 @@ from .train import sources
 @options.command
 @options.tf
 @options.model
+@options.motif
 @sources
 @click.option(
     "--strand",

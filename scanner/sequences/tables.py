@@ -15,7 +15,7 @@ _LABELS = {
     **dict.fromkeys(("true", "yes", "bound", "positive", "pos"), True),
     **dict.fromkeys(("false", "no", "unbound", "negative", "neg"), False),
 }
-_NUMBER = re.compile(r"([+-]?1|0)(?:[.,]0*)?")
+_NUMBER = re.compile(r"([+-]?1|0)(?:[.,]0*)?(?:[eE][+-]?0+)?")
 _LABEL_HEADING = re.compile(r"labels?|class|target|y|(is.?)?bound", re.IGNORECASE)
 _LETTERS = re.compile(r"[ACGTURYSWKMBDHVN]+", re.IGNORECASE)
 _BASES = re.compile(r"[ACGTN]{5}", re.IGNORECASE)
@@ -44,14 +44,7 @@ def read_table(path: Path) -> list[Row]:
     with read_text(path) as file:
         lines = [(number, line.strip("\ufeff \n")) for number, line in enumerate(file, 1)]
     lines = [(number, line) for number, line in lines if line.strip('\t,; "')]
-    for start, (_, line) in enumerate(lines[:_MAX_LINES_ABOVE]):
-        delimiter = next((mark for mark in "\t;," if mark in line), " ")
-        first = [] if line.startswith("#") else next(_split(path, [lines[start]], delimiter))[1]
-        if found := [i for i, field in enumerate(first) if _is_sequence(field)]:
-            break
-    else:
-        raise ScanError(f"{path} holds no DNA sequences; give FASTA, or a table with their labels")
-    column = max(found, key=lambda i: len(first[i]))
+    start, delimiter, column = _first_sequence(path, lines[:_MAX_LINES_ABOVE])
     rows = list(_split(path, (row for row in lines[start:] if row[1][0] != "#"), delimiter))
     above = list(_split(path, lines[:start], delimiter))
     heading = above[-1][1] if above else []
@@ -71,6 +64,18 @@ def read_table(path: Path) -> list[Row]:
             )
         table.append((fields[0], sequence, label_of(label)))
     return table
+
+
+def _first_sequence(path: Path, lines: list[tuple[int, str]]) -> tuple[int, str, int]:
+    """Return which of the lines has it, the delimiter that sets it apart, and its column."""
+    for start, (number, line) in enumerate(lines):
+        if "\0" in line:
+            raise ScanError(f"{path} is UTF-16 or a workbook; save it as UTF-8 text, such as CSV")
+        for delimiter in "" if line.startswith("#") else "\t;, ":
+            _, fields = next(_split(path, [(number, line)], delimiter))
+            if found := [i for i, field in enumerate(fields) if _is_sequence(field)]:
+                return start, delimiter, max(found, key=lambda i: len(fields[i]))
+    raise ScanError(f"{path} holds no DNA sequences; give FASTA, or a table with their labels")
 
 
 def _is_sequence(field: str) -> bool:
