@@ -15,6 +15,7 @@ Matrix = NDArray[np.float64]  # width × ACGT
 
 MAX_FILE_LENGTH = 2**24
 _SITES_BEHIND_FREQUENCIES = 100  # or the pseudocount would swamp them
+_LABEL = re.compile(r"\b[ACGT]{1,2}\b")
 _MEME_MATRIX = re.compile(r"(?m)^letter-probability matrix:(.*)\n((?:[\d.].*\n)+)")
 
 
@@ -69,9 +70,13 @@ def _read_plain(text: str) -> list[Counts]:
     found = []
     for title, rows in re.findall(r"(?m)(?:^>(.*)\n)?((?:^[^>].*\n)+)", text):
         rows = re.sub(r"[,;:|\"]", " ", rows)
-        labels = re.findall(r"(?m)^\s*([ACGT]{1,2})\b(?=\s+[\d.-])", rows)
-        table = np.loadtxt(re.sub(r"(?m)^\s*[ACGT]{1,2}\b", "", rows).splitlines(), ndmin=2)
-        found.append(_entry(title, table[np.argsort(labels)].T if labels else _by_position(table)))
+        table = np.loadtxt(_LABEL.sub("", rows).splitlines(), ndmin=2)
+        if labels := _LABEL.findall(rows):
+            table = table if _LABEL.sub("", rows.partition("\n")[0]).split() else table.T
+            if not len(table) == len(set(labels)) == len(labels):
+                raise ValueError("each base needs one row or column")
+            table = table[np.argsort(labels)].T
+        found.append(_entry(title, table if labels else _by_position(table)))
     return found
 
 
