@@ -85,9 +85,9 @@ def test_information_is_in_bits(tmp_path):
 
 @pytest.mark.parametrize("by_pair", [False, True])
 def test_pairs_of_independent_bases_score_as_single_bases(tmp_path, by_pair):
-    pairs = np.einsum("ia,ib->iab", COUNTS[:-1], COUNTS[1:]).reshape(-1, 16)
+    pairs = np.einsum("ia,ib->iab", COUNTS[:-1] + 1, COUNTS[1:] + 1).reshape(-1, 16)
     (tmp_path / "pairs").write_text(lines(pairs.T if by_pair else pairs))
-    (tmp_path / "single").write_text(lines(COUNTS))
+    (tmp_path / "single").write_text(lines(COUNTS + 1))
     models = (load_motif(tmp_path / n, pseudocount=1e-9, mu=0) for n in ("pairs", "single"))
     codes = encode(real_sequence()[:500])
     found, expected = (create_engine("auto", model).base_logits(codes) for model in models)

@@ -23,7 +23,7 @@ from scanner.models.sites import STEPS, Sites
 Floats = NDArray[np.float32]
 
 _SITES = 8  # in one vector
-_SLAB = 4096  # sites whose triplets are numbered at once
+_SLAB = 2048  # sites whose triplets are numbered at once
 _load = loader(2 * _SITES, step=2, width=2 * _SITES)
 
 
@@ -44,7 +44,7 @@ def _score(codes: Codes, table: Floats, stride: int, logits: Logits) -> None:
     """Score the site that begins at each base, and a few more: `logits` must have room for them."""
     row = table.shape[1]
     last = row - _SITES  # the offset of a vector's last triplet
-    rows = np.empty(_SLAB + row, np.int32)
+    rows = np.empty(_SLAB + row, np.uint16)
     bases = np.empty(len(rows) + 2, np.uint8)
     for start in range(0, len(codes), _SLAB):
         given = codes[start : start + len(bases)]

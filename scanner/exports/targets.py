@@ -12,7 +12,7 @@ from scanner.exports.bed import Bed, NarrowPeak
 from scanner.exports.bigbed import BigBed
 from scanner.exports.bigwig import BigWig
 from scanner.exports.formats import Format
-from scanner.exports.hits import Hits
+from scanner.exports.hits import HitTable
 from scanner.exports.tabix import TabixBed, TabixNarrowPeak
 from scanner.files import PathLike, require_writable, safe_name
 from scanner.models.cutoff import CutOff
@@ -104,10 +104,10 @@ def expand(
     ]
 
 
-def _hits_format(path: PathLike) -> Hits:
-    if not (name := os.fspath(path).lower()).endswith(Hits.endings):
-        raise UsageError(f"--hits {path} must end in one of {', '.join(Hits.endings)}")
-    return Hits(compressed=name.endswith(".gz"))
+def _hits_format(path: PathLike) -> HitTable:
+    if not (name := os.fspath(path).lower()).endswith(HitTable.endings):
+        raise UsageError(f"--hits {path} must end in one of {', '.join(HitTable.endings)}")
+    return HitTable(compressed=name.endswith(".gz"))
 
 
 def hit_targets(template: PathLike, models: Sequence[Model], cut_off: CutOff) -> list[Target]:

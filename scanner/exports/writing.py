@@ -11,6 +11,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from scanner.tasks import TaskMap, on_threads
 logger = logging.getLogger(__name__)
 
 _DRAFT = re.compile(r"\.partial-export-[0-9a-f]{8}-(.*)", re.DOTALL)
+_MAX_RECORDINGS = 50  # each rewrites the record of all files
 _NAME_KEPT = 100  # characters, so that a draft's name is not too long
 
 
@@ -61,10 +63,9 @@ def write_targets(
             request = _request(results, target, threads)
             absolute = dataclasses.replace(target, path=target.path.absolute())
             tasks.append(_Task(number, absolute, request, beacon))
-        for drafts in map_tasks(_write_drafts, tasks):
-            if drafts.digests:
-                target = outdated.pop(drafts.number)
-                _put_in_place(store, target, drafts.digests, _recipes(results, target))
+        written = (drafts for drafts in map_tasks(_write_drafts, tasks) if drafts.digests)
+        while batch := list(islice(written, len(tasks) // _MAX_RECORDINGS + 1)):
+            _put_in_place(store, results, [(outdated.pop(it.number), it.digests) for it in batch])
 
     _delete_drafts(targets)
     try:
@@ -126,14 +127,22 @@ def _write_drafts(task: _Task) -> _Drafts:
 
 
 def _put_in_place(
-    store: Store, target: Target, digests: dict[Path, str], recipes: list[str]
+    store: Store, results: dict[str, Result], batch: list[tuple[Target, dict[Path, str]]]
 ) -> None:
-    with _explained(target):
-        require_replaceable([target], store)  # hours may have passed since the first look
-        marks = zip([*digests.values(), *map(stamp, digests)], 2 * recipes, strict=True)
-        record(store, dict(marks))
-        for index in target.files[1:]:
-            index.unlink(missing_ok=True)  # it must never lie beside a file that it does not fit
-        for draft, path in zip(digests, target.files, strict=True):
-            draft.replace(path)
-    logger.info(f"wrote {target.path}")
+    marks: dict[str, str] = {}
+    with _explained(batch[0][0]):
+        for target, digests in batch:
+            recipes = 2 * _recipes(results, target)
+            marks.update(zip([*digests.values(), *map(stamp, digests)], recipes, strict=True))
+        # Hours may have passed since the first look.
+        require_replaceable([target for target, _ in batch], store)
+        record(store, marks)
+    for target, digests in batch:
+        with _explained(target):
+            for index in target.files[1:]:
+                index.unlink(
+                    missing_ok=True
+                )  # it must never lie beside a file that it does not fit
+            for draft, path in zip(digests, target.files, strict=True):
+                draft.replace(path)
+        logger.info(f"wrote {target.path}")

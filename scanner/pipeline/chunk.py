@@ -45,7 +45,7 @@ class _Worker:
         self.job = job
         self.scan = Scan(Place(job.store, writable=True), job.scan_id)
         self.models = self.scan.models
-        self.options = self.scan.root_record["options"]
+        self.options = self.scan.place.group().metadata.attributes["options"]
         self.stamp = job.genome.require_same()
         self.genome = open_genome(job.genome.path)
         self.engines: dict[str, list[Engine]] = {}

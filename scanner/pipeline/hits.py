@@ -3,12 +3,11 @@
 import numpy as np
 
 from scanner.bases import Codes
-from scanner.compiled import kernel
+from scanner.compiled import kernel, routine
 from scanner.engines import Logits
 from scanner.engines.matrix import Floats, MatrixEngine
-from scanner.results import PEAK, Peaks
+from scanner.store.hits import HIT, OUTSCORED, Hits
 from scanner.store.layout import Integers
-from scanner.store.scans import OUTSCORED
 
 _GROUP = 32  # logits compared at once
 
@@ -29,6 +28,14 @@ def _reaching(logits: Logits, floor: np.float32) -> Integers:
     return centres[:count]
 
 
+@routine
+def _packed(site: Codes, is_reverse: int, start: int, end: int) -> int:
+    number = 0
+    for i in range(start, end):
+        number |= int(3 - site[len(site) - 1 - i] if is_reverse else site[i]) << 2 * (i - start)
+    return number
+
+
 @kernel
 def _list_hits(
     centres: Integers,
@@ -37,26 +44,26 @@ def _list_hits(
     width: int,
     lanes: tuple[int, int],
     floor: np.float32,
-    hits: Peaks,
+    hits: Hits,
 ) -> int:
     """Score each strand of these sites, and return how many reach the floor."""
     count = 0
     for centre in centres:
-        start = centre - width // 2
+        site = codes[centre - width // 2 :][:width]
         for lane in range(*lanes):
             logit = np.float32(0)
             for row in range(len(terms)):
-                after = codes[start + min(row + 1, width - 1)]
-                logit += terms[row, codes[start + row], after, lane]
+                logit += terms[row, site[row], site[min(row + 1, width - 1)], lane]
             if logit >= floor:
                 hit = hits[count]
-                hit["start"], hit["end"], hit["summit"] = start, start + width, centre
-                hit["logit"], hit["strand"] = logit, 1 - 2 * lane
+                hit["summit"], hit["logit"], hit["strand"] = centre, logit, 1 - 2 * lane
+                hit["bases"] = _packed(site, lane, 0, min(width, 32))
+                hit["more_bases"] = _packed(site, lane, 32, width)
                 count += 1
 
     for i in range(count):
         for j in range(i + 1, count):
-            if hits[j]["start"] >= hits[i]["end"]:
+            if hits[j]["summit"] - hits[i]["summit"] >= width:
                 break
             poorer = hits[j if hits[j]["logit"] <= hits[i]["logit"] else i]
             poorer["strand"] = OUTSCORED if poorer["strand"] > 0 else -OUTSCORED
@@ -65,14 +72,14 @@ def _list_hits(
 
 def call_hits(
     logits: Logits, codes: Codes, engine: MatrixEngine, strand: str, floor: float
-) -> Peaks:
+) -> Hits:
     """Return every site and strand that reaches the floor, in order, by its index in `codes`.
 
     A hit that overlaps a better one, or an equal one before it, is marked as `OUTSCORED`. The
     others are the peaks: they lie apart, and do not depend on the cut-off or the chunks.
     """
     centres = _reaching(logits, np.float32(floor))
-    hits = np.zeros(2 * len(centres), PEAK)
+    hits = np.zeros(2 * len(centres), HIT)
     lanes = int(strand == "reverse"), 2 - (strand == "forward")
     return hits[
         : _list_hits(centres, codes, engine.terms, engine.window, lanes, np.float32(floor), hits)

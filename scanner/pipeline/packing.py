@@ -9,7 +9,7 @@ from scanner.bases import WINDOW, Codes
 from scanner.engines import ALIGNMENT, CONTEXT
 from scanner.genome.genome import Genome
 from scanner.pipeline.peaks import REACH
-from scanner.results import Peaks
+from scanner.results import PEAK, Peaks
 from scanner.store.layout import Integers, Layout, Pieces
 
 _HALO = REACH + CONTEXT
@@ -35,6 +35,8 @@ class Packed:
         peaks, piece = peaks[inside], piece[inside]
         peaks["contig"] = pieces.contig[piece]
         peaks["summit"] -= self.shifts[piece]
+        if peaks.dtype != PEAK:  # a matrix's hits have their extent from its width
+            return peaks
         peaks["start"] = np.maximum(peaks["start"] - self.shifts[piece], pieces.region_start[piece])
         peaks["end"] = np.minimum(peaks["end"] - self.shifts[piece], pieces.region_end[piece])
         return peaks

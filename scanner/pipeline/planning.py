@@ -26,6 +26,7 @@ _MAX_CHUNKS = 5000  # each is two files until the scan is finished, and quotas c
 _BASES_PER_HANDOUT = 2000  # scored by a core while the scheduler hands out a task
 _MAX_BINS = 1_000_000  # which an export holds at once
 _MAX_TRACK_VALUES = 64_000_000  # in a worker's memory, over all models
+_MAX_MATRICES = 256  # in a scan; more would need smaller chunks, which are slower to export
 
 
 def scoring_options(bin: int, bin_stat: str, strand: str) -> dict[str, Any]:
@@ -40,7 +41,9 @@ def require_between(option: str, value: int | None, low: int, high: int) -> None
         raise UsageError(f"{option} must be a whole number from {low:,} to {high:,}, not {value}")
 
 
-def _chunk_bins(layout: Layout, chunk: int | None, workers: int, models: int) -> int:
+def _chunk_bins(
+    layout: Layout, chunk: int | None, workers: int, models: int, are_matrices: bool = False
+) -> int:
     if chunk:
         return max(int(chunk) // layout.bin, 1)
     for bases in _DEFAULT_CHUNKS:
@@ -48,6 +51,7 @@ def _chunk_bins(layout: Layout, chunk: int | None, workers: int, models: int) ->
         count = len(layout.chunks(bins))
         enough = count > min(_CHUNKS_PER_WORKER * workers, _MAX_CHUNKS // 2)
         enough |= count >= workers and bases * models < 2 * _BASES_PER_HANDOUT * workers
+        enough |= are_matrices and count >= workers  # storing a chunk costs more than scoring it
         if enough and bins <= min(_MAX_BINS, _MAX_TRACK_VALUES // models):
             break
     return bins
@@ -66,10 +70,11 @@ def plan_scans(
     ]:
         logger.info(f"{store.path} already has {', '.join(done)}")
     lacking = [model for model, scan in zip(models, found, strict=True) if scan is None]
-    by_kind = ([it for it in lacking if it.is_matrix == kind] for kind in (False, True))
-    for new in filter(None, by_kind):
+    networks, matrices = ([it for it in lacking if it.is_matrix == kind] for kind in (False, True))
+    batches = [matrices[i : i + _MAX_MATRICES] for i in range(0, len(matrices), _MAX_MATRICES)]
+    for new in filter(None, [networks, *batches]):
         versions = {name: version(name) for name in ("numpy", "numba", "zarr")}
         versions |= {"tfbs-scan": VERSION, "python": platform.python_version()}
-        chunk_bins = _chunk_bins(store.layout, chunk, workers, len(new))
+        chunk_bins = _chunk_bins(store.layout, chunk, workers, len(new), new[0].is_matrix)
         found.append(add_scan(store, new, chunk_bins, track, {"versions": versions}))
     return [scan for scan in store.scans if scan in found and not scan.finished]

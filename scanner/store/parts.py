@@ -12,7 +12,7 @@ from isal import isal_zlib
 from isal.igzip_lib import IsalError
 
 from scanner.errors import ScanError
-from scanner.results import PEAK, Peaks
+from scanner.results import Peaks
 from scanner.store.layout import Integers
 from scanner.store.place import AT_ONCE, Place
 
@@ -28,8 +28,8 @@ class Index(NamedTuple):
 
 
 class Parts:
-    def __init__(self, place: Place, key: str, models: int) -> None:
-        self._place, self._key, self._models = place, key, models
+    def __init__(self, place: Place, key: str, models: int, row: np.dtype[np.void]) -> None:
+        self._place, self._key, self._models, self._row = place, key, models, row
         self._header_bytes = 8 * (3 + 2 * models)
 
     def write(self, chunk: int, checksum: int, filled_bins: int, peaks: Sequence[Peaks]) -> None:
@@ -60,7 +60,7 @@ class Parts:
             blocks = self._place.read_ranges(keyed)
             for (key, *_), (*_, rows), block in zip(keyed, batch, blocks, strict=True):
                 try:
-                    yield np.frombuffer(isal_zlib.decompress(block), PEAK).reshape(rows)
+                    yield np.frombuffer(isal_zlib.decompress(block), self._row).reshape(rows)
                 except (IsalError, ValueError) as error:
                     self._place.delete(key)
                     raise ScanError(

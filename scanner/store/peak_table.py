@@ -1,4 +1,4 @@
-"""One model's peak candidates in a finished scan: an array for each column."""
+"""A network's peak candidates, or several matrices' hits, once finished: an array a column."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,23 +6,24 @@ from typing import Any
 import numpy as np
 import zarr
 
-from scanner.results import PEAK, Peaks
+from scanner.results import Peaks
 from scanner.store.arrays import CODEC, FLAT_KEYS
 from scanner.store.place import Place
 
-_COLUMNS = PEAK.names or ()
+Row = np.dtype[np.void]
+
 _BLOCK_ROWS = 2**17  # read at once
 _BLOCKS_PER_FILE = 8
 
 
-def create_table(group: zarr.Group, rows: int) -> None:
+def create_table(group: zarr.Group, row: Row, rows: int) -> None:
     block = min(max(rows, 1), _BLOCK_ROWS)
     shard = block * (_BLOCKS_PER_FILE if rows > block else 1)
-    for name in _COLUMNS:
+    for name in row.names or ():
         group.create_array(
             name,
             shape=(rows,),
-            dtype=PEAK[name],
+            dtype=row[name],
             chunks=(block,),
             shards=(shard,),
             compressors=CODEC,
@@ -30,12 +31,16 @@ def create_table(group: zarr.Group, rows: int) -> None:
         )
 
 
-def fill_table(group: zarr.Group, batches: Iterable[Peaks]) -> None:
+def open_columns(group: zarr.Group, row: Row) -> dict[str, Any]:
+    return {name: group[name] for name in row.names or ()}
+
+
+def fill_table(group: zarr.Group, row: Row, batches: Iterable[Peaks]) -> None:
     """Write each file whole and once, so that doing this twice at a time is harmless."""
-    arrays: dict[str, Any] = {name: group[name] for name in _COLUMNS}
+    arrays = open_columns(group, row)
     columns = {name: it.with_config({"write_empty_chunks": True}) for name, it in arrays.items()}
     (total,), (per_file,) = columns["summit"].shape, columns["summit"].shards
-    held, start, count = np.empty(per_file, PEAK), 0, 0
+    held, start, count = np.empty(per_file, row), 0, 0
     for rows in batches:
         while len(rows):
             taken = min(len(rows), per_file - count)
@@ -46,18 +51,16 @@ def fill_table(group: zarr.Group, batches: Iterable[Peaks]) -> None:
                 start, count = start + count, 0
 
 
-def is_whole(place: Place, key: str) -> bool:
+def is_whole(place: Place, key: str, columns: dict[str, Any]) -> bool:
     """Tell whether every column has all its files. zarr would read a lost one as zeros."""
-    summits: Any = place.group(key)["summit"]
-    files = range(-(-summits.shape[0] // summits.shards[0]))
-    return all(place.have_content(f"{key}/{name}/c.{file}" for name in _COLUMNS for file in files))
+    files = range(-(-columns["summit"].shape[0] // columns["summit"].shards[0]))
+    return all(place.have_content(f"{key}/{name}/c.{file}" for name in columns for file in files))
 
 
-def read_table(group: zarr.Group) -> Iterator[Peaks]:
-    columns: dict[str, Any] = {name: group[name] for name in _COLUMNS}
-    (rows,) = columns["summit"].shape
-    for start in range(0, rows, _BLOCK_ROWS):
-        block = np.empty(min(_BLOCK_ROWS, rows - start), PEAK)
+def read_table(columns: dict[str, Any], row: Row, start: int, end: int) -> Iterator[Peaks]:
+    while start < end:
+        block = np.empty(min(_BLOCK_ROWS - start % _BLOCK_ROWS, end - start), row)
         for name, column in columns.items():
-            block[name] = column[start : start + _BLOCK_ROWS]
+            block[name] = column[start : start + len(block)]
+        start += len(block)
         yield block

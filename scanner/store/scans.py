@@ -14,15 +14,17 @@ import zarr
 from scanner.errors import ScanError
 from scanner.models.model import Model
 from scanner.models.reading import parse_model
-from scanner.results import NO_VALUE, PEAK_FLOOR, TRACK_SCALE, Peaks, Track
+from scanner.models.sites import Sites
+from scanner.results import NO_VALUE, PEAK, PEAK_FLOOR, TRACK_SCALE, Peaks, Track
 from scanner.store.arrays import CODEC, FLAT_KEYS, read_array, read_layout, write_array
+from scanner.store.hits import HIT, Hits, peaks_among
 from scanner.store.layout import Integers, Layout
 from scanner.store.parts import Index, Parts
-from scanner.store.peak_table import create_table, fill_table, is_whole, read_table
+from scanner.store.peak_table import create_table, fill_table, is_whole, open_columns, read_table
 from scanner.store.place import AT_ONCE, Place
 from scanner.tasks import TaskMap, on_threads
 
-OUTSCORED = 2  # ± this is the strand of a matrix's hit that overlaps a better one
+_MATRICES_PER_TABLE = 32  # making a table takes longer than scanning a small genome with one
 
 
 def _now() -> str:
@@ -39,6 +41,7 @@ class Scan:
     def __init__(self, place: Place, id: str, layout: Layout | None = None) -> None:
         self.place, self.id, self.key = place, id, f"scans/{id}"
         self._layout = layout
+        self._tables: dict[int, dict[str, Any]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scan, (self.place, self.id)
@@ -107,13 +110,13 @@ class Scan:
     def finished(self) -> bool:
         return self.record["finished"] is not None
 
-    @cached_property
-    def root_record(self) -> dict[str, Any]:
-        return self.place.group().metadata.attributes
-
     @property
     def of_matrices(self) -> bool:
         return "floor" in self.record["models"][0]
+
+    @property
+    def _row(self) -> np.dtype[np.void]:
+        return HIT if self.of_matrices else PEAK
 
     @property
     def names(self) -> list[str]:
@@ -137,7 +140,7 @@ class Scan:
 
     @cached_property
     def parts(self) -> Parts:
-        return Parts(self.place, f"{self.key}/parts", len(self.names))
+        return Parts(self.place, f"{self.key}/parts", len(self.names), self._row)
 
     def bins_of(self, chunk: int) -> slice:
         size = self.record["chunk_bins"]
@@ -199,7 +202,7 @@ class Scan:
         return dict(zip(self.chunks, values, strict=True))
 
     def finish(self, details: dict[str, Any], map_tasks: TaskMap) -> None:
-        """Gather the parts into each model's table of peaks, a task for each model."""
+        """Gather the parts into tables of peaks or hits, a task for each table."""
         index = self._done(self.chunks)
         if lost := set(self.chunks).difference(index.chunk.tolist()):
             raise ScanError(
@@ -208,13 +211,23 @@ class Scan:
             )
         peaks = self.group.create_group("peaks", overwrite=True)
 
-        def prepare(model: int) -> tuple[int, Integers]:
-            rows = index.rows[:, model]
-            create_table(peaks.create_group(str(model)), int(rows.sum()))
-            ranges = np.column_stack([index.chunk, index.offsets[:, model : model + 2], rows])
-            return model, ranges[rows > 0]
+        together = _MATRICES_PER_TABLE if self.of_matrices else 1
 
-        tasks = list(on_threads(AT_ONCE)(prepare, range(len(self.names))))
+        def prepare(first: int) -> tuple[int, Integers]:
+            rows = index.rows[:, first : first + together]
+            table = peaks.create_group(str(first))
+            create_table(table, self._row, int(rows.sum()))
+            ranges = np.concatenate(
+                [
+                    np.column_stack([index.chunk, index.offsets[:, model : model + 2], its])
+                    for model, its in enumerate(rows.T, first)
+                ]
+            )
+            return first, ranges[ranges[:, -1] > 0]
+
+        tasks = list(on_threads(AT_ONCE)(prepare, range(0, len(self.names), together)))
+        if self.of_matrices:
+            write_array(self.group, "hit_counts", index.rows.sum(axis=0))
         list(map_tasks(self._gather, tasks))
         write_array(self.group, "chunks/number", index.chunk)
         write_array(self.group, "chunks/checksum", index.checksum.astype(np.uint32))
@@ -224,7 +237,9 @@ class Scan:
 
     def _gather(self, task: tuple[int, Integers]) -> None:
         model, ranges = task
-        fill_table(self.place.group(f"{self.key}/peaks/{model}"), self.parts.peaks(ranges))
+        fill_table(
+            self.place.group(f"{self.key}/peaks/{model}"), self._row, self.parts.peaks(ranges)
+        )
 
     @cached_property
     def _filled_bins(self) -> dict[int, int]:
@@ -255,13 +270,32 @@ class Scan:
         values = np.concatenate([self._chunk_track(model, chunk) for chunk in chunks])
         return values[bins.start % size :][: bins.stop - bins.start]
 
+    def _table(self, first: int) -> dict[str, Any]:
+        """Open the columns of the table that begins with this model."""
+        key = f"{self.key}/peaks/{first}"
+        if first not in self._tables:
+            self._tables[first] = open_columns(self.place.group(key), self._row)
+        if not is_whole(self.place, key, self._tables[first]):
+            raise self._damaged(f"peaks of {self.names[first]}")
+        return self._tables[first]
+
+    @cached_property
+    def _hit_counts(self) -> Integers:
+        return read_array(self.group, "hit_counts")
+
+    def hit_blocks(self, matrix: int) -> Iterator[Hits]:
+        """Yield a matrix's hits in order, a block at a time."""
+        first = matrix - matrix % _MATRICES_PER_TABLE
+        columns, counts = self._table(first), self._hit_counts[first : first + _MATRICES_PER_TABLE]
+        if counts.sum() != columns["summit"].shape[0]:
+            raise self._damaged("its counts of hits")
+        start = int(counts[: matrix - first].sum())
+        return read_table(columns, HIT, start, start + int(counts[matrix - first]))
+
     def peak_blocks(self, model: int) -> Iterator[Peaks]:
         """Yield a model's peak candidates in order, a block at a time."""
-        return (rows[abs(rows["strand"]) != OUTSCORED] for rows in self.hit_blocks(model))
-
-    def hit_blocks(self, model: int) -> Iterator[Peaks]:
-        """The same, with those hits of a matrix that are no peaks."""
-        key = f"{self.key}/peaks/{model}"
-        if not is_whole(self.place, key):
-            raise self._damaged(f"peaks of {self.names[model]}")
-        return read_table(self.place.group(key))
+        if self.of_matrices:
+            width = Sites.of(self.models[model]).width
+            return (peaks_among(hits, width, self.layout) for hits in self.hit_blocks(model))
+        columns = self._table(model)
+        return read_table(columns, PEAK, 0, columns["summit"].shape[0])

@@ -1,0 +1,115 @@
+"""Time weight matrices on one core, beside lightmotif and MOODS, and compare their hits.
+
+python benchmarks/matrix.py DATA_FOLDER [MOTIFS]
+
+The sequence is chr20 beyond 30 Mb. Times are CPU time, the least of several runs, for both strands.
+MOTIFS (default 100) of JASPAR's vertebrate matrices then go through the whole command.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import lightmotif
+import MOODS.scan
+import numpy as np
+from pyjaspar import jaspardb
+
+import scanner
+from scanner.engines import create_engine
+from scanner.genome.opening import open_genome
+from scanner.models.sites import Sites
+from scanner.motifs.loading import load_motifs
+from scanner.pipeline.hits import call_hits
+
+START, LENGTH, P_VALUE = 35_000_000, 2_000_000, 1e-4
+FACTORS = "MA0004.1,MA0035.4,MA0080.5,MA0139.1,MA0138.2,MA1929.1"
+
+
+def seconds(work, runs=7):
+    times = []
+    for _ in range(runs):
+        began = time.process_time()
+        work()
+        times.append(time.process_time() - began)
+    return min(times)
+
+
+def compare(model, codes):
+    """Return nanoseconds a base, with each library's sequence and matrix prepared beforehand."""
+    sites, engine = Sites.of(model), create_engine("auto", model)
+    floor = sites.logit_or_best(P_VALUE)
+    cut_off = floor - sites.mu - 0.002  # for unrounded weights
+    text = np.frombuffer(b"ACGTN", np.uint8)[codes].tobytes().decode()
+    forward = model.tensors["weights"].T.astype(float)
+    both = [forward.tolist(), forward[::-1, ::-1].tolist()]
+    striped = lightmotif.stripe(text)
+    light = [lightmotif.ScoringMatrix(dict(zip("ACGT", it, strict=True))) for it in both]
+    moods = MOODS.scan.Scanner(7)
+    moods.set_motifs(both, 4 * [0.25], 2 * [cut_off])
+
+    def our_hits():
+        return call_hits(engine.base_logits(codes), codes, engine, "both", floor)
+
+    work = {
+        "scores": lambda: engine.base_logits(codes),
+        "lightmotif_scores": lambda: [it.calculate(striped) for it in light],
+        "hits": our_hits,
+        "lightmotif_hits": lambda: [
+            list(lightmotif.scan(it, striped, threshold=cut_off)) for it in light
+        ],
+        "moods_hits": lambda: moods.scan(text),
+    }
+    row = {name: f"{1e9 * seconds(each) / len(codes):.2f}" for name, each in work.items()}
+    ours = {
+        (hit["summit"] - sites.width // 2, int(hit["strand"] < 0)): hit["logit"] - sites.mu
+        for hit in our_hits()
+    }
+    theirs = {
+        (hit.pos, lane): hit.score for lane, its in enumerate(moods.scan(text)) for hit in its
+    }
+    return {
+        "matrix": model.name,
+        "width": sites.width,
+        **row,
+        "found": len(ours),
+        "only_ours": len(ours.keys() - theirs.keys()),
+        "only_moods": sum(theirs[hit] > cut_off + 0.004 for hit in theirs.keys() - ours.keys()),
+        "worst_nats": f"{max((abs(ours[hit] - theirs[hit]) for hit in ours), default=0):.4f}",
+    }
+
+
+def whole_scans(genome, folder, count):
+    motifs = jaspardb("JASPAR2024").fetch_motifs(collection="CORE", tax_group=["vertebrates"])
+    chosen = motifs[:: max(len(motifs) // count, 1)][:count]
+    (file := folder / "core.jaspar").write_text("".join(it.format("jaspar") for it in chosen))
+    outputs = {
+        "tracks and peaks": {"out": folder / "{tf}.bw"},
+        "hits only": {"hits": folder / "hits.tsv", "track": False},
+    }
+    for end in (30_100_000, 40_000_000):
+        for name, options in outputs.items():
+            began = time.process_time()
+            given = {"regions": f"chr20:30000001-{end}", "workers": 1, "force": True, "quiet": True}
+            scanner.scan(genome, model=load_motifs(file), **options, **given)
+            took = time.process_time() - began
+            print(f"{len(chosen)} matrices, {end - 30_000_000:,} bp, {name}: {took:.1f} s")
+
+
+def main(data, count="100"):
+    genome = Path(data) / "genome/chr20.fa.gz"
+    codes = open_genome(genome).read("chr20", START, START + LENGTH)
+    with tempfile.TemporaryDirectory() as folder:
+        database, file = jaspardb("JASPAR2024"), Path(folder) / "some.jaspar"
+        motifs = map(database.fetch_motif_by_id, FACTORS.split(","))
+        file.write_text("".join(motif.format("jaspar") for motif in motifs))
+        rows = [compare(model, codes) for model in load_motifs(file)]
+        for row in (rows[0], *(row.values() for row in rows)):
+            print(*row, sep="\t")
+        if int(count):
+            whole_scans(genome, Path(folder), int(count))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
