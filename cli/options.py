@@ -136,7 +136,7 @@ def motif(function: Callable[..., Any]) -> Callable[..., Any]:
                     f"{path} is both an output and an input; choose another output path"
                 )
         matrices = load_motifs(motif, motif_name, **settings)
-        return function(**{**arguments, "model": [*listed(arguments["model"]), *matrices]})
+        return function(**{**arguments, "model": [*listed(arguments.get("model")), *matrices]})
 
     for option in reversed(_MOTIF_OPTIONS):
         with_matrices = option(with_matrices)  # type: ignore[assignment]

@@ -119,6 +119,11 @@ class Scan:
         return HIT if self.of_matrices else PEAK
 
     @property
+    def _tables_name(self) -> str:
+        """Hits have a name of their own, lest a reader of peaks take them for those."""
+        return "hits" if self.of_matrices else "peaks"
+
+    @property
     def names(self) -> list[str]:
         return [model["name"] for model in self.record["models"]]
 
@@ -209,7 +214,7 @@ class Scan:
                 f"{self.place.location} lacks the result for {self.region_of(min(lost))}; "
                 "run the same command again"
             )
-        peaks = self.group.create_group("peaks", overwrite=True)
+        peaks = self.group.create_group(self._tables_name, overwrite=True)
 
         together = _MATRICES_PER_TABLE if self.of_matrices else 1
 
@@ -238,7 +243,9 @@ class Scan:
     def _gather(self, task: tuple[int, Integers]) -> None:
         model, ranges = task
         fill_table(
-            self.place.group(f"{self.key}/peaks/{model}"), self._row, self.parts.peaks(ranges)
+            self.place.group(f"{self.key}/{self._tables_name}/{model}"),
+            self._row,
+            self.parts.peaks(ranges),
         )
 
     @cached_property
@@ -272,7 +279,7 @@ class Scan:
 
     def _table(self, first: int) -> dict[str, Any]:
         """Open the columns of the table that begins with this model."""
-        key = f"{self.key}/peaks/{first}"
+        key = f"{self.key}/{self._tables_name}/{first}"
         if first not in self._tables:
             self._tables[first] = open_columns(self.place.group(key), self._row)
         if not is_whole(self.place, key, self._tables[first]):
