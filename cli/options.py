@@ -139,5 +139,5 @@ def motif(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(**{**arguments, "model": [*listed(arguments.get("model")), *matrices]})
 
     for option in reversed(_MOTIF_OPTIONS):
-        with_matrices = option(with_matrices)  # type: ignore[assignment]
+        with_matrices = option(with_matrices)
     return with_matrices

@@ -26,6 +26,7 @@ _MAX_CHUNKS = 5000  # each is two files until the scan is finished, and quotas c
 _BASES_PER_HANDOUT = 2000  # scored by a core while the scheduler hands out a task
 _MAX_BINS = 1_000_000  # which an export holds at once
 _MAX_TRACK_VALUES = 64_000_000  # in a worker's memory, over all models
+_MAX_NAMED = 20  # in a message
 _MAX_MATRICES = 256  # in a scan; more would need smaller chunks, which are slower to export
 
 
@@ -68,7 +69,8 @@ def plan_scans(
     if done := [
         model.name for model, scan in zip(models, found, strict=True) if scan and scan.finished
     ]:
-        logger.info(f"{store.path} already has {', '.join(done)}")
+        names = ", ".join(done) if len(done) <= _MAX_NAMED else f"{len(done):,} of the factors"
+        logger.info(f"{store.path} already has {names}")
     lacking = [model for model, scan in zip(models, found, strict=True) if scan is None]
     networks, matrices = ([it for it in lacking if it.is_matrix == kind] for kind in (False, True))
     batches = [matrices[i : i + _MAX_MATRICES] for i in range(0, len(matrices), _MAX_MATRICES)]

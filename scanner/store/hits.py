@@ -25,7 +25,7 @@ OUTSCORED = 2  # ± this is the strand of a hit that overlaps a better one
 def bases_of(hits: Hits, width: int) -> Codes:
     packed = np.column_stack([hits["bases"], hits["more_bases"]]).view(np.uint8)
     columns = np.arange(width, dtype=np.uint8)
-    return packed[:, columns // 4] >> 2 * (columns % 4) & 3
+    return (packed[:, columns // 4] >> 2 * (columns % 4) & 3).astype(np.uint8)
 
 
 def peaks_among(hits: Hits, width: int, layout: Layout) -> Peaks:
