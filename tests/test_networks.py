@@ -182,3 +182,26 @@ def test_one_filter_recovers_deepbinds_planted_motif(tmp_path):
     assert accuracy > 0.95
     found = ["".join(np.compress(row > row.sum() / 3, list("ACGT"))) for row in counts]
     assert found == ["C", "AT", "CG", "G", "T"]
+
+
+def test_the_experiments_resume_from_their_cache(tmp_path, sequences, monkeypatch, capsys):
+    folder, out = tmp_path / "sets/one", tmp_path / "out"
+    folder.mkdir(parents=True)
+    for part in ("train", "test"):
+        (tmp_path / f"{part}.tsv").rename(folder / f"{part}.data")
+    cut = ["--only", "filters", "--folds", "1", "--epochs", "1", "--seeds", "2"]
+    monkeypatch.setattr(sys, "argv", ["paper", str(folder.parent), "--out", str(out), *cut])
+
+    def trainings():
+        with pytest.raises(SystemExit, match="0"):
+            runpy.run_path(str(BENCHMARKS / "paper"))
+        return capsys.readouterr().err.count("rows, seed")
+
+    assert trainings() == 6
+    table = [line.split("\t")[:7] for line in (out / "filters.tsv").read_text().splitlines()]
+    min((out / "cache").glob("*.safetensors")).unlink()
+    assert trainings() == 1
+    assert [
+        line.split("\t")[:7] for line in (out / "filters.tsv").read_text().splitlines()
+    ] == table
+    assert (out / "filters.png").read_bytes().startswith(b"\x89PNG")

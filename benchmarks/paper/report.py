@@ -57,11 +57,12 @@ def _summary(name: str, table: pd.DataFrame, published: pd.DataFrame) -> str:
     if name == "shapes":
         gains = summary.against_first.iloc[1:-1]
         summary["share_of_gain"] = gains / gains.sum()
-    if len(published) == table.set.nunique():
+    if len(published) == table.set.nunique() and summary.index[0] in published:
         summary["published_roc_auc"] = published.mean()
     by_set = table.groupby(["set", "method", "seed"], sort=False).roc_auc.mean()
     by_set = by_set.groupby(["set", "method"], sort=False).agg(["mean", "std"])
     by_set = by_set.apply(lambda row: "{:.3f} ± {:.3f}".format(*row), axis=1).unstack(sort=False)
+    by_set = by_set.replace(" ± nan", "", regex=True)
     return f"{summary.round(4).to_string(na_rep='')}\n\nROC-AUC by set\n{by_set.to_string()}"
 
 

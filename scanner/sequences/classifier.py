@@ -17,6 +17,8 @@ from scanner.models.shapes import pentamer_shapes
 from scanner.models.variant import Variant
 from scanner.sequences.quick import quick_logits
 
+_BATCH_BASES = 12_000
+
 
 def loss_of(logits: Tensor, bound: NDArray[np.bool_]) -> Tensor:
     return nn.functional.binary_cross_entropy_with_logits(logits, logits.new_tensor(bound))
@@ -48,7 +50,7 @@ class Classifier(nn.Module):
     def logits(self, codes: Codes) -> Logits:
         """Score sequences as they will be scored after training."""
         self.eval()
-        batches = np.array_split(codes, -(-len(codes) // 100))
+        batches = np.array_split(codes, -(-codes.size // _BATCH_BASES))
         logits = torch.cat([self(batch) for batch in batches]).cpu().numpy()
         self.train()
         return logits
@@ -57,7 +59,7 @@ class Classifier(nn.Module):
     def tensors(self) -> Tensors:
         """Return the weights as a model file holds them, for shapes as they are."""
         network = self.network
-        if self.standardised:
+        if self.standardised:  # the first layers take that over, and compute the same
             self.standardised = False
             mean = nn.functional.pad(self.mean, (0, 0, 4, 0))
             scale = nn.functional.pad(self.scale, (0, 0, 4, 0), value=1)

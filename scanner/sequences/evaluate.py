@@ -8,7 +8,7 @@ from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.sequences.dispatch import dispatch
 from scanner.sequences.labelled import Files, read_labelled
 from scanner.sequences.metrics import metrics
-from scanner.sequences.scoring import input_length, is_matrix, sequence_logits, trained_strand
+from scanner.sequences.scoring import input_length, sequence_logits, trained_strand
 from scanner.training.evaluate import evaluate as evaluate_on_peaks
 
 
@@ -32,7 +32,7 @@ def evaluate_on_sequences(
     chosen, *others = choose_models(tf, model)
     if others:
         raise UsageError("labels belong to one factor; give one --tf or --model")
-    data = read_labelled(sequences, negatives, None if is_matrix(chosen) else input_length(chosen))
+    data = read_labelled(sequences, negatives, None if chosen.is_matrix else input_length(chosen))
     strand = strand or trained_strand(chosen)
     figures = metrics(sequence_logits(chosen, data.codes, strand), data.bound)
     return {

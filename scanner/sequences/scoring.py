@@ -12,10 +12,6 @@ from scanner.models.model import Model
 _BATCH_BASES = 25_000
 
 
-def is_matrix(model: Model) -> bool:
-    return Design.of(model).architecture == "matrix"
-
-
 def input_length(model: Model) -> int:
     return Design.of(model).length
 
@@ -31,7 +27,7 @@ def sequence_logits(model: Model, sequences: Codes, strand: str = "both") -> Log
     A weight matrix takes rows of any length, and gives each its best site.
     """
     require_choice("--strand", strand, ("both", "forward", "reverse"))
-    if is_matrix(model):
+    if model.is_matrix:
         apart = np.pad(sequences, ((0, 0), (0, 1)), constant_values=N)
         sites = create_engine("auto", model).base_logits(apart.ravel(), strand)
         return np.fmax.reduce(sites.reshape(apart.shape), axis=1)

@@ -79,7 +79,9 @@ def train_on_sequences(
     limits = {} if epochs is None else {"epochs": epochs}
     fitted = fit_model(data, design, recipe, seed, device, None if quiet else "training", **limits)
     sources = [Path(file).name for file in files]
-    model = Model(fitted.tensors, {**fitted.card, "name": name, "sources": sources})
+    note = f"{arch} by the {recipe} recipe, from {counts} of {design.length:,} bp; not calibrated"
+    card = {**fitted.card, "name": name, "sources": sources, "notes": [note]}
+    model = Model(fitted.tensors, card)
     model.save(path)
     logger.info(f"wrote {path}")
     return model
