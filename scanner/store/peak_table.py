@@ -1,6 +1,6 @@
 """A network's peak candidates, or several matrices' hits, once finished: an array a column."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -57,10 +57,14 @@ def is_whole(place: Place, key: str, columns: dict[str, Any]) -> bool:
     return all(place.have_content(f"{key}/{name}/c.{file}" for name in columns for file in files))
 
 
-def read_table(columns: dict[str, Any], row: Row, start: int, end: int) -> Iterator[Peaks]:
-    while start < end:
-        block = np.empty(min(_BLOCK_ROWS - start % _BLOCK_ROWS, end - start), row)
-        for name, column in columns.items():
-            block[name] = column[start : start + len(block)]
-        start += len(block)
-        yield block
+def read_block(columns: dict[str, Any], row: Row, number: int) -> Peaks:
+    start = number * _BLOCK_ROWS
+    block = np.empty(min(_BLOCK_ROWS, columns["summit"].shape[0] - start), row)
+    for name, column in columns.items():
+        block[name] = column[start : start + _BLOCK_ROWS]
+    return block
+
+
+def read_rows(block_at: Callable[[int], Peaks], start: int, end: int) -> Iterator[Peaks]:
+    for first in range(start - start % _BLOCK_ROWS, end, _BLOCK_ROWS):
+        yield block_at(first // _BLOCK_ROWS)[max(start - first, 0) : end - first]

@@ -5,7 +5,7 @@ import json
 import uuid
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +20,14 @@ from scanner.store.arrays import CODEC, FLAT_KEYS, read_array, read_layout, writ
 from scanner.store.hits import HIT, Hits, peaks_among
 from scanner.store.layout import Integers, Layout
 from scanner.store.parts import Index, Parts
-from scanner.store.peak_table import create_table, fill_table, is_whole, open_columns, read_table
+from scanner.store.peak_table import (
+    create_table,
+    fill_table,
+    is_whole,
+    open_columns,
+    read_block,
+    read_rows,
+)
 from scanner.store.place import AT_ONCE, Place
 from scanner.tasks import TaskMap, on_threads
 
@@ -42,6 +49,8 @@ class Scan:
         self.place, self.id, self.key = place, id, f"scans/{id}"
         self._layout = layout
         self._tables: dict[int, dict[str, Any]] = {}
+        # On a small genome, all the matrices of a table lie in one block.
+        self._hit_block = lru_cache(maxsize=2)(self._read_block)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scan, (self.place, self.id)
@@ -286,6 +295,9 @@ class Scan:
             raise self._damaged(f"peaks of {self.names[first]}")
         return self._tables[first]
 
+    def _read_block(self, first: int, number: int) -> Peaks:
+        return read_block(self._tables[first], self._row, number)
+
     @cached_property
     def _hit_counts(self) -> Integers:
         return read_array(self.group, "hit_counts")
@@ -297,12 +309,14 @@ class Scan:
         if counts.sum() != columns["summit"].shape[0]:
             raise self._damaged("its counts of hits")
         start = int(counts[: matrix - first].sum())
-        return read_table(columns, HIT, start, start + int(counts[matrix - first]))
+        return read_rows(
+            partial(self._hit_block, first), start, start + int(counts[matrix - first])
+        )
 
     def peak_blocks(self, model: int) -> Iterator[Peaks]:
         """Yield a model's peak candidates in order, a block at a time."""
         if self.of_matrices:
             width = Sites.of(self.models[model]).width
             return (peaks_among(hits, width, self.layout) for hits in self.hit_blocks(model))
-        columns = self._table(model)
-        return read_table(columns, PEAK, 0, columns["summit"].shape[0])
+        rows = self._table(model)["summit"].shape[0]
+        return read_rows(partial(self._read_block, model), 0, rows)
