@@ -71,8 +71,8 @@ class Classifier(nn.Module):
         return weights_of(network)
 
 
-def _first_layers(network: nn.Module) -> list[tuple[Any, list[int]]]:
+def _first_layers(network: Any) -> list[tuple[Any, list[int]]]:
     """Return the convolutions that may read shapes, with their rows among the nine."""
-    if isinstance(network, Variant):
+    if hasattr(network, "branches"):
         return [(branch.convolution[0], branch.rows) for branch in network.branches]
     return [(network.shape, [4, 5, 6, 7, 8])] if hasattr(network, "shape") else []

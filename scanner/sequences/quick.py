@@ -18,7 +18,7 @@ def _aligned_floats(*shape: int) -> convolution.Array:
     return torch.empty(shape).numpy()  # numpy's own arrays may start in the middle of a cache line
 
 
-def _in_tiles(values: convolution.Array) -> convolution.Array:
+def _in_tiles(values: Any) -> convolution.Array:
     if spare := -values.shape[-1] % TILE:
         values = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, spare)])
     return sliced(values)
@@ -44,7 +44,8 @@ class _Summaries(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *slopes: Tensor) -> Any:
         channels, gradient = slopes[0].shape[1], torch.zeros(ctx.arguments[1].shape).numpy()
-        convolution.backward(*ctx.arguments, _in_tiles(torch.stack(slopes, 1).numpy()), gradient)
+        arguments = *ctx.arguments, _in_tiles(torch.stack(slopes, 1).numpy()), gradient
+        convolution.backward(*arguments)
         of_filters = _in_channels(gradient, channels)
         of_weight = of_filters[:-2].reshape(TAPS, -1, 1, channels).permute(3, 2, 1, 0)
         return None, of_weight.contiguous(), of_filters[-2], None

@@ -60,6 +60,7 @@ def train_on_sequences(
     require_choice("--recipe", recipe, ("paper", "best"))
     if epochs is not None and epochs < 1:
         raise UsageError(f"--epochs must be 1 or more, not {epochs}")
+    options: dict[str, Any]
     options = {"filters": filters, "layers": layers, "attention": attention, "fusion": fusion}
     options |= {"shapes": None if shapes is None else _shape_names(shapes), "width": width, "k": k}
     given = {option: value for option, value in options.items() if value is not None}

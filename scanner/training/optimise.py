@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -49,7 +50,7 @@ def optimise(
     """
     offsets = [p for name, p in network.named_parameters() if name.endswith(("bias", "shift"))]
     weights = [p for name, p in network.named_parameters() if not name.endswith(("bias", "shift"))]
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": weights, "weight_decay": 0 if plain else _WEIGHT_DECAY},
         {"params": offsets, "weight_decay": 0},
     ]
