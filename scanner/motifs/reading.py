@@ -15,7 +15,8 @@ Matrix = NDArray[np.float64]  # width × ACGT
 
 MAX_FILE_LENGTH = 2**24
 _SITES_BEHIND_FREQUENCIES = 100  # or the pseudocount would swamp them
-_LABEL = re.compile(r"\b[ACGT]{1,2}\b")
+_LABEL = re.compile(r"\b[ACGT]{1,2}\b", re.IGNORECASE)
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but no spreadsheet's error, which is a lost count
 _MEME_MATRIX = re.compile(r"(?m)^letter-probability matrix:(.*)\n((?:[\d.].*\n)+)")
 
 
@@ -70,8 +71,10 @@ def _read_plain(text: str) -> list[Counts]:
     found = []
     for title, rows in re.findall(r"(?m)(?:^>(.*)\n)?((?:^[^>].*\n)+)", text):
         rows = re.sub(r"[,;:|\"]", " ", rows)
-        table = np.loadtxt(_LABEL.sub("", rows).splitlines(), ndmin=2)
-        if labels := _LABEL.findall(rows):
+        if not (numbers := _LABEL.sub("", rows).strip()):
+            raise ValueError("it has no numbers")
+        table = np.loadtxt(numbers.splitlines(), ndmin=2, comments=None)
+        if labels := _LABEL.findall(rows.upper()):
             table = table if _LABEL.sub("", rows.partition("\n")[0]).split() else table.T
             if not len(table) == len(set(labels)) == len(labels):
                 raise ValueError("each base needs one row or column")
@@ -113,7 +116,7 @@ def read_counts(source: PathLike) -> list[Counts]:
     path = input_file(source, "matrix")
     with read_text(path) as file:
         lines = map(str.strip, file.read(MAX_FILE_LENGTH).splitlines())
-        text = "".join(f"{line}\n" for line in lines if line and not line.startswith("#"))
+        text = "".join(f"{line}\n" for line in lines if line and not _COMMENT.match(line))
         if file.read(1):
             raise ScanError(f"{path} is over the limit of 16 MB for a matrix file")
     fault = f"{path} holds no matrix that can be read; give a JASPAR, MEME or TRANSFAC file"
