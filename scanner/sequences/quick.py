@@ -44,7 +44,7 @@ class _Summaries(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *slopes: Tensor) -> Any:
         channels, gradient = slopes[0].shape[1], torch.zeros(ctx.arguments[1].shape).numpy()
-        arguments = *ctx.arguments, _in_tiles(torch.stack(slopes, 1).numpy()), gradient
+        arguments: Any = *ctx.arguments, _in_tiles(torch.stack(slopes, 1).numpy()), gradient
         convolution.backward(*arguments)
         of_filters = _in_channels(gradient, channels)
         of_weight = of_filters[:-2].reshape(TAPS, -1, 1, channels).permute(3, 2, 1, 0)
