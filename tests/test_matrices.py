@@ -118,7 +118,7 @@ MEME = "MEME version 4\nMOTIF A\nletter-probability matrix: w= 7\n" + lines(COUN
         (MEME.replace("MOTIF A", "MOTIF B\nMOTIF A"), "no letter-probability"),
         (jaspar("M1") + jaspar("M2").rpartition("T [")[0], "rows for A, C, G and T"),
         (jaspar("M1").replace("C [", "X [").replace("G [", "C [").replace("X [", "G ["), "order"),
-        (lines(COUNTS) + "#N/A 1 2 3\n", "#N/A"),
+        (lines(COUNTS) + "#N/A 1 2 3\n", "could not convert"),
         (lines(np.log2(COUNTS + 0.5) - 3), "no counts"),
         (jaspar("M1", np.tile(COUNTS, (10, 1))), "limit of 64 bp"),
     ],
