@@ -46,18 +46,34 @@ def test_p_is_never_under_the_exact_tail(sites):
         assert exact.sf(shared - 1) <= p < exact.sf(shared - 1) ** 0.3
 
 
-@pytest.mark.parametrize(("run", "hot_spot"), [(1, 100), (4, 100), (1, 25)])
-def test_independent_factors_that_like_the_same_places_do_not_stand_out(run, hot_spot):
+# Hot spots narrower than a neighbourhood are allowed for only in part.
+@pytest.mark.parametrize(
+    ("run", "hot_spot", "most"), [(1, 100, 0.05), (4, 100, 0.05), (1, 25, 0.1)]
+)
+def test_independent_factors_that_like_the_same_places_do_not_stand_out(run, hot_spot, most):
     rng, count = np.random.default_rng(0), 40_000
     gc, near = rng.integers(4, size=count // 4).repeat(4), np.arange(count) // 100
     rate = 0.005 / run * 2.0**gc * rng.lognormal(0, 0.8, count // hot_spot).repeat(hot_spot)
     seeds = rng.random((40, count)) < rate
     held = np.any([np.roll(seeds, step, axis=1) for step in range(run)], axis=0)
     p = p_values(held, 4 * near + gc)
-    assert np.mean(p < 0.05) < 0.065 and p.min() > 0.05 / len(p)
+    assert np.mean(p < 0.05) < most and p.min() > 0.05 / len(p)
     # A real partner, at half of one factor's sites, does.
     held[1] |= held[0] & (rng.random(count) < 0.5)
     assert p_values(held[:2], 4 * near + gc)[0] < 1e-3
+
+
+def test_p_is_a_probability_where_the_excess_cancels_the_variance():
+    variance = np.linspace(0.01, 1, 400).reshape(20, 20)
+    p = counting.Overlaps(9 * np.eye(20), np.nextafter(1.5 * variance, 0), variance, 1).p
+    p = p[~np.eye(20, dtype=bool)]
+    assert 0.999 < p.min() <= p.max() <= 1
+
+
+def test_rare_partners_in_adjacent_tiles_are_not_taken_to_avoid_each_other():
+    groups, tiles = np.arange(1000) // 100, np.array([10, 11, 500])
+    groups[500] = 10  # alone in its class of GC
+    assert count_overlaps([tiles, tiles], groups).correlation[0, 1] > 0.5
 
 
 def test_parts_of_a_genome_add_up(monkeypatch):
@@ -102,7 +118,7 @@ def test_counts_equal_a_plain_count(store):
         rate_a, rate_b = (it.groupby(tiles.group).transform("mean") for it in (a, b))
         after_a, after_b = np.roll(a, 1), np.roll(b, 1)
         met = b[after_a].sum() + a[after_b].sum()
-        crowding = met / (rate_b[after_a].sum() + rate_a[after_b].sum())
+        crowding = (met + 5) / (rate_b[after_a].sum() + rate_a[after_b].sum() + 5)
         assert row.expected == pytest.approx(rate_b[a].sum() * max(crowding, 1))
         assert row.enrichment == pytest.approx(row.observed / row.expected)
 

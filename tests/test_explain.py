@@ -13,9 +13,10 @@ from helpers import CTCF_SITE, REFERENCE, planted, random_model, random_sequence
 
 from scanner import load_model
 from scanner.analysis import explain as explaining
-from scanner.analysis.channels import SHAPES, Branch, shape_rows
+from scanner.analysis.channels import Branch, shape_rows
 from scanner.analysis.explain import explain
 from scanner.analysis.learnt import Learnt
+from scanner.analysis.shape_values import SHAPES
 from scanner.analysis.similarity import Jaspar, Targets
 from scanner.analysis.simulation import simulate
 from scanner.analysis.sites import Search, windows_of
@@ -23,6 +24,7 @@ from scanner.bases import encode
 from scanner.engines import create_engine
 from scanner.models.architectures.matrix import matrix_model
 from scanner.models.model import Model
+from scanner.variants.score import score_variants
 
 SITE = planted(301, {150: CTCF_SITE}, seed=5)
 WEIGHTS = np.random.default_rng(0).normal(0, 2, (8, 4)).round()
@@ -48,7 +50,7 @@ def test_branches_add_up_to_the_definition():
     expected = [reference.logit(model.tensors, window) for window in windows]
     assert logits + model.tensors["output.2.bias"] == pytest.approx(expected, abs=1e-4)
     assert np.allclose(branches[1].rows(codes)[0].T, reference.shape_rows(windows[0]), atol=1e-5)
-    assert np.isnan(shape_rows(encode("ACGTACGNTACGTAC"))[5:10]).all()
+    assert np.isnan(shape_rows(encode("ACGTACGNTACGTAC"))[5:9]).all()
 
 
 def test_effects_add_up_to_the_lead_and_an_unread_input_has_none():
@@ -62,6 +64,15 @@ def test_effects_add_up_to_the_lead_and_an_unread_input_has_none():
     assert sum(learnt.inputs.values()) == pytest.approx(high - low, abs=1e-3)
     assert learnt.effects.sum() == pytest.approx(high - low, rel=0.01)
     assert learnt.inputs["Roll"] == learnt.effects[7] == 0
+
+
+def test_a_motif_that_lowers_the_score_is_called_avoided():
+    tensors = REFERENCE.tensors | {"output.2.weight": -REFERENCE.tensors["output.2.weight"]}
+    without, holding = stretches(100), stretches(0, CTCF_SITE)
+    learnt = Learnt(Model(tensors, {"name": "x"}), without, holding, "vertebrates")
+    best = learnt.tables()["motifs"].iloc[0]
+    assert (best.role, best.jaspar_name) == ("avoided", "CTCF")
+    assert "MOTIF x_1_avoided MA0139" in learnt.meme()
 
 
 def test_a_motif_is_found_at_its_offset_and_strand():
@@ -136,6 +147,15 @@ def test_changes_equal_the_definition(on_a_genome):
         assert table.loc[pos, f"delta_{base}"] == pytest.approx(delta, abs=1e-3)
     shapes = reference.shape_rows(SITE[100:201]).T
     assert table[list(SHAPES)][2:98].to_numpy() == pytest.approx(shapes[2:98], abs=1e-4)
+
+
+def test_changes_equal_those_of_a_vcf(on_a_genome):
+    explanation, folder = on_a_genome
+    table = explanation.sites.query("chrom == 'one'")
+    lines = [f"one\t{it.pos}\t.\t{it.ref}\tA,C,G,T\n" for it in table.itertuples()]
+    (folder / "x.vcf").write_text("".join(lines))
+    effects = score_variants(folder / "g.fa", vcf=folder / "x.vcf", model=REFERENCE, quiet=True)
+    assert table[DELTAS].to_numpy().ravel() == pytest.approx(effects.delta.fillna(0), abs=1e-4)
 
 
 def test_the_genomes_own_sites_are_used(on_a_genome):

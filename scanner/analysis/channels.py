@@ -6,14 +6,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from scanner.analysis.shape_values import SHAPES, shape_table
 from scanner.bases import Codes, N
 from scanner.engines.folding import BATCH_NORM_EPSILON, TAPS
 from scanner.models.model import Model
-from scanner.models.shapes import STEP_ROWS, pentamer_shapes
 
 Floats = NDArray[np.floating]
 
-SHAPES = ("EP", "HelT", "MGW", "ProT", "Roll")
 _STRIDE = 2
 _STEPS = 24
 _BATCH = 32  # windows whose maps stay in cache
@@ -30,14 +29,9 @@ class Channels(NamedTuple):
 
 def shape_rows(codes: Codes) -> Floats:
     """Return … × bases × `SHAPES` as the network sees them, with NaN where it sees 0 or an N."""
-    words = sliding_window_view(codes, 5, axis=-1)
-    index = np.where(words.max(axis=-1) < N, words @ 4 ** np.arange(4, -1, -1), -1)
-    into, out_of = (np.vstack([table, np.full(5, np.nan)])[index] for table in pentamer_shapes())
-    rows = np.full((*codes.shape, 5), np.nan, np.float32)
-    rows[..., 2:-2, :] = out_of
-    rows[..., 1, STEP_ROWS] = into[..., 0, STEP_ROWS]
-    rows[..., 2:-3, STEP_ROWS] = (out_of[..., :-1, STEP_ROWS] + into[..., 1:, STEP_ROWS]) / 2
-    return rows
+    padded = np.pad(codes, [(0, 0)] * (codes.ndim - 1) + [(2, 3)], constant_values=N)
+    hexamers = sliding_window_view(padded, 6, axis=-1) @ (N + 1) ** np.arange(5, -1, -1)
+    return shape_table().T.astype(np.float32, order="C")[hexamers]
 
 
 class Branch:
@@ -88,11 +82,11 @@ class Branch:
         """Return this branch's term of each window's logit."""
         return (self.gates(channels) * channels.highest) @ self._output
 
-    def effects(self, origin: Floats, goal: Floats) -> Floats:
+    def effects(self, origin: Floats, goal: Floats) -> tuple[Floats, NDArray[np.bool_]]:
         """Split the mean gain from one set of pools to another among the channels.
 
         These are integrated gradients. A channel's own term would not do: much of its change comes
-        from the other channels, which move its gate.
+        from the other channels, which move its gate. Also tell if exciting each raises the logit.
         """
         slopes = np.zeros_like(origin)
         for step in range(_STEPS):
@@ -101,7 +95,8 @@ class Branch:
             by_gate = self._output * pools[1] * gates * (1 - gates)
             slopes += ((by_gate * (excited > 0)) @ self._excite.T * (hidden > 0)) @ self._squeeze.T
             slopes[1] += self._output * gates
-        return (slopes * (goal - origin)).sum(axis=0).mean(axis=0, dtype=float) / _STEPS
+        effects = (slopes * (goal - origin)).sum(axis=0).mean(axis=0, dtype=float) / _STEPS
+        return effects, (slopes * abs(goal - origin)).sum(axis=(0, 1)) * self._scale > 0
 
 
 def shape_effects(branch: Branch, bound: Floats, unbound: Floats) -> Floats:

@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 
 from scanner.analysis.overlaps import Integers, Overlaps, count_overlaps
-from scanner.analysis.tables import table_text, write_together
+from scanner.analysis.tables import frame_text, write_together
 from scanner.analysis.tiles import Tiles
-from scanner.cores import available_cores
 from scanner.errors import ScanError, UsageError
 from scanner.exports.export import chosen_results
 from scanner.files import PathLike, new_output
 from scanner.models.catalog import Factors
 from scanner.models.cutoff import CutOff
-from scanner.pipeline.planning import MAX_WORKERS, require_between
+from scanner.pipeline.planning import require_between
 from scanner.progress import progress_bar
 from scanner.results import PEAK
 from scanner.store.store import Result, Store, open_store
+from scanner.streams import thread_count
 from scanner.tasks import map_ahead
 from scanner.view.sequence import scanned_genome
 
@@ -51,7 +51,7 @@ def cobinding(
     """
     cut_off = CutOff(threshold, precision, p_value)
     require_between("--tile", tile, MIN_TILE, MAX_TILE)
-    require_between("--workers", workers, 1, MAX_WORKERS)
+    workers = thread_count(workers)
     for option, path, endings in (("--out", out, (".tsv",)), ("--plot", plot, _PLOT_ENDINGS)):
         if path is not None and Path(path).suffix.lower() not in endings:
             raise UsageError(f"{option} {path} must end in {' or '.join(endings)}")
@@ -72,7 +72,6 @@ def cobinding(
     table_path, plot_path = (path and new_output(path, force, inputs) for path in (out, plot))
     thresholds = {result: cut_off.for_model(result.model) for result in results}
 
-    workers = workers or available_cores()
     sequence = scanned_genome(opened, results[0].scan, genome)
     tiles = Tiles(sequence, opened.layout, int(tile), workers, quiet)
     if not len(tiles.groups):
@@ -80,7 +79,7 @@ def cobinding(
     overlaps = count_overlaps(_occupied(thresholds, tiles, workers, quiet), tiles.groups, workers)
     table = _pair_table(names, overlaps)
 
-    files = {Path(table_path): table_text(table).encode()} if table_path else {}
+    files = {Path(table_path): frame_text(table).encode()} if table_path else {}
     if plot_path:
         from scanner.analysis.heat_map import clustered_heat_map
 

@@ -5,13 +5,14 @@ from html import escape
 
 import numpy as np
 
-from scanner.analysis.channels import SHAPES, Floats
+from scanner.analysis.channels import Floats
+from scanner.analysis.shape_values import SHAPES
 from scanner.models.shapes import STEP_ROWS
 from scanner.motifs.logo import stack_limits, stacked_letters
 from scanner.motifs.matrix import Matrix
 
 _LEFT, _WIDTH, _GAP = 118, 1100, 12
-_WIDEST_COLUMN = 18
+_COLUMNS = 7, 18  # the narrowest and the widest; a long site scrolls
 _CELL = 15
 _LOSS, _GAIN = "#2166ac", "#c8372d"
 _UNITS = ("kT/e", "°", "Å", "°", "°")
@@ -19,8 +20,9 @@ _UNITS = ("kT/e", "°", "Å", "°", "°")
 
 class Tracks:
     def __init__(self, bases: int) -> None:
-        self._column = min((_WIDTH - _LEFT - 4) / bases, _WIDEST_COLUMN)
+        self._column = float(np.clip((_WIDTH - _LEFT - 4) / bases, *_COLUMNS))
         self._right = self._x(bases)
+        self._width = max(self._right + 4, _WIDTH)
         self._top, self._parts = 6.0, list[str]()
 
     def svg(self, title: str, marked: tuple[int, int] | None = None) -> str:
@@ -31,7 +33,8 @@ class Tracks:
             frame = f'<path class="marked" d="M{left:.1f} 0H{right:.1f}V{self._top}H{left:.1f}Z"/>'
         return (
             f'<svg class="tracks" role="img" aria-label="{escape(title)}" '
-            f'viewBox="0 0 {_WIDTH} {self._top}">{frame}{"".join(self._parts)}</svg>'
+            f'style="--screens: {self._width / _WIDTH:.3f}" '
+            f'viewBox="0 0 {self._width:.0f} {self._top}">{frame}{"".join(self._parts)}</svg>'
         )
 
     def _x(self, column: float) -> float:
@@ -54,15 +57,19 @@ class Tracks:
         return height / (high - low)
 
     def ruler(self, positions: Sequence[int]) -> None:
-        step = (
-            10 if positions[-1] < 1000 and len(positions) < 250 else 20 * -(-len(positions) // 150)
-        )
+        step = 10 if positions[-1] < 1000 else 20
         for column, position in enumerate(positions):
             if position % step == 0:
                 x = self._x(column + 0.5)
-                self._text(min(x, _WIDTH - 32), self._top + 9, f"{position:,}", "place")
+                self._text(min(x, self._width - 32), self._top + 9, f"{position:,}", "place")
                 self._parts.append(f'<path class="axis" d="M{x:.1f} {self._top + 12}v5"/>')
         self._top += 24
+
+    def letters(self, letters: Sequence[str]) -> None:
+        self._text(0, self._top + 4, "Sequence", "name")
+        for column, letter in enumerate(letters):
+            self._text(self._x(column + 0.5), self._top + 4, letter, "base")
+        self._top += 9
 
     def logo(self, name: str, unit: str, heights: Matrix, most: float | None = None) -> None:
         low, high = stack_limits(heights)

@@ -11,8 +11,7 @@ from scanner.analysis.page import render_page
 from scanner.analysis.similarity import TAXA
 from scanner.analysis.sites import Search
 from scanner.analysis.subjects import Subjects, site_codes
-from scanner.analysis.tables import table_text, write_together
-from scanner.cores import available_cores
+from scanner.analysis.tables import frame_text, write_together
 from scanner.engines import create_engine, resolve_engine
 from scanner.errors import UsageError, require_choice
 from scanner.files import PathLike, listed, new_output
@@ -22,7 +21,8 @@ from scanner.genome.regions import Selection, select_regions
 from scanner.models.architectures import architecture_of
 from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.models.cutoff import CutOff
-from scanner.pipeline.planning import MAX_WORKERS, require_between
+from scanner.pipeline.planning import require_between
+from scanner.streams import thread_count
 
 logger = logging.getLogger(__name__)
 
@@ -47,9 +47,10 @@ class Explanation:
     def __repr__(self) -> str:
         return f"<explanation: {', '.join(k for k, v in vars(self).items() if v is not None)}>"
 
-    def _text(self, ending: str) -> str:
+    def text(self, ending: str) -> str:
+        """Return the content of the file that ends in "html", "meme", "sites.tsv" and so on."""
         part = getattr(self, ending.removesuffix(".tsv"))
-        return part if isinstance(part, str) else table_text(part)
+        return part if isinstance(part, str) else frame_text(part)
 
 
 def explain(
@@ -77,7 +78,7 @@ def explain(
     if regions and genome is None:
         raise UsageError("--regions needs the --genome that they lie in")
     require_between("--sites", sites, 1, MAX_SITES)
-    require_between("--workers", workers, 1, MAX_WORKERS)
+    workers = thread_count(workers)
     require_choice("--taxon", taxon, TAXA)
     codes = None if sequence is None else site_codes(sequence)
     is_dssca = "fused" in architecture_of(chosen).engines(chosen)
@@ -91,7 +92,7 @@ def explain(
         CutOff().for_model(chosen),
         wanted=_BOUND_WINDOWS if is_dssca else sites,
         max_bases=_MAX_BASES_IN_TORCH if in_torch else _MAX_BASES,
-        workers=workers or available_cores(),
+        workers=workers,
         quiet=quiet,
     )
     if genome is None:
@@ -123,7 +124,7 @@ def explain(
     table = pd.concat([site.table(n) for n, site in enumerate(shown, 1)], ignore_index=True)
     parts = {"meme": learnt.meme(), **learnt.tables()} if learnt else {}
     explanation = Explanation(html, table, **parts)
-    write_together({path: explanation._text(ending).encode() for ending, path in paths.items()})
+    write_together({path: explanation.text(ending).encode() for ending, path in paths.items()})
     if paths:
         logger.info(f"wrote {paths['html']}, and its numbers beside it")
     return explanation

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from scanner.analysis.channels import SHAPES, Branch, Channels, shape_effects, shape_rows
+from scanner.analysis.channels import Branch, Channels, shape_effects, shape_rows
 from scanner.analysis.filters import Filters, MergedMotif, words_at
+from scanner.analysis.shape_values import SHAPES
 from scanner.analysis.similarity import Jaspar, Match
 from scanner.analysis.sites import windows_of
 from scanner.bases import Codes, reverse_complement
@@ -43,14 +44,14 @@ class Learnt:
             leads.append(float(branch.logits(part)[kinds].mean(axis=1) @ [1, -1]))
         by_shape = shape_effects(branch, *rows[kinds]).tolist()
         self.inputs = {"sequence": leads[0], **dict(zip(SHAPES, by_shape, strict=True))}
-        self.effects, self.gates, self.lead = np.hstack(effects), np.hstack(gates), sum(leads)
+        self.effects, self._sought = map(np.hstack, zip(*effects, strict=True))
+        self.gates, self.lead = np.hstack(gates), sum(leads)
         self.per_branch = len(self.effects) // 2
 
         channels = Channels(*map(np.hstack, zip(*parts, strict=True)))
-        self._sought = np.greater(*channels.response[kinds].mean(axis=1))
         self.filters = Filters(self._stretches, channels, self.effects, self._sought)
         merged = self.filters.merged()
-        self.motifs = merged[:1] + [m for m in merged[1:] if m.effect >= _MIN_SHARE * self.lead]
+        self.motifs = merged[:1] + [it for it in merged[1:] if self.motif_share(it) >= _MIN_SHARE]
         jaspar = Jaspar(taxon)
         self.matches: list[list[Match]] = [
             jaspar.nearest(it.probabilities, _MATCHES, self.name if it is self.main_motif else None)
@@ -65,6 +66,10 @@ class Learnt:
 
     def share(self, effect: float) -> float:
         return effect / self.lead if self.lead > 0 else np.nan
+
+    def motif_share(self, motif: MergedMotif) -> float:
+        """Of all the effects that are in favour of bound windows."""
+        return motif.effect / self.effects.clip(0).sum()
 
     @property
     def main_motif(self) -> MergedMotif | None:
@@ -99,7 +104,7 @@ class Learnt:
         rows = [
             (
                 *(number, consensus(it.probabilities), "sought" if it.sought else "avoided"),
-                *(it.effect, self.share(it.effect), len(it.channels), it.bits),
+                *(it.effect, self.motif_share(it), len(it.channels), it.bits),
                 *(matches[0][:3] if matches else (None, None, np.nan)),
                 "; ".join(f"{m.id} {m.name} {m.similarity:.3f}" for m in matches[1:]) or None,
             )

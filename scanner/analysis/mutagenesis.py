@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from scanner.analysis.channels import SHAPES, Floats, shape_rows
+from scanner.analysis.channels import Floats, shape_rows
+from scanner.analysis.shape_values import SHAPES
 from scanner.bases import WINDOW, Codes, N
 from scanner.engines import Engine
 from scanner.motifs.matrix import Matrix

@@ -20,6 +20,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.integer]
 
 _TILES_AT_ONCE = 100_000
+_PRIOR_MEETINGS = 5  # so that the few of two rare factors cannot make a great ratio
 
 
 class Overlaps(NamedTuple):
@@ -32,7 +33,8 @@ class Overlaps(NamedTuple):
 
     @property
     def expected(self) -> Floats:
-        return self.shuffled * self.crowding
+        sites = self.observed.diagonal()
+        return np.minimum(self.shuffled * self.crowding, np.minimum.outer(sites, sites))
 
     @property
     def _excess_variance(self) -> Floats:
@@ -57,7 +59,8 @@ class Overlaps(NamedTuple):
         """
         mean = self._excess_variance
         count = mean + self.observed - self.expected
-        return np.where((count > 0) & (mean > 0), special.gammainc(count, mean), 1)
+        tail = special.gammainc(count, mean).clip(max=1)  # rounding can take it past 1
+        return np.where((count > 0) & (mean > 0), tail, 1)
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:
@@ -113,5 +116,7 @@ def count_overlaps(factors: Sequence[Integers], groups: Integers, workers: int =
     for part in map_ahead(sums_in, _parts(groups), workers):
         sums += part
     observed, shuffled, variance, met, by_chance = sums
-    crowding = _ratio(met + met.T, by_chance + by_chance.T).clip(1)
+    crowding = ((met + met.T + _PRIOR_MEETINGS) / (by_chance + by_chance.T + _PRIOR_MEETINGS)).clip(
+        1
+    )
     return Overlaps(observed, shuffled, variance, crowding)

@@ -7,10 +7,10 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from scanner.analysis.channels import SHAPES
 from scanner.analysis.drawing import Tracks
 from scanner.analysis.learnt import MIN_SIMILARITY, Learnt, consensus
 from scanner.analysis.mutagenesis import Site
+from scanner.analysis.shape_values import SHAPES
 from scanner.analysis.similarity import JASPAR
 from scanner.motifs.logo import information, probability_logo
 from scanner.motifs.matrix import Matrix
@@ -22,7 +22,7 @@ def render_page(**content: Any) -> str:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters["percent"] = lambda share: f"{share:.0%}".replace("nan%", "–")
+    environment.filters["percent"] = lambda share: f"{share:z.0%}".replace("nan%", "–")
     drawers = {"logo": _logo, "draw_site": _site, "draw_profile": _profile, "facts": _facts}
     return environment.get_template("explain.html").render(
         **content, **drawers, version=VERSION, jaspar=JASPAR, min_similarity=MIN_SIMILARITY
@@ -52,6 +52,7 @@ def _site(site: Site, threshold: float) -> Markup:
     tracks.ruler(positions)
     tracks.line("Score", "probability", site.probability, threshold, limits=(0, 1))
     tracks.logo("Importance", "logits", site.heights())
+    tracks.letters(site.letters)
     tracks.heat_map(site.deltas, site.letters, positions)
     tracks.shapes(site.shapes)
     marked = site.asked and (site.asked[0] - site.start, site.asked[1] - site.start)
@@ -70,5 +71,5 @@ def _facts(site: Site, threshold: float) -> str:
     if np.isfinite(site.probability).any():
         best = np.nanmax(site.probability)
         side = "under" if best < threshold else "over"
-        changes.insert(0, f"Highest score {best:.3f}, {side} the cut-off.")
+        changes.insert(0, f"Highest score {best:.3g}, {side} the cut-off.")
     return " ".join(changes)

@@ -17,7 +17,7 @@ from scanner.results import probability
 logger = logging.getLogger(__name__)
 
 MAX_SITE_BASES = 500
-MIN_SITES = 100  # for statistics on filters
+MIN_SITES = 50  # for statistics on filters
 
 
 def site_codes(sequence: str) -> Codes:

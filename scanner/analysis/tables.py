@@ -1,6 +1,5 @@
 """Writing an analysis's results."""
 
-import re
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,13 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from scanner.files import written_whole
+from scanner.streams import as_text
 
-_FORMULA = re.compile(r"^[=+@-]")
 
-
-def table_text(table: pd.DataFrame) -> str:
+def frame_text(table: pd.DataFrame) -> str:
     """Return tab-separated text, in which a spreadsheet takes no name for a formula."""
-    safe = table.replace(_FORMULA, "_", regex=True)
+    safe = table.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
     return safe.to_csv(sep="\t", index=False, na_rep="NA", float_format="%.6g", lineterminator="\n")
 
 
