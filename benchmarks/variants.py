@@ -62,6 +62,7 @@ def make_inputs(genome, folder, variants, records):
     bases = LETTERS[open_genome(genome).read("chr20", START, END)].tobytes().decode()
     places = np.random.default_rng(0).integers(0, len(bases) - 200, max(variants, records))
     write_vcf(folder / "sorted.vcf", bases, np.sort(places[:variants]))
+    write_vcf(folder / "dense.vcf", bases, np.sort(places[:variants] % (30 * variants)))
     write_vcf(folder / "few.vcf", bases, np.sort(places[: variants // 10]))
     write_vcf(folder / "unsorted.vcf", bases, places[: variants // 2])
     with (folder / "short.fa").open("w") as file:
@@ -85,6 +86,7 @@ def main():
         common = "--workers", given.workers, "--out"
         for label, amount, vcf, tf, out in [
             ("variants", count, "sorted", "CTCF", "tsv"),
+            ("variants, one in 30 bp", count, "dense", "CTCF", "tsv"),
             ("variants, a tenth as many", count // 10, "few", "CTCF", "tsv"),
             ("variants, unsorted, to .vcf.gz", count // 2, "unsorted", "CTCF", "vcf.gz"),
             ("variants × 4 factors", count // 10 * 4, "few", "CTCF,MAX,SPI1,REST", "tsv"),

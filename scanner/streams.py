@@ -90,8 +90,8 @@ def checked_output(out: PathLike | None, force: bool, inputs: Iterable[object]) 
 def write_text(path: Path, blocks: Iterable[str]) -> Path:
     """Write whole or not at all, with bgzip if the name asks for it."""
     if path == STANDARD:
-        sys.stdout.writelines(blocks)
-        sys.stdout.flush()
+        sys.stdout.buffer.writelines(block.encode() for block in blocks)  # UTF-8 in any locale
+        sys.stdout.buffer.flush()
         return path
     with written_whole(path) as partial, _opened(partial) as file:
         for block in blocks:

@@ -29,6 +29,7 @@ def test_each_record_has_its_best_window():
         strands = {"+": window, "-": reverse_complement(window)}
         logits = {key: reference.logit(REFERENCE.tensors, it) for key, it in strands.items()}
         assert row.strand == max(logits, key=logits.get)
+    assert scanner.score_sequences(SITE, model=REFERENCE, workers=1).equals(table[:1])
 
 
 def test_a_motif_gives_the_strand_and_a_matrix_its_own_window():

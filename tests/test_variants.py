@@ -13,8 +13,11 @@ from helpers import CTCF_SITE, REFERENCE, REFERENCE_FILE, planted, random_model,
 
 import scanner
 from scanner import ScanError
+from scanner.bases import encode
+from scanner.engines import create_engine
 from scanner.genome.opening import open_genome
 from scanner.models.architectures.matrix import matrix_model
+from scanner.results import probability
 from scanner.variants import alleles
 from scanner.variants import vcf as reader
 
@@ -125,13 +128,22 @@ def test_every_spelling_scores_the_same_and_keeps_its_row(score):
 
 def test_no_bit_depends_on_order_neighbours_or_workers(score, monkeypatch):
     rng = random.Random(2)
-    variants = [at(rng.randrange(200, 900), rng.randint(1, 90), "G") for _ in range(150)]
+    variants = [at(rng.randrange(200, 2900), rng.randint(1, 90), "G") for _ in range(150)]
+    variants += [("chrM", *at(start)[1:]) for start in (150, 390)]
     models = [REFERENCE, random_model(1, filters=16)]
     together = score(variants, model=models)
-    monkeypatch.setattr(reader, "_LINES_AT_ONCE", 7)
+    monkeypatch.setattr(reader, "_LINES_AT_ONCE", 3)
     apart = score(variants[::-1], model=models[::-1], workers=3)[::-1]
     pd.testing.assert_frame_equal(together, apart.reset_index(drop=True), check_exact=True)
     assert list(together.tf[:3]) == ["ref", "random", "ref"]
+
+
+def test_the_reference_is_scored_to_the_bit_as_in_a_scan(score):
+    engine, starts = create_engine("auto", REFERENCE), [*range(100, 200), *range(357, 2900, 163)]
+    logits = engine.base_logits(encode(BASES + "N" * 40))
+    covering = np.concatenate([logits[start - 50 : start + 51] for start in starts])
+    expected = probability(engine.pooled(covering, np.arange(len(starts)) * 101))
+    np.testing.assert_array_equal(score([at(start) for start in starts]).ref_score, expected)
 
 
 def test_a_matrix_compares_the_best_sites(score):

@@ -69,11 +69,13 @@ def score_sequences(
     force: bool = False,
     quiet: bool = False,
 ) -> "DataFrame | Path":
-    """Find the best window of each record of a FASTA file, or of a list or dict of sequences.
+    """Find the best window of each record of a FASTA file, or of sequences given as strings.
 
     Return a data frame, or write a table to `out` and return its path. "-" is standard input or
     output.
     """
+    if isinstance(sequences, str) and re.fullmatch("(?i)[ACGTN]{20,}", sequences):
+        sequences = [sequences]
     if isinstance(sequences, str | os.PathLike):
         sequences = input_stream(sequences, "FASTA")
     threads, path = thread_count(workers), checked_output(out, force, [sequences, *listed(model)])

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from scanner.bases import CODE_OF_LETTER, N
+from scanner.engines import ALIGNMENT
 from scanner.genome.genome import Genome
 
 OK = "ok"
@@ -14,14 +15,18 @@ PAST_END = "past_contig_end"
 
 _NO_SEQUENCE = {".": "no_alt", "*": "spanning_deletion"}
 _SYMBOLIC = re.compile(r"[<\[\]]|^\.|\.$")  # <DEL>, and breakends
-_BEHIND, _AHEAD = 256, 2048  # read beyond what is asked for, since a read costs more than its bases
+_BEHIND, _AHEAD = 512, 2048  # read beyond what is asked for, since a read costs more than its bases
 
 
 class Edit(NamedTuple):
-    """An allele, trimmed and left-aligned, and the reference: each between the same flanks."""
+    """An allele, trimmed and left-aligned, between flanks that hold all its windows."""
 
-    ref: bytes
-    alt: bytes
+    contig: str
+    low: int  # where the flanks begin and end
+    high: int
+    origin: int  # where `around` begins
+    around: bytes  # the reference, in whole blocks of the engine's and one more on each side
+    alt: bytes  # from flank to flank
 
 
 Edits = list[list[Edit | str]]  # by record and ALT: what to score, or the reason for no score
@@ -76,10 +81,13 @@ def edit(contig: Contig, start: int, ref: bytes, alt: bytes, flank: int) -> Edit
     low, high = start - flank, start + len(ref) + flank
     if low < 0 or high > contig.length:
         return NEAR_END
-    around = contig.read(low, high)
-    if N in around:
+    origin = low - low % ALIGNMENT - ALIGNMENT
+    around = contig.read(origin, high + -high % ALIGNMENT + ALIGNMENT)
+    inside = around[low - origin : high - origin]
+    if N in inside:
         return NEAR_GAP
-    return Edit(around, around[:flank] + alt + around[flank + len(ref) :])
+    edited = inside[:flank] + alt + inside[flank + len(ref) :]
+    return Edit(contig.name, low, high, origin, around, edited)
 
 
 def normalise(contig: Contig, start: int, ref: bytes, alt: bytes) -> tuple[int, bytes, bytes]:

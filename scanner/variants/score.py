@@ -50,8 +50,8 @@ def score_variants(
     models = choose_models(tf, model)
     names = [safe_name(each.name) for each in models]
     annotator = Annotator(names) if _is_vcf(path, format) else None
-    engines = [create_engine("auto", each) for each in models]
-    flank = max(engine.window for engine in engines) - 1
+    engines = {each: create_engine("auto", each) for each in models}
+    flank = max(engine.window for engine in engines.values()) - 1
 
     with open_vcf(source) as variants:
         reference = open_genome(genome)
