@@ -1,20 +1,19 @@
 """Work on inputs of any size in flat memory: in order, on threads, to a file or standard output."""
 
-import io
 import logging
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from Bio.bgzf import BgzfWriter
+
 from scanner.cores import available_cores
 from scanner.errors import UsageError
 from scanner.files import PathLike, input_file, new_output, written_whole
-from scanner.genome.htslib import quiet_pysam
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -93,20 +92,13 @@ def write_text(path: Path, blocks: Iterable[str]) -> Path:
         sys.stdout.buffer.writelines(block.encode() for block in blocks)  # UTF-8 in any locale
         sys.stdout.buffer.flush()
         return path
-    with written_whole(path) as partial, _opened(partial) as file:
-        for block in blocks:
-            file.write(block.encode())
+    with written_whole(path) as partial, partial.open("wb") as plain:
+        # Unlike pysam's, this writer passes on the system's reason for a failure.
+        is_bgzip = path.suffix.lower() in (".gz", ".bgz")
+        with BgzfWriter(fileobj=plain, compresslevel=4) if is_bgzip else plain as file:
+            for block in blocks:
+                file.write(block.encode())
     return path
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[io.BufferedWriter]:
-    with path.open("wb") as file:  # also for pysam, which crashes where it cannot create a file
-        if path.suffix.lower() not in (".gz", ".bgz"):
-            yield file
-            return
-    with quiet_pysam() as pysam, pysam.BGZFile(str(path.absolute()), "wb") as file:
-        yield file
 
 
 def as_text(text: str) -> str:

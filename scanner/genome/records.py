@@ -17,7 +17,8 @@ _CODE_OR_NO_BASE = _CODES.tobytes()
 
 def read_records(path: PathLike) -> Iterator[tuple[str, Codes]]:
     """Yield each record's name, the first word of its header, and its codes, which may be none."""
-    name, pieces = None, []
+    name = None
+    pieces: list[bytes] = []
     for opening, piece in record_pieces(path):
         if opening is not None:
             if name is not None:
