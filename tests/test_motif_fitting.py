@@ -113,6 +113,12 @@ def test_beeml_recovers_energies_near_saturation(table, library):
     assert fitted.quality["nonspecific_energy"] == pytest.approx(NONSPECIFIC, abs=0.5)
 
 
+def test_shares_of_reads_count_as_reads_do(table):
+    counts = reads(occupancy(np.exp(-ENERGY)), 5000)
+    fits = [fit_motif(table(WORDS, c), method="beeml").energies for c in (counts, counts / 5000)]
+    np.testing.assert_allclose(*fits, atol=0.01)
+
+
 def test_beeml_finds_the_site_in_longer_reads_on_either_strand(table, monkeypatch):
     monkeypatch.setattr(selex, "_RANDOM_READS", 10_000)
     monkeypatch.setattr(selex, "_ALIGNED_READS", 300)
@@ -187,6 +193,8 @@ def test_tables_are_read_as_people_save_them(tmp_path, head, row):
         ("ACGT 1\nACGA 1\n", "regression", "all values are equal"),
         ("seq log_Ka\nACGT 1\nACGA 2\n", "regression", "--values"),
         ("ACGT 1 2\nACGA 2 1\n", "beeml", "numbers are 2, 3; choose with --column"),
+        ("ACGT;1.234\nACGA;2\n", "beeml", "line 1: '1.234' is no plain number"),
+        ("seq,Kd\nnone,3\nACGT,1\nACGA,2\n", "regression", "line 2: column 1 should hold"),
         ("ACGT 1\nACGA -2\n", "beeml", "line 2: '-2' is no count"),
         ("ACGT\nACGTA\n", "logodds", "line 2: the sequence has 5 bases"),
         ("ACGT\nACXT\nACGT\nACGA\n", "logodds", "line 2: column 1 should hold a sequence"),

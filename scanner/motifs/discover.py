@@ -26,7 +26,7 @@ from scanner.motifs.windows import MAX_WIDTH, MIN_WIDTH, Windows, lay_out
 logger = logging.getLogger(__name__)
 
 MAX_MOTIFS = 50
-MAX_BASES = 50_000_000
+MAX_BASES = 30_000_000
 MAX_SEQUENCES = 1_000_000
 MAX_LENGTH = 100_000
 SIGNIFICANT = 0.05

@@ -27,6 +27,7 @@ _MAX_PREAMBLE = 50  # lines above the first sequence
 _DNA = re.compile(r"[ACGTN]{4,}", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+_TITLE = re.compile(r"seq|mer|site|oligo|probe|^,?0(,|$)", re.IGNORECASE)  # pandas numbers columns
 _MISSING = ("", "na", "nan", "n/a", "#n/a", "nd", "null")
 _ROW_NUMBERS = ("", "id", "index", "rank", "row", "no", "#")
 
@@ -78,6 +79,9 @@ class Table:
             cells = [cell.replace(",", ".") for cell in cells]
         elif whole or any("." in cell for cell in cells):
             cells = [cell.replace(",", "") for cell in cells]
+        dotted = [cell for cell in cells if "." in cell]
+        if whole and not commas and all(_THOUSANDS.fullmatch(c.replace(".", ",")) for c in dotted):
+            cells = [cell.replace(".", ",") for cell in cells]  # 1.234 reads may be 1234: refused
         values = np.full(len(cells), np.nan)
         for i, cell in enumerate(cells):
             if cell.lower() not in _MISSING:
@@ -93,7 +97,7 @@ class Table:
         self.refuse(counts < 0, column, "is no count; is this the right column?")
         if not np.nansum(counts):
             raise ScanError(f"{self.path}: column {column + 1} counts nothing; choose another")
-        return counts
+        return counts / min(counts[counts > 0].min(), 1)  # of shares, the least stands for one read
 
     def complete(self, *columns: NDArray[np.float64]) -> list[Any]:
         """Return the words and some columns, without the rows that have an N or lack a number."""
@@ -131,6 +135,8 @@ def read_table(path: Path) -> Table:
         # A row of units leaves the sequences' column empty.
         header = next((row for row in reversed(above) if any(row[column : column + 1])), [])
         header = header or (above[-1] if above else [])
+        if any(map(_NUMBER.fullmatch, header)) and not _TITLE.search(",".join(header)):
+            first, header = above.index(header), []  # a row of data, with a faulty sequence
         numbers, rows = [], []
         for number, line in itertools.chain(head[first:], lines):
             row = _cells(line, separator)
@@ -154,8 +160,10 @@ def read_table(path: Path) -> Table:
 def _cells(line: str, separator: str) -> list[str]:
     if separator == " ":
         line = line.replace("\t", " ").strip()
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+    if '"' not in line:
+        return list(map(str.strip, line.split(separator.strip(" ") or None)))
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return list(map(str.strip, cells))
 
 
 def _is_mostly_dna(cell: str) -> bool:

@@ -1,11 +1,10 @@
 """Energies from measured affinities, by least squares on their logarithm."""
 
 import logging
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, sparse
+from scipy import sparse
 
 from scanner.bases import Codes
 from scanner.motifs.energies import FittedMotif, from_best_site, one_hot, pairs
@@ -25,14 +24,15 @@ def regression(
     design = sparse.hstack(parts, format="csr")
     ridge = np.diag(np.where(np.arange(design.shape[1]) < 4 * width, _BASE_RIDGE, _PAIR_RIDGE))
     measured = log_affinities.mean() - log_affinities
-    gram, moments = (design.T @ design).toarray() + ridge, design.T @ measured
-    terms = linalg.solve(gram, moments, assume_a="pos")
+    folds = np.array_split(np.random.default_rng(0).permutation(len(words)), _FOLDS)
+    grams = [(design[fold].T @ design[fold]).toarray() for fold in folds]
+    gram, moments = sum(grams) + ridge, design.T @ measured
+    terms = np.linalg.solve(gram, moments)
 
     held_out = np.empty(len(words))
-    for fold in np.array_split(np.random.default_rng(0).permutation(len(words)), _FOLDS):
-        rows: Any = design[fold]
-        rest = (gram - (rows.T @ rows).toarray(), moments - rows.T @ measured[fold])
-        held_out[fold] = rows @ linalg.solve(*rest, assume_a="pos")
+    for fold, part in zip(folds, grams, strict=True):
+        rows = design[fold]
+        held_out[fold] = rows @ np.linalg.solve(gram - part, moments - rows.T @ measured[fold])
     errors = np.mean((design @ terms - measured) ** 2)
     quality = {
         "r2": 1 - errors / measured.var(),

@@ -74,7 +74,9 @@ def from_counts(
 
     if library is None:
         # Reads from a random library leave many sequences unlisted, and so many seen just once.
-        kind = kind or ("random" if selected.min() == 1 else "listed")
+        kind = kind or (
+            "random" if selected.min() == np.partition(selected, 1)[1] == 1 else "listed"
+        )
         logger.warning(
             f"{table.path} has no input counts; taking the library as "
             + ("random sequence" if kind == "random" else "equal amounts of the sequences listed")
