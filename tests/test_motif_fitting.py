@@ -113,6 +113,11 @@ def test_beeml_recovers_energies_near_saturation(table, library):
     assert fitted.quality["nonspecific_energy"] == pytest.approx(NONSPECIFIC, abs=0.5)
 
 
+def test_beeml_says_when_nothing_was_selected(table, caplog):
+    fit_motif(table(WORDS, reads(np.ones(4**WIDTH), 8000)), method="beeml")
+    assert "do not settle the energies" in caplog.text
+
+
 def test_shares_of_reads_count_as_reads_do(table):
     counts = reads(occupancy(np.exp(-ENERGY)), 5000)
     fits = [fit_motif(table(WORDS, c), method="beeml").energies for c in (counts, counts / 5000)]
@@ -152,7 +157,7 @@ def test_the_command_writes_a_matrix_its_energies_and_a_logo(table, command, tmp
     words = ["motifs", "fit", "--data", path, "--method", "beeml", "--name", "<b>"]
     titles, cells = command(*words, "--out", "x.safetensors").out.splitlines()
     model = scanner.load_model(tmp_path / "x.safetensors")
-    assert titles.split() == ["sites", "mu", "nonspecific_energy"]
+    assert titles.split() == ["sites", "mu", "nonspecific_energy", "bits_per_read"]
     assert model.tensors["mu"].item() == pytest.approx(float(cells.split()[1]), abs=1e-3)
     energies = np.array(read_rows(tmp_path / "x.energies.tsv")[1:], float)[:, 1:]
     np.testing.assert_allclose(model.tensors["weights"], -energies, atol=1e-3)

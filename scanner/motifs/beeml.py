@@ -26,7 +26,9 @@ Likelihood = Callable[[Floats], tuple[float, Floats]]  # the logarithm, and its 
 
 _RIDGE = 0.02  # keeps the energy of a base that was never selected finite
 _LIMIT = 12.0  # kT, either side of a column's middle
-# 1 / (1 + e^x) = Re Σ weight × e^(−s x), to 1e-9 or better for |x| < 40.
+_UNSATURATED_MU, _IMPLAUSIBLE_MU = -2, 40
+_SOLVER = {"maxiter": 1000, "maxcor": 30, "ftol": 1e-11, "gtol": 1e-7}
+# 1 / (1 + e^x) = Re Σ weight × e^(−s x) for such x as a fit meets; a Mellin transform.
 _STEP = 0.025
 _S = 0.5 + 1j * _STEP * (np.arange(480) + 0.5)
 _WEIGHTS = _STEP / np.sin(np.pi * _S)
@@ -108,26 +110,27 @@ def beeml(
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
         value, gradient = likelihood(parameters)
-        energies = np.r_[parameters[:-3], 0, 0, 0]
-        return (_RIDGE / 2 * energies @ energies - value) / total, (
-            _RIDGE * energies - gradient
-        ) / total
+        pull = _RIDGE * np.r_[parameters[:-3], 0, 0, 0]
+        return (pull @ parameters / 2 - value) / total, (pull - gradient) / total
+
+    def guess(energies: Matrix, saturation: float) -> Floats:
+        """Begin with μ at `saturation` kT above the best site's energy."""
+        point = np.r_[energies.ravel(), from_best_site(energies)[1] + saturation, -8, 0]
+        if library is not None:
+            point[-1] = np.log(total / (library @ np.exp(_bound(strands, point)[0])))
+        return point
 
     start = (start - start.mean(axis=1, keepdims=True)).clip(-_LIMIT, _LIMIT)
     reach = _LIMIT * len(start)
     limits = [(-_LIMIT, _LIMIT)] * start.size + [(-reach, reach), (-30, 5), (None, None)]
-    results = []
-    for saturation in (0, 3):  # kT by which μ begins above the best site's energy
-        guess = np.r_[start.ravel(), from_best_site(start)[1] + saturation, -8, 0]
-        if library is not None:
-            guess[-1] = np.log(total / (library @ np.exp(_bound(strands, guess)[0])))
-        options = {"maxiter": 1000, "maxcor": 30, "ftol": 1e-11, "gtol": 1e-7}
-        results.append(
-            minimize(loss, guess, jac=True, method="L-BFGS-B", bounds=limits, options=options)
-        )
-    best = min(results, key=lambda result: result.fun)
-    if best.status == 1:
-        logger.warning("the fit had not converged after 1,000 steps; its energies are rough")
+    solve = partial(minimize, loss, jac=True, method="L-BFGS-B", bounds=limits, options=_SOLVER)
+    best = min(solve(guess(start, 0)), solve(guess(start, 3)), key=lambda result: result.fun)
+
     energies, lowest = from_best_site(best.x[:-3].reshape(-1, 4))
-    mu = best.x[-3] - lowest
-    return FittedMotif(energies, round(total), mu, {"nonspecific_energy": mu - best.x[-2]})
+    mu, gain = best.x[-3] - lowest, loss(guess(0 * start, 0))[0] - best.fun
+    if best.status == 1 or gain * total < start.size or mu > _IMPLAUSIBLE_MU:
+        logger.warning("these counts do not settle the energies; do not rely on the matrix")
+    elif mu < _UNSATURATED_MU:
+        logger.warning("no site is near saturation, so μ is rough, and every occupancy will be low")
+    quality = {"nonspecific_energy": mu - best.x[-2], "bits_per_read": gain / np.log(2)}
+    return FittedMotif(energies, round(total), mu, quality)

@@ -51,7 +51,7 @@ def from_best_site(energies: Matrix) -> tuple[Matrix, float]:
 
 def site_energies(words: Codes, weights: NDArray[np.float64], background: Matrix) -> Matrix:
     """Return minus the log-odds of aligned sites, which are their energies far from saturation."""
-    counts = np.array([np.bincount(bases, weights, 4) for bases in words.T])
+    counts = np.array([np.bincount(bases, weights, 4) for bases in words.T], float)
     return from_best_site(-np.log(2) * log_odds(counts, background))[0]
 
 

@@ -7,6 +7,7 @@ from scanner.motifs.windows import NO_SITE, Windows
 
 _WINDOWS = 20_000  # in one chain's sequences; in many more, a chance likeness cannot take hold
 _CHAINS = 20
+_EFFORT = 1_000_000  # windows in all chains; sequences of many kb get fewer chains
 _SWEEPS = 10  # between phase shifts
 _PATIENCE = 12  # phase shifts without a better alignment
 _MAX_SHIFTS = 60
@@ -32,4 +33,5 @@ def _chain(windows: Windows, rng: np.random.Generator) -> Floats:
 
 def gibbs(windows: Windows, rng: np.random.Generator) -> list[Floats]:
     """Return the best alignment that each of several chains has visited."""
-    return [_chain(windows.sample(_WINDOWS, rng), rng) for _ in range(_CHAINS)]
+    chains = np.clip(_EFFORT // len(windows.sample(_WINDOWS, rng).codes), 2, _CHAINS)
+    return [_chain(windows.sample(_WINDOWS, rng), rng) for _ in range(chains)]

@@ -108,7 +108,7 @@ class Table:
             )
         if not kept.all():
             logger.warning(f"{self.path}: left out {np.sum(~kept):,} row(s) with an N or no number")
-        return [each[kept] for each in (self.words, *columns)]
+        return [self.words[kept], *(column[kept] for column in columns)]
 
     def refuse(self, bad: NDArray[np.bool_], column: int, fault: str) -> None:
         if bad.any():

@@ -29,7 +29,7 @@ def _changes(length: int, most: int) -> tuple[Integers, Integers]:
     masks, sizes = np.zeros(1, np.int64), np.zeros(1, np.int64)
     for prefix in range(1, length + 1):
         masks = (4 * masks[:, None] + np.arange(4)).ravel()
-        sizes = (sizes[:, None] + [0, 1, 1, 1]).ravel()
+        sizes = (sizes[:, None] + np.arange(4).clip(max=1)).ravel()
         kept = sizes <= min(_allowed(prefix), most)
         masks, sizes = masks[kept], sizes[kept]
     order = np.argsort(sizes, kind="stable")
@@ -73,8 +73,8 @@ def _best_patterns(
     for number, row in enumerate(words, 1):
         _tally(row, masks[sizes <= most], sizes, number, seen)
     found, holding, chance = [], np.zeros(4**length, np.float32), np.zeros(4**length, np.float32)
-    for errors, row in enumerate(_chances(windows, length, most)):
-        holding, chance = holding + seen[errors], chance + row
+    for errors, chances in enumerate(_chances(windows, length, most)):
+        holding, chance = holding + seen[errors], chance + chances
         patterns = np.flatnonzero(holding > np.maximum(chance * total / 2, 1))
         share, rate = holding[patterns] / (count + 0.01), chance[patterns] * (total / count)
         expected = -np.expm1(-rate)

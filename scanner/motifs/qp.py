@@ -36,7 +36,7 @@ def qp(words: Codes, background: Matrix) -> FittedMotif:
         support = support[multipliers > 0]
     # The programme has no unit. In this one, the sites below the threshold have about Boltzmann's
     # frequencies.
-    variance = shares @ energies**2
+    variance = float(shares @ energies**2)
     energies, best = from_best_site(energies.reshape(-1, 4) / variance)
     quality = {"support_sites": len(support), "threshold_z": -(variance**-0.5)}
     return FittedMotif(energies, len(words), -1 / variance - best, quality)

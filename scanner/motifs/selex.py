@@ -45,7 +45,7 @@ def _first_guess(
     """Find the motif in a sample of the selected reads."""
     rng = np.random.default_rng(0)
     weights = selected if library is None else selected / (library + np.median(library) + 1)
-    count = min(_ALIGNED_READS, np.count_nonzero(weights) // 2 + 2, np.count_nonzero(weights))
+    count = min(_ALIGNED_READS, int(np.count_nonzero(weights)) // 2 + 1)
     chosen = rng.choice(len(words), count, replace=False, p=weights / weights.sum())
     windows = lay_out(list(words[chosen]), width, optional=True, both_strands=True)
     sites, _ = next(alignments(windows, "em", rng))
@@ -67,8 +67,8 @@ def from_counts(
     words, *columns = table.complete(selected, *([] if library is None else [library]))
     distinct, row = np.unique(words.view(f"V{words.shape[1]}").ravel(), return_inverse=True)
     words = distinct.view(np.uint8).reshape(len(distinct), -1)
-    selected, library = [*(np.bincount(row, counts) for counts in columns), None][:2]
-    assert selected is not None
+    sums = [np.bincount(row, counts).astype(float) for counts in columns]
+    selected, library = sums[0], None if library is None else sums[1]
     if np.count_nonzero(selected) < 2:
         raise ScanError(f"{table.path}: fewer than two different sequences have any reads")
 
