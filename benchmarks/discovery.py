@@ -52,6 +52,12 @@ def planted(path: Path, method: str, seed: int, count: int, length: int, changed
     return found.consensus in letters(np.array([motif, 3 - motif[::-1]]))
 
 
+def false_alarm(path: Path, seed: int) -> bool:
+    rows = np.random.default_rng(seed).integers(4, size=(20, 100))
+    path.write_text("".join(f">s\n{row}\n" for row in letters(rows)))
+    return discover_motifs(path, width=10, seed=seed)[0].log10_e < 0
+
+
 def write_peaks(data: Path, tf: str, path: Path) -> None:
     """Draw at random from the peaks that have sequence."""
     genome = open_genome(data / "genome/partial.fa.gz")
@@ -80,7 +86,7 @@ def likeness(found: np.ndarray, known: np.ndarray) -> float:
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.option("--seeds", default=20)
+@click.option("--seeds", default=25)
 @click.option("--tf", "factors", multiple=True, default=["CTCF"])
 def main(data: Path, seeds: int, factors: tuple[str, ...]) -> None:
     logging.disable()
@@ -92,6 +98,8 @@ def main(data: Path, seeds: int, factors: tuple[str, ...]) -> None:
         for design, method in itertools.product(PLANTED, METHODS if seeds else ()):
             right = sum(planted(fasta, method, seed, *design) for seed in range(seeds))
             print("{} × {} bp, {} changed".format(*design), method, f"{right} of {seeds}", sep="\t")
+        alarms = sum(false_alarm(fasta, seed) for seed in range(8 * seeds))
+        print(f"no motif\tem\tE below 1 in {alarms} of {8 * seeds}")
         for tf in factors:
             write_peaks(data, tf, fasta)
             known = counts_of(jaspardb(release="JASPAR2020").fetch_motifs_by_name(tf)[0])

@@ -90,7 +90,7 @@ def discover(quiet: bool, **arguments: Any) -> None:
 @force
 @options.quiet
 def fit(quiet: bool, **arguments: Any) -> None:
-    """Fit an energy matrix to aligned sites, affinities or SELEX counts."""
+    """Fit an energy matrix to sites, affinities or SELEX counts."""
     from scanner.motifs.fit import fit_motif
 
     motif = fit_motif(**arguments)

@@ -29,7 +29,6 @@ MAX_MOTIFS = 50
 MAX_BASES = 30_000_000
 MAX_SEQUENCES = 1_000_000
 MAX_LENGTH = 100_000
-SIGNIFICANT = 0.05
 
 Record = tuple[str, int, Codes]  # a name, and the bases from that offset in what it names
 
@@ -110,8 +109,10 @@ def discover_motifs(
     if len(motifs) < count:
         logger.warning(f"only {len(motifs)} motif(s) could be aligned")
     for motif in motifs:
-        if motif.log10_e > math.log10(SIGNIFICANT):
-            logger.warning(f"{motif.name} is not significant: chance may align sites as well")
+        if motif.log10_e == 0:  # the bound is loose: chance rarely comes below 1 at all
+            logger.warning(
+                f"{motif.name} is not significant: the background explains its sites as well"
+            )
     if paths:
         write_all(paths, _texts(motifs, np.exp(windows.chain[0][0])))
     return motifs
@@ -193,7 +194,7 @@ def _described(
         start = int(offset + place - windows.bounds[number])
         strand = "+" if site == place else "-"
         rows.append(Site(record, start + 1, start + windows.width, strand, float(score), word))
-    return DiscoveredMotif(name, windows.counts(sites), rows, min(-evidence / math.log(10), 0))
+    return DiscoveredMotif(name, windows.counts(sites), rows, min(-evidence / math.log(10), 0.0))
 
 
 def _texts(motifs: list[DiscoveredMotif], background: Matrix) -> list[str]:
