@@ -1,0 +1,62 @@
+"""Open-chromatin peaks from BED, narrowPeak and broadPeak files."""
+
+import math
+from array import array
+from pathlib import Path
+
+import numpy as np
+
+from scanner.accessibility.sites import OPEN_PEAK, Table
+from scanner.errors import ScanError
+from scanner.genome.bed import MAX_LINE_LENGTH, _fields, _interval, _is_header
+from scanner.text import read_text
+
+MAX_PEAKS = 5_000_000
+_FEW = 1000
+_MAX_OVERLAPPING = 0.5
+_CURE = "call peaks first, or give the signal as a bigWig"
+
+
+def _number(fields: list[str], column: int) -> float:
+    try:
+        return float(fields[column].replace(",", "."))
+    except (IndexError, ValueError):
+        return math.nan
+
+
+def read_peaks(path: Path) -> tuple[list[str], Table]:
+    """Return the file's contig names, and its peaks."""
+    names: dict[str, int] = {}
+    positions, numbers, header_allowed = array("q"), array("d"), True
+    with read_text(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), 1):
+            try:
+                fields = _fields(line)
+                if fields and not (header_allowed and _is_header(fields)):
+                    positions.extend((names.setdefault(fields[0], len(names)), *_interval(fields)))
+                    numbers.extend([_number(fields, column) for column in (3, 4, 6, 9)])
+                header_allowed &= not fields
+            except ValueError as error:
+                raise ScanError(f"{path}, line {number}: {error}") from error
+            if number > MAX_PEAKS:
+                raise ScanError(f"{path} has over {MAX_PEAKS:,} lines, the limit; {_CURE}")
+
+    peaks = np.zeros(len(positions) // 4, OPEN_PEAK)
+    for index, column in enumerate(("contig", "start", "end", "summit")):
+        peaks[column] = positions[index::4]
+    fourth, score, seventh, offset = np.array(numbers).reshape(-1, 4).T
+    # In a BED of 7 to 12 columns the seventh is where the thick part starts.
+    is_plain_bed = ((peaks["start"] <= seventh) & (seventh <= peaks["end"])).all()
+    peaks["has_summit"] = (peaks["start"] + offset == peaks["summit"]) & ~is_plain_bed
+    for signal in (score,) if is_plain_bed else (seventh, score):
+        if np.isfinite(signal).all() and len(np.unique(signal)) > 1:
+            peaks["signal"] = signal
+            break
+    if len(peaks) > 2 and np.isfinite(fourth).all() and np.isnan(score).all():
+        _refuse_bedgraph(path, peaks)
+    return list(names), peaks
+
+
+def _refuse_bedgraph(path: Path, peaks: Table) -> None:
+    if (peaks["start"][1:] == peaks["end"][:-1]).mean() > _MAX_OVERLAPPING:
+        raise ScanError(f"{path} looks like a bedGraph of signal, not like peaks; {_CURE}")

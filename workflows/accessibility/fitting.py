@@ -1,0 +1,161 @@
+"""The two regressions of `scanner.accessibility.formula`, and the cut-offs of the result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from study import Sample, Study
+
+from scanner.accessibility.formula import apply_lines, chromatin_terms, joint_terms, lines_of
+from scanner.accessibility.sites import MEGABASE
+from scanner.accessibility.states import SHAPE, STEP
+from scanner.bases import FLANK
+from scanner.models.model import Motif
+from scanner.pipeline.peaks import call_peaks
+from scanner.results import probability
+from scanner.training.calibration import ROW, Evidence, best_threshold, cut_off_table
+from scanner.training.measure import BOUND_DISTANCE
+from scanner.training.summits import distance_to
+
+# How firmly a fit is held to its prior, counted in summits.
+_FREE, _CHROMATIN_PULL, _JOINT_PULL = 0.03, 3, 15
+_BASES_PER_SUMMIT = 2 * FLANK + 1
+_SAMPLING = 17  # one base in so many; odd, to meet both phases of the stride
+_NEAR_STATES = 20 * int(np.prod(SHAPE[1:]))  # within 200 bp of an open site
+
+
+def regression(terms, bound, total, prior=None, pull=_FREE) -> np.ndarray:
+    """Fit `bound` out of `total` by Newton's method, with a penalty for leaving the prior."""
+    prior = np.zeros(terms.shape[1]) if prior is None else np.array(prior)
+
+    def loss(weights):
+        logits = terms @ weights
+        penalty = pull * np.square(weights - prior).sum() / 2
+        return total @ np.logaddexp(0, logits) - bound @ logits + penalty
+
+    weights, before = prior, loss(prior)
+    while True:
+        p = probability(terms @ weights)
+        curvature = (terms.T * (total * p * (1 - p))) @ terms + pull * np.eye(len(prior))
+        step = np.linalg.solve(curvature, terms.T @ (bound - total * p) - pull * (weights - prior))
+        while (after := loss(weights + step)) > before + 1e-6:
+            step /= 2
+        weights = weights + step
+        if before - after < 1e-3:
+            return weights.round(4)
+        before = after
+
+
+def fit_chromatin(experiments: Sequence["Experiment"], prior=None) -> np.ndarray:
+    """Fit the odds from the state alone."""
+    bound = sum(it.study.bound_steps(it.tf, it.cell, it.kind) for it in experiments)
+    total = np.maximum(sum(it.study.all_steps(it.cell, it.kind) for it in experiments), bound)
+    seen, scale = total > 0, STEP / _BASES_PER_SUMMIT
+    counts = scale * bound[seen], scale * total[seen]
+    pull = _FREE if prior is None else _CHROMATIN_PULL
+    return regression(chromatin_terms()[seen], *counts, prior, pull)
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """One factor in one cell line, on a sample of the region."""
+
+    study: Study
+    tf: str
+    cell: str
+    kind: str
+    sample: Sample
+    motif: Motif | None
+
+    @property
+    def states(self) -> np.ndarray:
+        return self.sample.states(self.study.states(self.cell, self.kind))
+
+    @cached_property
+    def examples(self) -> dict[str, np.ndarray]:
+        """Weighted bases. The unbound ones that tell little are many and alike, so few are kept."""
+        bases = np.arange(0, len(self.sample.logits), _SAMPLING)
+        bases = bases[(self.sample.weight(bases) > 0) & ~np.isnan(self.sample.logits[bases])]
+        logits, states = self.sample.logits[bases], self.states[bases // STEP]
+        positions, weights = self.sample.position(bases), self.sample.weight(bases)
+        is_bound = distance_to(self.study.truth(self.tf, self.cell), positions) <= FLANK
+        telling = 3 * probability(logits) + 0.05 * (states < _NEAR_STATES) + 0.002
+        chance = np.where(is_bound, 1, np.minimum(weights * telling, 1))
+        kept = np.random.default_rng(0).random(len(bases)) < chance
+        weights = weights * _SAMPLING / _BASES_PER_SUMMIT / chance
+        columns = {"logit": logits, "state": states, "weight": weights, "is_bound": is_bound}
+        return {name: it[kept] for name, it in {**columns, "half": half_of(positions)}.items()}
+
+    def evidence(self, fit: dict) -> tuple[np.ndarray, np.ndarray]:
+        """Call peaks, and return them and the summits as rows whose segment is their half."""
+        logits, truth = self.sample.logits.copy(), self.study.truth(self.tf, self.cell)
+        apply_lines(logits, self.states, lines_of(fit))
+        peaks = call_peaks(logits, self.sample.codes, self.motif)
+        peaks = peaks[self.sample.weight(peaks["summit"]) > 0]
+        called, summits = self.sample.position(peaks["summit"]), truth[self._is_sampled(truth)]
+        return judged(called, peaks["logit"], self.sample.weight(peaks["summit"]), truth, summits)
+
+    def _is_sampled(self, positions: np.ndarray) -> np.ndarray:
+        piece = self.sample.starts.searchsorted(positions, "right") - 1
+        return self.sample.weights[piece] > 0
+
+
+def half_of(positions: np.ndarray) -> np.ndarray:
+    return (positions // MEGABASE % 2).astype(np.int8)
+
+
+def judged(called, logits, weights, truth, summits) -> tuple[np.ndarray, np.ndarray]:
+    peaks, found = np.zeros(len(called), ROW), np.zeros(len(summits), ROW)
+    peaks["logit"], peaks["weight"], peaks["segment"] = logits, weights, half_of(called)
+    peaks["is_true"] = distance_to(truth, called) <= BOUND_DISTANCE
+    bounds = called.searchsorted(summits[:, None] + [-BOUND_DISTANCE, BOUND_DISTANCE + 1])
+    found["logit"] = [logits[first:last].max(initial=-np.inf) for first, last in bounds]
+    found["weight"], found["segment"] = 1, half_of(summits)
+    return peaks, found
+
+
+def fit_joint(experiments: Sequence[Experiment], chromatin, prior=None, halves=(0, 1)):
+    """Weigh the sequence against the chromatin, whose fit `chromatin` gives by factor."""
+    parts, thinning = [], 1 + len(experiments) // 25
+    for experiment in experiments:
+        rows = experiment.examples
+        kept = np.flatnonzero(np.isin(rows["half"], halves))[::thinning]
+        terms = joint_terms(chromatin[experiment.tf], rows["state"][kept], rows["logit"][kept])
+        parts.append((terms, (rows["is_bound"] * rows["weight"])[kept], rows["weight"][kept]))
+    pull = _FREE if prior is None else _JOINT_PULL
+    return regression(*map(np.concatenate, zip(*parts, strict=True)), prior, pull)
+
+
+def shared_fit(experiments: list[Experiment], halves=(0, 1)) -> dict:
+    """One fit for all these experiments."""
+    chromatin = fit_chromatin(experiments)
+    joint = fit_joint(experiments, {it.tf: chromatin for it in experiments}, None, halves)
+    return {"chromatin": chromatin.tolist(), "joint": joint.tolist()}
+
+
+def joint_prior(by_factor: dict[str, list[Experiment]], pooled, halves=(0, 1)):
+    """Where a factor's second regression starts, given a first one of its own."""
+    chromatin = {tf: fit_chromatin(its, pooled["chromatin"]) for tf, its in by_factor.items()}
+    return fit_joint([it for its in by_factor.values() for it in its], chromatin, None, halves)
+
+
+def own_fit(experiments: list[Experiment], pooled, prior, halves=(0, 1)) -> dict:
+    chromatin = fit_chromatin(experiments, pooled["chromatin"])
+    joint = fit_joint(experiments, {experiments[0].tf: chromatin}, prior, halves)
+    return {"chromatin": chromatin.tolist(), "joint": joint.tolist()}
+
+
+def with_cut_offs(fit: dict, experiments: Sequence[Experiment], halves=(0, 1)) -> dict:
+    peaks, summits = map(
+        np.concatenate, zip(*(it.evidence(fit) for it in experiments), strict=True)
+    )
+    table = cut_off_table(Evidence(peaks[:0], peaks, summits).within(np.isin([0, 1], halves)))
+    threshold = best_threshold(table)
+    # The experiments share most of their sites, so together they are worth the peaks of one.
+    rows = [
+        [row["threshold"], row["precision"], row["recall"], -(-row["peaks"] // len(experiments))]
+        for number, row in enumerate(table)
+        if number % 2 == 0 or row["threshold"] == threshold
+    ]
+    return {**fit, "threshold": threshold, "cut_offs": rows}
