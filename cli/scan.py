@@ -12,6 +12,11 @@ _SCAN_OPTIONS: list[Callable[..., Any]] = [
     options.model,
     options.motif,
     options.genome,
+    click.option(
+        "--accessibility",
+        metavar="FILE",
+        help="Score for the cell type of this DNase or ATAC data: BED, narrowPeak or bigWig.",
+    ),
     click.option("--out", metavar="FILE.bw", help="The track. With several factors, holds {tf}."),
     click.option("--peaks", metavar="FILE", help="The peaks.  [default: --out with .bed]"),
     options.hits,

@@ -1,8 +1,9 @@
 """A cell type's logit, from the sequence's logit and the state of the chromatin.
 
 Two logistic regressions make it. The first gives the odds of binding from the state alone. The
-second weighs those against the sequence, whose slope may differ below and above a knot, and
-between open and closed chromatin. Together they come to three numbers for each state.
+second weighs those against the sequence, whose logit has a slope for each of three ranges. In the
+lower two the slope also depends on how open the place is. In the top one it does not, or the lines
+would cross, and the best sites score higher closed than open. That makes four numbers a state.
 """
 
 import functools
@@ -19,13 +20,14 @@ from scanner.compiled import kernel
 from scanner.engines import Logits
 
 Floats = NDArray[np.float64]
-Lines = NDArray[np.float32]  # by state: the logit at the knot, and the slopes below and above it
+Lines = NDArray[np.float32]  # by state: the logit at the knot, and the three slopes
 
-KNOT, LOWEST = np.float32(-3), np.float32(-10)
+LOWEST, KNOT, TOP = np.float32(-10), np.float32(-3), np.float32(0)
 _BOX = 85  # the bases that a site raises in a network's track
 _SLAB = 2048
 _DISTANCE_KNOTS = (0, 40, 80, 120, 170, 250, 500, 1000, 2000)
 _LEAST_SLOPE = 0.1  # a better sequence never scores lower
+_LEAST_GAP = 0.5  # logits between an open summit and closed chromatin
 _ROUNDING = 1024  # so that no machine's way of adding up shows in the result
 
 
@@ -48,7 +50,7 @@ def chromatin_terms() -> Floats:
 
 
 def _parts(chromatin: Sequence[float]) -> tuple[Floats, Floats]:
-    """Return states × the terms that add to the logit, and those that add to either slope."""
+    """Return states × the terms that add to the logit, and those that add to a lower slope."""
     _, nearness, _, _, surroundings = _state_columns()
     odds, one = (chromatin_terms() @ chromatin + 5) / 2, np.ones(len(nearness))
     return (
@@ -60,14 +62,21 @@ def _parts(chromatin: Sequence[float]) -> tuple[Floats, Floats]:
 def joint_terms(chromatin: Sequence[float], states: States, logits: Logits) -> Floats:
     """Return examples × the terms of the second regression."""
     level, slope = (part[states] for part in _parts(chromatin))
-    rise = (logits.clip(LOWEST) - KNOT)[:, None]
-    return np.column_stack([level, slope * rise.clip(max=0), slope * rise.clip(0)])
+    low, middle = (logits.clip(*ends)[:, None] - KNOT for ends in ((LOWEST, KNOT), (KNOT, TOP)))
+    return np.column_stack([level, slope * low, slope * middle, logits.clip(TOP) - TOP])
 
 
 def lines_of(fit: Mapping[str, Any]) -> Lines:
-    (level, slope), weights = _parts(fit["chromatin"]), np.array(fit["joint"])
-    slopes = slope @ weights[level.shape[1] :].reshape(2, -1).T
-    lines = np.column_stack([level @ weights[: level.shape[1]], slopes.clip(_LEAST_SLOPE)])
+    (terms, slope), weights = _parts(fit["chromatin"]), np.array(fit["joint"])
+    level = terms @ weights[: terms.shape[1]]
+    low, middle = weights[terms.shape[1] : -1].reshape(2, -1) @ slope.T
+    # Good sequence is rare in closed chromatin, so a slope there can overshoot the open summit's.
+    distance, nearness, *_ = _state_columns()
+    at_summit = np.resize((level + middle * (TOP - KNOT))[distance == 0], len(level))
+    steepest = (at_summit - _LEAST_GAP * (1 - nearness) - level) / (TOP - KNOT)
+    middle = np.where(nearness < 0.5, np.minimum(middle, steepest), middle)
+    slopes = np.column_stack([low, middle, np.full(len(level), weights[-1])])
+    lines = np.column_stack([level, slopes.clip(_LEAST_SLOPE)])
     return (np.rint(lines * _ROUNDING) / _ROUNDING).astype(np.float32)
 
 
@@ -75,10 +84,12 @@ def lines_of(fit: Mapping[str, Any]) -> Lines:
 def apply_lines(logits: Logits, states: States, lines: Lines) -> None:
     """Turn the sequence's logits into the cell type's, in place. NaN stays NaN."""
     for step, state in enumerate(states):
-        level, below, above = lines[state, 0], lines[state, 1], lines[state, 2]
+        level, low, middle, top = lines[state, 0], lines[state, 1], lines[state, 2], lines[state, 3]
         for base in range(np.uintp(step * STEP), np.uintp(step * STEP + STEP)):
-            rise = (LOWEST if logits[base] < LOWEST else logits[base]) - KNOT
-            logits[base] = level + (below if rise < 0 else above) * rise
+            logit = LOWEST if logits[base] < LOWEST else logits[base]
+            capped = TOP if logit > TOP else logit
+            slope = low if capped < KNOT else middle
+            logits[base] = level + slope * (capped - KNOT) + top * (logit - capped)
 
 
 @kernel

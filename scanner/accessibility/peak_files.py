@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from scanner.accessibility.sites import OPEN_PEAK, Table
+from scanner.accessibility.sites import OPEN_PEAK, Table, megabases
 from scanner.errors import ScanError
 from scanner.genome.bed import MAX_LINE_LENGTH, _fields, _interval, _is_header
 from scanner.text import read_text
 
 MAX_PEAKS = 5_000_000
-_FEW = 1000
-_MAX_OVERLAPPING = 0.5
+_MAX_PER_MEGABASE = 3000
 _CURE = "call peaks first, or give the signal as a bigWig"
 
 
@@ -34,7 +33,7 @@ def read_peaks(path: Path) -> tuple[list[str], Table]:
                 fields = _fields(line)
                 if fields and not (header_allowed and _is_header(fields)):
                     positions.extend((names.setdefault(fields[0], len(names)), *_interval(fields)))
-                    numbers.extend([_number(fields, column) for column in (3, 4, 6, 9)])
+                    numbers.extend([number, *(_number(fields, it) for it in (3, 4, 6, 9))])
                 header_allowed &= not fields
             except ValueError as error:
                 raise ScanError(f"{path}, line {number}: {error}") from error
@@ -44,19 +43,24 @@ def read_peaks(path: Path) -> tuple[list[str], Table]:
     peaks = np.zeros(len(positions) // 4, OPEN_PEAK)
     for index, column in enumerate(("contig", "start", "end", "summit")):
         peaks[column] = positions[index::4]
-    fourth, score, seventh, offset = np.array(numbers).reshape(-1, 4).T
+    lines, fourth, score, seventh, offset = np.array(numbers).reshape(-1, 5).T
     # In a BED of 7 to 12 columns the seventh is where the thick part starts.
     is_plain_bed = ((peaks["start"] <= seventh) & (seventh <= peaks["end"])).all()
     peaks["has_summit"] = (peaks["start"] + offset == peaks["summit"]) & ~is_plain_bed
+    is_bedgraph = bool(np.isfinite(fourth).all() and np.isnan(score).all())
     for signal in (score,) if is_plain_bed else (seventh, score):
-        if np.isfinite(signal).all() and len(np.unique(signal)) > 1:
+        if len(np.unique(signal[np.isfinite(signal)])) > 1:
+            if len(bad := lines[~np.isfinite(signal)]):
+                raise ScanError(f"{path}, line {bad[0]:.0f}: the peak's signal must be a number")
             peaks["signal"] = signal
             break
-    if len(peaks) > 2 and np.isfinite(fourth).all() and np.isnan(score).all():
-        _refuse_bedgraph(path, peaks)
+    _require_peaks(path, peaks, is_bedgraph)
     return list(names), peaks
 
 
-def _refuse_bedgraph(path: Path, peaks: Table) -> None:
-    if (peaks["start"][1:] == peaks["end"][:-1]).mean() > _MAX_OVERLAPPING:
+def _require_peaks(path: Path, peaks: Table, is_bedgraph: bool) -> None:
+    """Refuse other things that are written as BED, which would open the whole genome."""
+    if is_bedgraph and 2 * np.isin(peaks["start"], peaks["end"]).sum() > len(peaks):
         raise ScanError(f"{path} looks like a bedGraph of signal, not like peaks; {_CURE}")
+    if len(peaks) > _MAX_PER_MEGABASE * megabases(peaks):
+        raise ScanError(f"{path} has too many intervals for peaks; if they are reads, {_CURE}")

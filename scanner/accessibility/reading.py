@@ -9,6 +9,7 @@ import numpy as np
 from scanner.accessibility.peak_files import read_peaks
 from scanner.accessibility.signal_files import SignalFile, is_binary_track
 from scanner.accessibility.sites import OpenSites, Table, distinct, strengths
+from scanner.cores import available_cores
 from scanner.errors import ScanError
 from scanner.files import PathLike, input_file
 from scanner.genome.assemblies import suggest_assembly
@@ -21,13 +22,15 @@ logger = logging.getLogger(__name__)
 _LONGEST_CLOSED_CONTIG = 5_000_000
 
 
-def read_open_sites(source: PathLike, lengths: Mapping[str, int], workers: int = 1) -> OpenSites:
+def read_open_sites(
+    source: PathLike, lengths: Mapping[str, int], workers: int | None = 1
+) -> OpenSites:
     """Read DNase or ATAC data, as peaks or as a bigWig, for a genome with these contigs."""
     path = input_file(source, "accessibility")
     if is_binary_track(path):
         file = SignalFile(path)
         names, matched = list(file.lengths), _match_declared(path, file.lengths, lengths)
-        peaks = file.peaks(workers)
+        peaks = file.peaks(workers or available_cores())
     else:
         names, peaks = read_peaks(path)
         matched = _match_reached(path, names, peaks, lengths)
@@ -83,8 +86,7 @@ def covered_regions(
 ) -> Regions:
     """Leave out long contigs with no site: the file does not cover them, they are not closed."""
     names = sorted(lengths, key=str.encode)
-    counts = sites.count(np.arange(len(names)), np.zeros(1, np.int64), [lengths[n] for n in names])
-    with_sites = {name for name, count in zip(names, counts.tolist(), strict=True) if count}
+    with_sites = {names[contig] for contig in sites.contigs}
     if with_sites.isdisjoint(regions):
         raise ScanError(
             f"{source} has open sites on {some(sorted(with_sites))}, but none on "

@@ -1,7 +1,6 @@
 """Open sites: what every accessibility file, of peaks or of signal, is reduced to."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -28,6 +27,7 @@ SITES_PER_MEGABASE = 64  # as in the DNase sets behind the fits
 SITE_FLANK = 75  # those sets' peaks are 150 bp wide
 STRENGTHS = 12
 UNRANKED = 3  # the strength of the median site
+ARRAYS = "summits", "strengths", "blurs", "edges"
 _CONTIG_BITS = 40
 _MAX_BLUR = 100
 
@@ -61,6 +61,11 @@ def distinct(peaks: Table) -> Table:
     return peaks[~(np.r_[close & rises, False] | np.r_[False, close & ~rises])[: len(peaks)]]
 
 
+def megabases(peaks: Table) -> int:
+    """Count the megabases that hold a peak: a file may cover only a part of the genome."""
+    return len(np.unique(places(peaks["contig"], peaks["summit"] // MEGABASE)))
+
+
 def strengths(peaks: Table) -> Integers | None:
     """Grade peaks by their rank for each megabase that the file covers; None if all are equal.
 
@@ -69,8 +74,7 @@ def strengths(peaks: Table) -> Integers | None:
     _, level, counts = np.unique(-peaks["signal"], return_inverse=True, return_counts=True)
     if len(counts) < 2:
         return None
-    megabases = len(np.unique(places(peaks["contig"], peaks["summit"] // MEGABASE)))
-    share = (counts.cumsum() - counts / 2)[level] / (SITES_PER_MEGABASE * megabases)
+    share = (counts.cumsum() - counts / 2)[level] / (SITES_PER_MEGABASE * megabases(peaks))
     return np.clip(1 - 2 * np.log2(share), 0, STRENGTHS - 1).astype(np.int64)
 
 
@@ -99,16 +103,11 @@ class OpenSites:
             grades is not None,
         )
 
-    @property
-    def arrays(self) -> Mapping[str, Integers]:
-        return {name: getattr(self, name) for name in ("summits", "strengths", "blurs", "edges")}
-
     @cached_property
     def checksum(self) -> str:
-        content = b"".join(array.astype("<i8").tobytes() for array in self.arrays.values())
+        content = b"".join(getattr(self, name).astype("<i8").tobytes() for name in ARRAYS)
         return hashlib.sha256(bytes([self.is_ranked]) + content).hexdigest()
 
-    def count(self, contigs: Integers, starts: Integers, ends: Integers) -> Integers:
-        """Count the summits in each of some intervals."""
-        first, last = (self.summits.searchsorted(places(contigs, it)) for it in (starts, ends))
-        return last - first
+    @property
+    def contigs(self) -> list[int]:
+        return np.unique(self.summits >> _CONTIG_BITS).tolist()

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from scanner.accessibility.sites import places
+from scanner.accessibility.states import Openness
 from scanner.engines import Engine, create_engine
 from scanner.engines.devices import choose_devices
 from scanner.errors import ScanError
@@ -16,6 +18,7 @@ from scanner.pipeline.job import Job
 from scanner.pipeline.packing import pack
 from scanner.pipeline.scorers import scorer_for
 from scanner.results import NO_VALUE
+from scanner.store.open_sites import read_sites
 from scanner.store.place import Place
 from scanner.store.scans import Scan
 from scanner.version import VERSION
@@ -48,6 +51,8 @@ class _Worker:
         self.options = self.scan.place.group().metadata.attributes["options"]
         self.stamp = job.genome.require_same()
         self.genome = open_genome(job.genome.path)
+        in_cell_type = "accessibility" in self.options
+        self.openness = Openness(read_sites(self.scan.place)) if in_cell_type else None
         self.engines: dict[str, list[Engine]] = {}
 
     @functools.cached_property
@@ -65,9 +70,13 @@ class _Worker:
         track, peaks = None, []
         if self.scan.record["has_track"]:
             track = np.full((len(self.models), bins.stop - bins.start), NO_VALUE, np.uint16)
+        stretches = places(packed.stretches[:, :1], packed.stretches[:, 1:])
+        states = self.openness.states(stretches) if self.openness else None
         with scorer_for(packed.codes, device, self.scan.of_matrices) as scorer:
             for index, engine in enumerate(self.engines[device]):
                 scorer.score(engine, options["strand"])
+                if states is not None:
+                    scorer.fit_to_cell_type(self.models[index], states)
                 if track is not None:
                     use_max = options["bin_stat"] == "max"
                     scorer.fill_bins(packed.bin_spans, options["bin"], use_max, track[index])

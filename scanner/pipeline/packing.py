@@ -22,6 +22,7 @@ class Packed:
     pieces: Pieces
     shifts: Integers  # for each piece, an index in `codes` less the coordinate there
     bin_spans: Integers  # as `fill_bins` takes them
+    stretches: Integers  # n × (contig, start, end), which `codes` holds end to end
 
     @property
     def checksum(self) -> int:
@@ -68,4 +69,5 @@ def pack(genome: Genome, layout: Layout, bins: slice, for_matrices: bool = False
 
     first_bins = layout.first_bins[contig] + bins_start // layout.bin - bins.start
     bin_spans = np.column_stack([bins_start + shifts, bins_end + shifts, first_bins])
-    return Packed(np.concatenate([np.empty(0, np.uint8), *parts]), pieces, shifts, bin_spans)
+    codes = np.concatenate([np.empty(0, np.uint8), *parts])
+    return Packed(codes, pieces, shifts, bin_spans, np.column_stack([contigs, starts, ends]))

@@ -23,7 +23,8 @@ def require_same_work(
 ) -> None:
     """Refuse a store that was made from other inputs, naming what differs."""
     difference = (
-        _other_options(store, header["options"])
+        _other_accessibility(store, header)
+        or _other_options(store, header["options"])
         or _other_layout(store.layout, layout)
         or _other_models(store, models)
         or _other_bases(store, genome, header["genome"])
@@ -33,6 +34,16 @@ def require_same_work(
             f"{store.path} was made with {difference}; "
             "pass --force to discard it, or choose another --out or --store"
         )
+
+
+def _other_accessibility(store: Store, header: dict[str, Any]) -> str | None:
+    old, new = (it["options"].get("accessibility") for it in (store.header, header))
+    if old == new:
+        return None
+    if old is None:
+        return "no --accessibility"
+    path = store.header["accessibility"]["path"]
+    return f"other open sites, which {path} held then" if new else f"--accessibility {path}"
 
 
 def _other_options(store: Store, options: dict[str, Any]) -> str | None:
@@ -52,11 +63,14 @@ def _other_layout(old: Layout, new: Layout) -> str | None:
 
 def _other_models(store: Store, models: Sequence[Model]) -> str | None:
     checksums = {model.name: model.checksum for model in models}
+    fits = {model.name: model.card.get("cell_type") for model in models}
     floors = {model.name: model.card["floor"] for model in models if model.is_matrix}
     for scan in store.scans:
         for old in scan.record["models"]:
             if checksums.get(old["name"], old["checksum"]) != old["checksum"]:
                 return f"another model named {old['name']}"
+            if old["name"] in fits and fits[old["name"]] != old.get("cell_type"):
+                return f"another cell-type fit of {old['name']}"
             if old["name"] in floors and floors[old["name"]] < old["floor"]:
                 return f"a cut-off that kept too few hits of {old['name']} for this one"
             made_by = scan.record["versions"]["tfbs-scan"]

@@ -21,6 +21,7 @@ def scan(
     *,
     tf: Factors = None,
     model: ModelFiles = None,
+    accessibility: PathLike | None = None,
     out: PathLike | None = None,
     peaks: PathLike | None = None,
     hits: PathLike | None = None,

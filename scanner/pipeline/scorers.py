@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
+from scanner.accessibility.fits import cell_type_logits
+from scanner.accessibility.states import States
 from scanner.bases import Codes
 from scanner.engines import Engine
 from scanner.engines.matrix import MatrixEngine
@@ -25,6 +27,9 @@ class HostScorer:
     def score(self, engine: Engine, strand: str) -> None:
         self._logits = engine.base_logits(self._codes, strand)
 
+    def fit_to_cell_type(self, model: Model, states: States) -> None:
+        self._logits = cell_type_logits(model, self._logits, states)
+
     def fill_bins(self, spans: Integers, size: int, use_max: bool, track: Track) -> None:
         fill_bins(self._logits, spans, size, use_max, track)
 
@@ -41,7 +46,9 @@ class MatrixScorer(HostScorer):
         fill_bins_quickly(self._logits, spans, size, use_max, track)
 
     def peaks(self, model: Model) -> Peaks:
-        """Return every hit, of which some are peaks."""
+        """Return every hit, of which some are peaks; in a cell type, peaks as a network's."""
+        if "cell_type" in model.card:
+            return super().peaks(model)
         return call_hits(self._logits, self._codes, self._engine, self._strand, model.card["floor"])
 
 
@@ -51,6 +58,12 @@ class CardScorer:
 
     def score(self, engine: Engine, strand: str) -> None:
         self._logits = cast("CardEngine", engine).score(self._codes, strand)
+
+    def fit_to_cell_type(self, model: Model, states: States) -> None:
+        from scanner.engines.cuda.logits import CardLogits
+
+        logits = cell_type_logits(model, self._logits.download(), states)
+        self._logits = CardLogits(self._codes, self._codes.card.upload(logits))
 
     def fill_bins(self, spans: Integers, size: int, use_max: bool, track: Track) -> None:
         self._logits.fill_bins(spans, size, use_max, track)

@@ -9,8 +9,10 @@ from typing import Any
 import zarr
 from filelock import FileLock, Timeout
 
+from scanner.accessibility.sites import OpenSites
 from scanner.files import require_writable
 from scanner.models.model import Model
+from scanner.store import open_sites
 from scanner.store.arrays import write_layout
 from scanner.store.layout import Layout
 from scanner.store.lease import LOCK, StoreBusyError, leased
@@ -69,7 +71,9 @@ def open_for_editing(place: Place) -> Store | None:
     return store if "options" in store.header else None
 
 
-def create_store(place: Place, layout: Layout, header: dict[str, Any]) -> Store:
+def create_store(
+    place: Place, layout: Layout, header: dict[str, Any], sites: OpenSites | None = None
+) -> Store:
     """Set up the locked store, discarding what it held. Each step leaves it known as ours."""
     bare: dict[str, Any] = {"format": FORMAT, "format_version": FORMAT_VERSION, "scans": []}
     if _is_vacant(place):
@@ -77,9 +81,11 @@ def create_store(place: Place, layout: Layout, header: dict[str, Any]) -> Store:
     else:
         group = open_root(place)
         group.attrs.put(bare)
-    for name in ("scans", "contigs", "regions"):
+    for name in ("scans", "contigs", "regions", open_sites.FOLDER):
         place.delete_folder(name)
     write_layout(group, layout)
+    if sites:
+        open_sites.write_sites(group, sites)
     group.update_attributes({"exports": {}, **header})
     return Store(place, group)
 

@@ -71,6 +71,7 @@ class Scan:
         listing = [
             {"name": model.name, "checksum": model.checksum, "bytes": len(file)}
             | ({"floor": model.card["floor"]} if model.is_matrix else {})
+            | ({"cell_type": model.card["cell_type"]} if "cell_type" in model.card else {})
             for model, file in zip(models, files, strict=True)
         ]
         record = {

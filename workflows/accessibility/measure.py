@@ -218,7 +218,12 @@ def report(rows: pd.DataFrame) -> None:
         rows["expected summits"] / rows["summits"],
     )
     print(f"ours: AP {geometric(rows['cell type']):.3f}")
-    print(rows[["open summits", "stated precision", "precision", "recall"]].mean().round(2).to_string())
+    print(
+        rows[["open summits", "stated precision", "precision", "recall"]]
+        .mean()
+        .round(2)
+        .to_string()
+    )
     print(
         "precision's gap, quartiles and most:",
         gaps.abs().quantile([0.25, 0.5, 0.75, 1]).round(2).tolist(),
