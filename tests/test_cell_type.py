@@ -138,6 +138,13 @@ def test_a_fit_that_is_not_the_models_own_is_noticed(scan, dnase, caplog):
         scan("bare", accessibility=dnase, model=bare, precision=0.3)
 
 
+def test_a_matrix_in_a_cell_type_has_no_hits(scan, dnase, tmp_path):
+    store = scan(model=MATRIX, accessibility=dnase).store
+    with pytest.raises(scanner.ScanError, match="accessibility"):
+        scanner.export(store.path, hits=tmp_path / "hits.tsv")
+    assert not (tmp_path / "hits.tsv").exists()
+
+
 def test_refusals_write_nothing(scan, dnase, tmp_path):
     for options, message in [
         ({"accessibility": "none.bed"}, "no such accessibility file"),

@@ -72,7 +72,8 @@ class _Worker:
             track = np.full((len(self.models), bins.stop - bins.start), NO_VALUE, np.uint16)
         stretches = places(packed.stretches[:, :1], packed.stretches[:, 1:])
         states = self.openness.states(stretches) if self.openness else None
-        with scorer_for(packed.codes, device, self.scan.of_matrices) as scorer:
+        where = "cpu" if self.scan.of_matrices else device
+        with scorer_for(packed.codes, where, self.scan.holds_hits) as scorer:
             for index, engine in enumerate(self.engines[device]):
                 scorer.score(engine, options["strand"])
                 if states is not None:

@@ -46,9 +46,7 @@ class MatrixScorer(HostScorer):
         fill_bins_quickly(self._logits, spans, size, use_max, track)
 
     def peaks(self, model: Model) -> Peaks:
-        """Return every hit, of which some are peaks; in a cell type, peaks as a network's."""
-        if "cell_type" in model.card:
-            return super().peaks(model)
+        """Return every hit, of which some are peaks."""
         return call_hits(self._logits, self._codes, self._engine, self._strand, model.card["floor"])
 
 
@@ -84,10 +82,10 @@ def call_card_peaks(logits: "CardLogits", motif: Motif | None) -> Peaks:
 
 @contextmanager
 def scorer_for(
-    codes: Codes, device: str, for_matrices: bool = False
+    codes: Codes, device: str, for_hits: bool = False
 ) -> Iterator[HostScorer | CardScorer]:
-    if device == "cpu" or for_matrices:
-        yield MatrixScorer(codes) if for_matrices else HostScorer(codes)
+    if device == "cpu" or for_hits:
+        yield MatrixScorer(codes) if for_hits else HostScorer(codes)
         return
 
     from scanner.engines.cuda.card import open_card

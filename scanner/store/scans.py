@@ -80,7 +80,9 @@ class Scan:
             "models": listing,
             "has_track": with_track,
             "chunk_bins": chunk_bins,
-            "peak_floor": None if models[0].is_matrix else PEAK_FLOOR,
+            "peak_floor": PEAK_FLOOR
+            if "cell_type" in listing[0] or not models[0].is_matrix
+            else None,
             "started": _now(),
             "finished": None,
         }
@@ -125,13 +127,18 @@ class Scan:
         return "floor" in self.record["models"][0]
 
     @property
+    def holds_hits(self) -> bool:
+        """In a cell type, matrices have peaks as networks do."""
+        return self.of_matrices and "cell_type" not in self.record["models"][0]
+
+    @property
     def _row(self) -> np.dtype[np.void]:
-        return HIT if self.of_matrices else PEAK
+        return HIT if self.holds_hits else PEAK
 
     @property
     def _tables_name(self) -> str:
         """Hits have a name of their own, lest a reader of peaks take them for those."""
-        return "hits" if self.of_matrices else "peaks"
+        return "hits" if self.holds_hits else "peaks"
 
     @property
     def names(self) -> list[str]:
@@ -226,7 +233,7 @@ class Scan:
             )
         peaks = self.group.create_group(self._tables_name, overwrite=True)
 
-        together = _MATRICES_PER_TABLE if self.of_matrices else 1
+        together = _MATRICES_PER_TABLE if self.holds_hits else 1
 
         def prepare(first: int) -> tuple[int, Integers]:
             rows = index.rows[:, first : first + together]
@@ -241,7 +248,7 @@ class Scan:
             return first, ranges[ranges[:, -1] > 0]
 
         tasks = list(on_threads(AT_ONCE)(prepare, range(0, len(self.names), together)))
-        if self.of_matrices:
+        if self.holds_hits:
             write_array(self.group, "hit_counts", index.rows.sum(axis=0))
         list(map_tasks(self._gather, tasks))
         write_array(self.group, "chunks/number", index.chunk)
@@ -305,6 +312,8 @@ class Scan:
 
     def hit_blocks(self, matrix: int) -> Iterator[Hits]:
         """Yield a matrix's hits in order, a block at a time."""
+        if not self.holds_hits:
+            raise ScanError(f"{self.place.location} holds no hits; scan without --accessibility")
         first = matrix - matrix % _MATRICES_PER_TABLE
         columns, counts = self._table(first), self._hit_counts[first : first + _MATRICES_PER_TABLE]
         if counts.sum() != columns["summit"].shape[0]:
@@ -316,7 +325,7 @@ class Scan:
 
     def peak_blocks(self, model: int) -> Iterator[Peaks]:
         """Yield a model's peak candidates in order, a block at a time."""
-        if self.of_matrices:
+        if self.holds_hits:
             width = Sites.of(self.models[model]).width
             return (peaks_among(hits, width, self.layout) for hits in self.hit_blocks(model))
         rows = self._table(model)["summit"].shape[0]
