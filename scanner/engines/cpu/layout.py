@@ -137,5 +137,5 @@ def allocate_scratch(slices: int) -> Scratch:
         last=_empty(RING // 2, TILE),
         suffix=_empty(BLOCK, TILE),
         pooled=_empty(slices, BLOCK, 2, TILE),
-        hidden=_empty(BLOCK, 2, HIDDEN),
+        hidden=_empty(BLOCK + 1, 2, HIDDEN),
     )
