@@ -1,0 +1,94 @@
+"""The fused CPU engine beside this CPU's peak and the published network, for each vector width.
+
+python benchmarks/kernel.py
+"""
+
+import os
+import subprocess
+import sys
+import timeit
+from dataclasses import replace
+
+import numba
+import numpy as np
+from commands import published_rate
+
+import scanner
+from scanner.engines import create_engine
+from scanner.engines.cpu.vectors import LANES, TILE, load, maximum, store
+
+# Operations for one window and one of the 128 channels, both branches together.
+MULTIPLICATIONS = {
+    "shape convolution": 33.6,
+    "edges": 17,
+    "hidden layer": 32,
+    "gate's input": 32,  # when every hidden unit fires
+    "sigmoid and output": 14,
+}
+OTHERS = {"convolutions": 5, "pools and edges": 14, "sliding": 20, "sigmoid and output": 14}
+CHANNELS = 128
+ROUNDS = 1_000_000
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+@numba.njit
+def multiply(rows):
+    a, b, c, d, e, f = [load(rows, row) for row in range(6)]
+    x = load(rows, 6)
+    for _ in range(ROUNDS):
+        a, b, c, d, e, f = a * x + x, b * x + x, c * x + x, d * x + x, e * x + x, f * x + x
+    store(rows, 7, a + b + c + d + e + f)
+
+
+@numba.njit
+def multiply_and_add(rows):
+    a, b, c, d, e, f = [load(rows, row) for row in range(6)]
+    x = load(rows, 6)
+    for _ in range(ROUNDS):
+        a, b, c, d = a * x + x, b * x + x, c * x + x, d * x + x
+        e, f = e + x, maximum(f, e)
+    store(rows, 7, a + b + c + d + e + f)
+
+
+def best_seconds(call) -> float:
+    return min(timeit.repeat(call, number=1, repeat=20))
+
+
+def peak(loop) -> float:
+    """Return the operations a second, on single numbers, of a loop that touches no memory."""
+    rows = np.full((8, TILE), 0.5, np.float32)
+    return 6 * TILE * ROUNDS / best_seconds(lambda: loop(rows))
+
+
+def windows_per_second(model) -> float:
+    engine, codes = create_engine("fused", model), np.random.default_rng(0).integers(4, size=10**5)
+    codes = codes.astype(np.uint8)
+    return (len(codes) - 100) / best_seconds(lambda: engine.window_logits(codes))
+
+
+def main() -> None:
+    ctcf = scanner.load_model("CTCF")
+    raised = {name: t + 100 for name, t in ctcf.tensors.items() if name.endswith("layer.0.bias")}
+    usual, dense = map(windows_per_second, (ctcf, replace(ctcf, tensors=ctcf.tensors | raised)))
+    products, others = (CHANNELS * sum(counts.values()) for counts in (MULTIPLICATIONS, OTHERS))
+    limit = min(peak(multiply) / products, peak(multiply_and_add) / (products + others))
+    published = published_rate()
+    print(
+        f"{32 * LANES}-bit vectors\tpublished {published:,.0f}/s"
+        f"\tCTCF {usual:,.0f}/s, {usual / published:.0f}×"
+        f"\tevery unit firing {dense:,.0f}/s, {dense / limit:.0%} of the limit of {limit:,.0f}/s"
+        f"\t{products:,.0f} multiply-adds and {others:,.0f} other operations a window",
+        flush=True,
+    )
+    if LANES == 16:
+        subprocess.run([sys.executable, __file__], env=os.environ | AVX2, check=True)
+
+
+if __name__ == "__main__":
+    main()
