@@ -12,13 +12,14 @@ from . import options
 @click.option(
     "--out",
     metavar="FILE",
-    required=True,
     help="Its ending picks the format: .bw, .bed, .bed.gz, .narrowPeak, .narrowPeak.gz or .bb; "
     ".tsv or .tsv.gz for a table.",
 )
+@options.hits
 @options.tf
 @options.threshold
 @options.precision
+@options.p_value
 @click.option(
     "--bin", type=int, metavar="N", help="Bases per row of a table.  [default: as scanned]"
 )
@@ -27,5 +28,5 @@ from . import options
 @click.option("--force", is_flag=True, help="Replace a file that this store did not write.")
 @options.quiet
 def export(quiet: bool, **arguments: Any) -> None:
-    """Write tracks, peaks or a factor × bin table from a store."""
+    """Write tracks, peaks, hits or a factor × bin table from a store."""
     scanner.export(**arguments)

@@ -14,6 +14,7 @@ from . import options
 @click.option("--genome", metavar="FILE", help="The scanned genome, if it has moved.")
 @options.threshold
 @options.precision
+@options.p_value
 @click.option("--email", metavar="ADDRESS", help="The contact that the hub names.")
 @click.option("--no-serve", is_flag=True, help="Only write the session and the hub.")
 @click.option(

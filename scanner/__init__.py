@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from scanner.analysis.shape import shape_tracks
     from scanner.engines.archive import export_torchscript
     from scanner.exports.export import export
+    from scanner.models.architectures.matrix import matrix_model
     from scanner.models.catalog import load_model, shipped_models
+    from scanner.motifs.loading import load_motif, load_motifs
     from scanner.pipeline.job_array import finish, part, plan
     from scanner.pipeline.scan import scan
     from scanner.store.store import open_store
@@ -29,6 +31,9 @@ __all__ = [
     "export_torchscript",
     "finish",
     "load_model",
+    "load_motif",
+    "load_motifs",
+    "matrix_model",
     "open_store",
     "part",
     "plan",
@@ -48,6 +53,9 @@ _HOMES = {
     "export_torchscript": "engines.archive",
     "finish": "pipeline.job_array",
     "load_model": "models.catalog",
+    "load_motif": "motifs.loading",
+    "load_motifs": "motifs.loading",
+    "matrix_model": "models.architectures.matrix",
     "open_store": "store.store",
     "part": "pipeline.job_array",
     "plan": "pipeline.job_array",

@@ -197,3 +197,16 @@ def test_bad_options_are_refused_before_any_work(run, tmp_path, words, status, m
 @pytest.mark.parametrize("words", [("--p-value", 1e-4), ("--hits", "h.tsv"), ("--mu", 0)])
 def test_options_for_matrices_need_one(command, genome, words):
     assert command("--tf", "CTCF", "--genome", genome, "--out", "o.bw", *words).status == 2
+
+
+def test_the_other_commands_take_matrices(run, command, tmp_path, genome, motifs):
+    run("--out", "{tf}.bw", "--hits", "strict.tsv", "--p-value", 1e-5)
+    assert command("export", "factors.zarr", "--hits", "again.tsv", "--p-value", 1e-5).status == 0
+    assert read_rows(tmp_path / "again.tsv") == read_rows(tmp_path / "strict.tsv")
+    peaks = scanner.open_store("factors.zarr").peaks("CTCF_M1", p_value=1e-5)
+    assert peaks["start"].tolist() == [row[1] for row in read_rows(tmp_path / "CTCF_M1.bed")]
+    assert f"CTCF_M1\t19\t{CTCF_SITE}\t" in command("models", "--motif", motifs).out
+    # A moved genome is compared by checksums, which cover contigs too short for a network.
+    moved = genome.rename(tmp_path / "moved.fa")
+    words = ("--no-serve", "--genome", moved, "--p-value", 1e-5)
+    assert command("view", "factors.zarr", *words).status == 0

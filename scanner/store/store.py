@@ -153,11 +153,17 @@ class Store:
         return contig, slice(int(first), int(last) + 1)
 
     def peaks(
-        self, tf: str | None = None, threshold: float | None = None, precision: float | None = None
+        self,
+        tf: str | None = None,
+        threshold: float | None = None,
+        precision: float | None = None,
+        p_value: float | None = None,
     ) -> NDArray[np.void]:
         """Return the peaks as records of contig, start, end, summit, probability, logit, strand."""
         result = self.result(tf)
-        cut_off = CutOff(threshold, precision).for_model(result.model)
+        given = CutOff(threshold, precision, p_value)
+        given.require_use([result.model])
+        cut_off = given.for_model(result.model)
         peaks = np.concatenate([np.empty(0, PEAK), *result.peak_blocks(cut_off)])
         columns = {
             "contig": np.array(self.layout.names)[peaks["contig"]],

@@ -42,7 +42,7 @@ def _has_scanned_bases(genome: Genome, scan: Scan) -> bool:
 
     checksums = list(scan.checksums().items())
     return all(
-        pack(genome, scan.layout, scan.bins_of(chunk)).checksum == checksum
+        pack(genome, scan.layout, scan.bins_of(chunk), scan.of_matrices).checksum == checksum
         for chunk, checksum in checksums[:: -(-len(checksums) // _CHUNKS_COMPARED)]
     )
 

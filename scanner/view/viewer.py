@@ -40,6 +40,7 @@ def view_store(
     genome: PathLike | None = None,
     threshold: float | None = None,
     precision: float | None = None,
+    p_value: float | None = None,
     email: str | None = None,
     serve: bool = True,
     port: int = 0,
@@ -51,7 +52,9 @@ def view_store(
     The arguments are the options of `tfbs-scan view`, with `serve=False` for `--no-serve`.
     """
     opened = open_store(store)
-    factors = list_factors(chosen_results(opened, tf), CutOff(threshold, precision))
+    results, cut_off = chosen_results(opened, tf), CutOff(threshold, precision, p_value)
+    cut_off.require_use([result.model for result in results])
+    factors = list_factors(results, cut_off)
     place = nearby_path(opened).resolve()
     folder = Path(out).expanduser() if out else Path(os.path.relpath(place)).with_suffix(".view")
     if folder.resolve().is_relative_to(place):
