@@ -15,7 +15,7 @@ from pathlib import Path
 import click
 import numpy as np
 from cards import as_published, jaspar_matrices, provenance
-from corpus import Corpus
+from corpus import Corpus, settings_option
 from filelock import FileLock, Timeout
 from trunk import Trunk, train_trunk
 
@@ -112,7 +112,7 @@ def is_worth_shipping(model: Model) -> bool:
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.argument("work", type=click.Path(path_type=Path))
 @click.argument("factors", nargs=-1)
-@click.option("--settings", type=Path, default=Path(__file__).with_name("shipped.toml"))
+@settings_option
 @click.option("--ship-to", type=Path, default=SHIPPED, help="By default, into the package.")
 def main(data: Path, work: Path, factors: tuple[str, ...], settings: Path, ship_to: Path) -> None:
     logging.disable(logging.WARNING)  # of contigs that only one of two genome files has

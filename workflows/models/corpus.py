@@ -6,6 +6,7 @@ import tomllib
 from collections import defaultdict
 from pathlib import Path
 
+import click
 import numpy as np
 
 from scanner.errors import ScanError
@@ -13,6 +14,10 @@ from scanner.genome.opening import open_genome
 from scanner.genome.regions import read_regions, select_regions
 from scanner.training import examples
 from scanner.training.summits import Summits, read_summits
+
+settings_option = click.option(
+    "--settings", type=Path, default=Path(__file__).with_name("shipped.toml")
+)
 
 
 class Corpus:
