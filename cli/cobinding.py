@@ -2,6 +2,8 @@ from typing import Any
 
 import click
 
+import scanner
+
 from . import options
 
 
@@ -24,10 +26,8 @@ from . import options
     help="Summits in one tile are a shared site.  [default: 200]",
 )
 @options.workers
-@click.option("--force", is_flag=True, help="Replace existing outputs.")
+@options.force
 @options.quiet
 def cobinding(**arguments: Any) -> None:
     """Find the pairs of factors in a store that share their sites."""
-    from scanner.analysis.cobinding import cobinding
-
-    cobinding(**arguments)
+    scanner.cobinding(**arguments)

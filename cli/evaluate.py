@@ -3,6 +3,8 @@ from typing import Any
 
 import click
 
+import scanner
+
 from . import options
 from .train import sources
 
@@ -23,11 +25,9 @@ from .train import sources
 @click.option("--plot", metavar="FILE", help="Draw precision against recall: .png, .svg or .pdf.")
 @click.option("--json", "as_json", is_flag=True, help="Print an object instead of a table.")
 @options.workers
-@click.option("--force", is_flag=True, help="Replace an existing --plot.")
+@options.force
 @options.quiet
 def evaluate(as_json: bool, **arguments: Any) -> None:
     """Measure how well a model finds ChIP-seq peaks, or sorts sequences."""
-    from scanner.sequences.evaluate import evaluate as run
-
-    report = run(**arguments)
+    report = scanner.evaluate(**arguments)
     click.echo(json.dumps(report, indent=2) if as_json else options.table([report]))

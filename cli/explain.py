@@ -2,6 +2,8 @@ from typing import Any
 
 import click
 
+import scanner
+
 from . import options
 
 
@@ -30,10 +32,8 @@ from . import options
     "--out", metavar="FILE", required=True, help="The .html page. Its numbers go beside it."
 )
 @options.workers
-@click.option("--force", is_flag=True, help="Replace existing outputs.")
+@options.force
 @options.quiet
 def explain(**arguments: Any) -> None:
     """Show what a model has learnt, and why it scores a site."""
-    from scanner.analysis.explain import explain
-
-    explain(**arguments)
+    scanner.explain(**arguments)

@@ -14,7 +14,7 @@ from . import options
 @options.motif
 @click.option("--json", "as_json", is_flag=True, help="Print a list of whole cards as JSON.")
 @click.option("--torchscript", metavar="FILE", help="Write the named model as TorchScript.")
-@click.option("--force", is_flag=True, help="Replace an existing --torchscript file.")
+@options.force
 def models(
     name: str | None, as_json: bool, torchscript: str | None, force: bool, model: Sequence[Any] = ()
 ) -> None:

@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
-from . import options
+import scanner
 
-force = click.option("--force", is_flag=True, help="Replace existing outputs.")
+from . import options
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]}, no_args_is_help=False)
@@ -39,13 +39,11 @@ def motifs() -> None:
 @click.option("--strand", type=click.Choice(["both", "forward"]), default="both", show_default=True)
 @click.option("--keep-repeats", is_flag=True, help="Search microsatellites and duplicates too.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", show_default=True)
-@force
+@options.force
 @options.quiet
 def discover(quiet: bool, **arguments: Any) -> None:
     """Find motifs that sequences or peaks share."""
-    from scanner.motifs.discover import discover_motifs
-
-    found = discover_motifs(**arguments)
+    found = scanner.discover_motifs(**arguments)
     click.echo("motif\tconsensus\tsites\tlog10_e")
     for motif in found:
         click.echo(f"{motif.name}\t{motif.consensus}\t{len(motif.sites)}\t{motif.log10_e:.1f}")
@@ -87,13 +85,11 @@ def discover(quiet: bool, **arguments: Any) -> None:
 )
 @click.option("--width", type=int, metavar="W", help="For beeml, when the reads are not aligned.")
 @click.option("--gc", default=0.5, metavar="P", show_default=True, help="The background's G + C.")
-@force
+@options.force
 @options.quiet
 def fit(quiet: bool, **arguments: Any) -> None:
     """Fit an energy matrix to sites, affinities or SELEX counts."""
-    from scanner.motifs.fit import fit_motif
-
-    motif = fit_motif(**arguments)
+    motif = scanner.fit_motif(**arguments)
     row = {"sites": motif.sites, "mu": motif.mu, **motif.quality}
     click.echo("\t".join(row))
     click.echo("\t".join("NA" if value is None else f"{round(value, 4)}" for value in row.values()))

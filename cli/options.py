@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import scanner
 from scanner.errors import ScanError, UsageError
 from scanner.files import listed, safe_name
 
@@ -86,6 +87,7 @@ workers = click.option(
     metavar="N",
     help="Cores to use, and the most GPUs.  [default: all that the job may use]",
 )
+force = click.option("--force", is_flag=True, help="Replace existing outputs.")
 quiet = click.option("--quiet", is_flag=True, help="Print only notices and errors.")
 
 _MOTIF_OPTIONS = [
@@ -124,9 +126,7 @@ def motif(function: Callable[..., Any]) -> Callable[..., Any]:
             if motif_name is not None or settings:
                 raise UsageError(f"--{next(iter(settings), 'motif-name')} goes with --motif FILE")
             return function(**arguments)
-        from scanner.motifs.loading import load_motifs
-
-        files = [Path(file).expanduser().resolve() for file in motif]
+            files: list[Path] = [Path(file).expanduser().resolve() for file in motif]
         for name in ("out", "hits", "peaks", "plot"):  # a model recalls no path
             if (
                 isinstance(path := arguments.get(name), str)
@@ -135,7 +135,7 @@ def motif(function: Callable[..., Any]) -> Callable[..., Any]:
                 raise ScanError(
                     f"{path} is both an output and an input; choose another output path"
                 )
-        matrices = load_motifs(motif, motif_name, **settings)
+        matrices = scanner.load_motifs(motif, motif_name, **settings)
         return function(**{**arguments, "model": [*listed(arguments.get("model")), *matrices]})
 
     for option in reversed(_MOTIF_OPTIONS):

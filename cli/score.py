@@ -16,7 +16,7 @@ from . import options
     "--out", metavar="FILE", default="-", help="A .tsv or .tsv.gz.  [default: standard output]"
 )
 @options.workers
-@click.option("--force", is_flag=True, help="Replace an existing --out.")
+@options.force
 @options.quiet
 def score(**arguments: Any) -> None:
     """Find the best window of each sequence in a FASTA file."""

@@ -18,7 +18,7 @@ from . import options
     help="shape.bw writes shape.EP.bw and four more; .tsv, .tsv.gz or - is one table.",
 )
 @options.workers
-@click.option("--force", is_flag=True, help="Replace existing outputs.")
+@options.force
 @options.quiet
 def shape(**arguments: Any) -> None:
     """Write the five DNA shape tracks of a genome or region."""

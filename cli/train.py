@@ -2,6 +2,8 @@ from typing import Any
 
 import click
 
+import scanner
+
 from . import options
 
 _SOURCES = [
@@ -58,10 +60,8 @@ def sources(command: Any) -> Any:
     "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True
 )
 @options.workers
-@click.option("--force", is_flag=True, help="Replace an existing --out.")
+@options.force
 @options.quiet
 def train(**arguments: Any) -> None:
     """Train a model from ChIP-seq peaks, or from labelled sequences."""
-    from scanner.sequences.train import train as run
-
-    run(**arguments)
+    scanner.train(**arguments)

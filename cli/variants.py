@@ -26,7 +26,7 @@ from . import options
 )
 @options.assembly
 @options.workers
-@click.option("--force", is_flag=True, help="Replace an existing --out.")
+@options.force
 @options.quiet
 def variants(**arguments: Any) -> None:
     """Score how each allele of a VCF changes binding."""

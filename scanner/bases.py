@@ -20,6 +20,10 @@ def encode(sequence: str) -> Codes:
     return np.frombuffer(sequence.encode("ascii", "replace").translate(CODE_OF_LETTER), np.uint8)
 
 
+def decode(codes: NDArray[np.integer]) -> str:
+    return np.frombuffer(b"ACGTN", np.uint8)[codes].tobytes().decode()
+
+
 def reverse_complement(codes: Codes) -> Codes:
     """Reverse and complement along the last axis."""
     flipped = codes[..., ::-1].tobytes().translate(_COMPLEMENT)

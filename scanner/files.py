@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -40,15 +40,29 @@ def require_writable(path: Path) -> None:
         raise ScanError(f"cannot write {path}: the folder is not writable; choose another")
 
 
+def require_distinct(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
+    taken = {
+        Path(source).expanduser().resolve(): "an input"
+        for source in inputs
+        if isinstance(source, str | os.PathLike)
+    }
+    for path in outputs:
+        if use := taken.get(path.resolve()):
+            raise ScanError(f"{path} is both an output and {use}; choose another output path")
+        taken[path.resolve()] = "another output"
+
+
+def require_no_folder(path: Path) -> None:
+    if path.is_dir():
+        raise ScanError(f"{path} is a folder; give a file name")
+
+
 def new_output(path: PathLike, force: bool, inputs: Iterable[object]) -> Path:
     """Check, before any work, that a file can be written without the loss of another."""
     file = Path(path).expanduser()
     require_writable(file)
-    sources = [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
-    if file.resolve() in [source.expanduser().resolve() for source in sources]:
-        raise ScanError(f"{file} is both an output and an input; choose another output path")
-    if file.is_dir():
-        raise ScanError(f"{file} is a folder; give a file name")
+    require_distinct([file], inputs)
+    require_no_folder(file)
     if file.exists() and not force:
         raise ScanError(f"{file} exists; choose another path, or pass --force to replace it")
     return file
@@ -71,3 +85,11 @@ def written_whole(path: Path, tag: str | None = None) -> Iterator[Path]:
         raise ScanError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_together(contents: Iterable[tuple[Path, str | bytes]]) -> None:
+    """Put no file in its place until all are written."""
+    with ExitStack() as stack:
+        for path, content in contents:
+            data = content.encode() if isinstance(content, str) else content
+            stack.enter_context(written_whole(path)).write_bytes(data)

@@ -8,7 +8,7 @@ import numpy as np
 
 from scanner.accessibility.sites import OPEN_PEAK, Table, megabases
 from scanner.errors import ScanError
-from scanner.genome.bed import MAX_LINE_LENGTH, _fields, _interval, _is_header
+from scanner.genome.bed import MAX_LINE_LENGTH, is_header_line, parse_interval, split_fields
 from scanner.text import read_text
 
 MAX_PEAKS = 5_000_000
@@ -30,9 +30,11 @@ def read_peaks(path: Path) -> tuple[list[str], Table]:
     with read_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), 1):
             try:
-                fields = _fields(line)
-                if fields and not (header_allowed and _is_header(fields)):
-                    positions.extend((names.setdefault(fields[0], len(names)), *_interval(fields)))
+                fields = split_fields(line)
+                if fields and not (header_allowed and is_header_line(fields)):
+                    positions.extend(
+                        (names.setdefault(fields[0], len(names)), *parse_interval(fields))
+                    )
                     numbers.extend([number, *(_number(fields, it) for it in (3, 4, 6, 9))])
                 header_allowed &= not fields
             except ValueError as error:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from scanner.analysis.overlaps import Integers, Overlaps, count_overlaps
-from scanner.analysis.tables import frame_text, write_together
+from scanner.analysis.tables import frame_text
 from scanner.analysis.tiles import Tiles
 from scanner.errors import ScanError, UsageError
 from scanner.exports.export import chosen_results
-from scanner.files import PathLike, new_output
+from scanner.files import PathLike, new_output, write_together
 from scanner.models.catalog import Factors
 from scanner.models.cutoff import CutOff
 from scanner.pipeline.planning import require_between
@@ -85,7 +85,7 @@ def cobinding(
 
         form = Path(plot_path).suffix[1:].lower()
         files[Path(plot_path)] = clustered_heat_map(names, overlaps.correlation, form)
-    write_together(files)
+    write_together(files.items())
     if files:
         logger.info(f"wrote {' and '.join(map(str, files))}")
     return table

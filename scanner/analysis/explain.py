@@ -11,10 +11,10 @@ from scanner.analysis.page import render_page
 from scanner.analysis.similarity import TAXA
 from scanner.analysis.sites import Search
 from scanner.analysis.subjects import Subjects, site_codes
-from scanner.analysis.tables import frame_text, write_together
+from scanner.analysis.tables import frame_text
 from scanner.engines import create_engine, resolve_engine
 from scanner.errors import UsageError, require_choice
-from scanner.files import PathLike, listed, new_output
+from scanner.files import PathLike, listed, new_output, write_together
 from scanner.genome.assemblies import notice_other_species, recognise, skipped_contigs
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Selection, select_regions
@@ -124,7 +124,7 @@ def explain(
     table = pd.concat([site.table(n) for n, site in enumerate(shown, 1)], ignore_index=True)
     parts = {"meme": learnt.meme(), **learnt.tables()} if learnt else {}
     explanation = Explanation(html, table, **parts)
-    write_together({path: explanation.text(ending).encode() for ending, path in paths.items()})
+    write_together((path, explanation.text(ending)) for ending, path in paths.items())
     if paths:
         logger.info(f"wrote {paths['html']}, and its numbers beside it")
     return explanation

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from scanner.analysis.channels import Floats, shape_rows
 from scanner.analysis.shape_values import SHAPES
-from scanner.bases import WINDOW, Codes, N
+from scanner.bases import WINDOW, Codes, N, decode
 from scanner.engines import Engine
 from scanner.motifs.matrix import Matrix
 from scanner.results import probability
@@ -66,7 +66,7 @@ class Site:
 
     @property
     def letters(self) -> list[str]:
-        return ["ACGTN"[code] for code in self.codes]
+        return list(decode(self.codes))
 
     def heights(self) -> Matrix:
         """Return a logo: each base is as tall as the mean loss from changing it."""

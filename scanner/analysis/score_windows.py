@@ -13,7 +13,7 @@ from scanner.engines import Engine, Logits, create_engine
 from scanner.engines.slots import Slots
 from scanner.models.architectures import architecture_of
 from scanner.models.model import Model
-from scanner.pipeline.peaks import _match
+from scanner.pipeline.peaks import match_strands
 from scanner.results import probability
 from scanner.sequences.scoring import input_length, sequence_logits
 
@@ -97,7 +97,7 @@ def _motif_is_forward(
     for index, first in enumerate(starts):
         forward = reverse = -math.inf
         for start in range(first, first + window - width + 1):
-            along, against = _match(codes, matrix, start + width // 2)
+            along, against = match_strands(codes, matrix, start + width // 2)
             forward, reverse = max(forward, along), max(reverse, against)
         is_forward[index] = forward >= reverse
     return is_forward

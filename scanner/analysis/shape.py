@@ -12,7 +12,7 @@ from scanner.analysis.shape_values import SHAPES, Stretch, read_stretches, shape
 from scanner.compiled import numba_cache
 from scanner.errors import ScanError, UsageError
 from scanner.exports.bbi import MAX_CONTIG_LENGTH
-from scanner.exports.bigwig import BigWig, _add_empty_index
+from scanner.exports.bigwig import BigWig, add_empty_index
 from scanner.files import PathLike, listed, new_output, written_whole
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Selection, count_bases, select_regions
@@ -107,7 +107,7 @@ def _write_bigwigs(
                         writer.write(contig, [start], values[None], missing=np.nan)
                         is_empty[row] = False
         for path in compress(partials, is_empty):
-            _add_empty_index(path)
+            add_empty_index(path)
 
 
 def _text(stretches: Iterator[Stretch]) -> Iterator[str]:

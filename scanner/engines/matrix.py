@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scanner.bases import Codes, N
 from scanner.compiled import kernel
 from scanner.engines import Engine, Logits
-from scanner.engines.cpu.vectors import _address, _shuffle, loader
+from scanner.engines.cpu.vectors import loader, shuffle_lanes, vector_address
 from scanner.models.model import Model
 from scanner.models.sites import STEPS, Sites
 
@@ -32,9 +32,13 @@ def _store_better(typing: Any, array: Any, index: Any, strands: Any) -> Any:
     """Write the greater of each pair of lanes, from `index` on. A pair of NaN gives NaN."""
 
     def build(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        one, other = (_shuffle(builder, values[2], range(odd, 2 * _SITES, 2)) for odd in (0, 1))
+        one, other = (
+            shuffle_lanes(builder, values[2], range(odd, 2 * _SITES, 2)) for odd in (0, 1)
+        )
         better = builder.select(builder.fcmp_ordered(">", one, other), one, other)
-        builder.store(better, _address(context, builder, signature, values, 1, _SITES), align=4)
+        builder.store(
+            better, vector_address(context, builder, signature, values, 1, _SITES), align=4
+        )
 
     return types.void(array, index, strands), build
 

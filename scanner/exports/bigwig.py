@@ -82,10 +82,10 @@ class BigWig(Format):
                     writer.write(contig, edges[:-1], values, edges[1:], np.nan)
                     is_empty = False
         if is_empty:
-            _add_empty_index(path)
+            add_empty_index(path)
 
 
-def _add_empty_index(path: Path) -> None:
+def add_empty_index(path: Path) -> None:
     """figwig leaves the index out of a file with no values, which UCSC's reader then rejects."""
     with path.open("r+b") as file:
         end = file.seek(-4, 2)

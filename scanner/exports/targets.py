@@ -14,7 +14,7 @@ from scanner.exports.bigwig import BigWig
 from scanner.exports.formats import Format
 from scanner.exports.hits import HitTable
 from scanner.exports.tabix import TabixBed, TabixNarrowPeak
-from scanner.files import PathLike, require_writable, safe_name
+from scanner.files import PathLike, require_distinct, require_no_folder, require_writable, safe_name
 from scanner.models.cutoff import CutOff
 from scanner.models.model import Model
 from scanner.store.place import Location, locate
@@ -155,19 +155,10 @@ def _store_beside(stem: Path) -> Path:
 
 def check_targets(targets: Sequence[Target], store: Location, inputs: Iterable[object]) -> None:
     """Refuse outputs that cannot be written, or that would take the place of something in use."""
-    taken = {
-        Path(source).expanduser().resolve(): "an input"
-        for source in inputs
-        if isinstance(source, str | os.PathLike)
-    }
     folders = [store] if isinstance(store, Path) else []
-    for path in (*folders, *files_of(targets)):
-        if use := taken.get(path.resolve()):
-            raise ScanError(f"{path} is both an output and {use}; choose another output path")
-        taken[path.resolve()] = "another output"
+    require_distinct([*folders, *files_of(targets)], inputs)
     for path in files_of(targets):
-        if path.is_dir():
-            raise ScanError(f"{path} is a folder; give a file name")
+        require_no_folder(path)
         if any(folder.resolve() in path.resolve().parents for folder in folders):
             raise ScanError(f"{path} lies inside the store; choose another output path")
         require_writable(path)

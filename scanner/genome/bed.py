@@ -32,11 +32,11 @@ def read_bed(path: Path, lengths: Mapping[str, int]) -> Rows:
     with read_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), 1):
             try:
-                fields = _fields(line)
+                fields = split_fields(line)
                 if not fields:
                     continue
-                if not (header_allowed and fields[0] not in lengths and _is_header(fields)):
-                    columns[fields[0]].extend(_interval(fields))
+                if not (header_allowed and fields[0] not in lengths and is_header_line(fields)):
+                    columns[fields[0]].extend(parse_interval(fields))
                 header_allowed = False
             except ValueError as error:
                 raise ScanError(f"{path}, line {number}: {error}") from error
@@ -48,7 +48,7 @@ def read_bed(path: Path, lengths: Mapping[str, int]) -> Rows:
     return fit_to_genome(rows, lengths, str(path))
 
 
-def _fields(line: str) -> list[str]:
+def split_fields(line: str) -> list[str]:
     if len(line) >= MAX_LINE_LENGTH:
         raise ValueError("the line is over the limit of 1 MB; is this a BED file?")
     if "\0" in line:
@@ -62,11 +62,11 @@ def _fields(line: str) -> list[str]:
     return [field.strip().strip('"') for field in fields]
 
 
-def _is_header(fields: list[str]) -> bool:
+def is_header_line(fields: list[str]) -> bool:
     return len(fields) >= 3 and all(re.match(r"[^\W\d]", field) for field in fields[1:3])
 
 
-def _position(text: str) -> int:
+def parse_position(text: str) -> int:
     if not (_WHOLE_NUMBER.fullmatch(text) and float(text).is_integer()):
         raise ValueError(f"{text[:30]!r} is no position; write whole numbers from 0, digits only")
     return int(float(text))
@@ -78,14 +78,14 @@ def _is_bed12(fields: list[str]) -> bool:
     return [str(len(items)) for items in lists] == 2 * [fields[9]] and lists[1][0] == "0"
 
 
-def _interval(fields: list[str]) -> tuple[int, int, int]:
+def parse_interval(fields: list[str]) -> tuple[int, int, int]:
     if len(fields) < 3:
         raise ValueError("expected contig, start and end, separated by tabs or spaces")
-    start, end = _position(fields[1]), _position(fields[2])
+    start, end = parse_position(fields[1]), parse_position(fields[2])
     if start > end:
         raise ValueError(f"the start {start} lies after the end {end}; swap them")
     has_summit = len(fields) >= 10 and _WHOLE_NUMBER.fullmatch(fields[9]) and not _is_bed12(fields)
-    offset = _position(fields[9]) if has_summit else end - start
+    offset = parse_position(fields[9]) if has_summit else end - start
     return start, end, start + offset if offset < end - start else (start + end) // 2
 
 

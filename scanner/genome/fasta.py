@@ -16,12 +16,12 @@ from scanner.genome.rawfile import BgzipFile, PlainFile, StaleIndexError
 MAX_HEADER_BYTES = 2**20
 WHITESPACE = string.whitespace.encode()
 
-_SPACE, _NO_BASE = 254, 255
+_SPACE, NO_BASE = 254, 255
 _BASES = (string.ascii_letters + "-.*").encode()
-_CODES = np.array(
-    [CODE_OF_LETTER[byte] if byte in _BASES else _NO_BASE for byte in range(256)], np.uint8
+CODE_OF_BYTE = np.array(
+    [CODE_OF_LETTER[byte] if byte in _BASES else NO_BASE for byte in range(256)], np.uint8
 )
-_CODES[list(WHITESPACE)] = _SPACE
+CODE_OF_BYTE[list(WHITESPACE)] = _SPACE
 _BETWEEN_RECORDS = re.compile(rb"(?:^|\S\s*\n)\s*>[ \t]*(\S+)[^\r\n]*\r?\n")
 
 
@@ -74,7 +74,7 @@ class Fasta(Genome):
         raw = self.file.read(record.byte_of(start), record.byte_of(end - 1) + 1)
         line_ends = raw[record.line_bytes - 1 - start % record.line_bases :: record.line_bytes]
         # Unlike bytes.translate, these release the GIL, which a GPU's threads would queue for.
-        codes = _CODES[np.frombuffer(raw, np.uint8)]
+        codes = CODE_OF_BYTE[np.frombuffer(raw, np.uint8)]
         codes = codes[codes != _SPACE]
         if len(codes) != end - start or (
             record.length > record.line_bases and line_ends.strip(b"\n")
@@ -90,7 +90,7 @@ class Fasta(Genome):
                 f"{self.path} is damaged or differs from its index at {contig}:{start + 1}-{end}; "
                 "delete its .fai file, or copy it again"
             ) from error
-        if codes[place := codes.argmax()] == _NO_BASE:
+        if codes[place := codes.argmax()] == NO_BASE:
             raise ScanError(
                 f"{self.path} has a character that is no base at {contig}:{start + place + 1}; "
                 "sequence lines may hold letters only"

@@ -37,7 +37,7 @@ def match_names(names: Collection[str], contigs: Mapping[str, int], source: str)
     """Map each name to the genome's, exactly or else by its alias, leaving out those it lacks."""
     matched = {name: name for name in names if name in contigs}
     if len(matched) < len(names):
-        aliases = _unambiguous_aliases(contigs)
+        aliases = unambiguous_aliases(contigs)
         renamed = {
             name: aliases[plain_name(name)]
             for name in names
@@ -55,7 +55,7 @@ def match_names(names: Collection[str], contigs: Mapping[str, int], source: str)
     return matched
 
 
-def _unambiguous_aliases(contigs: Mapping[str, int]) -> dict[str, str]:
+def unambiguous_aliases(contigs: Mapping[str, int]) -> dict[str, str]:
     """An accession names one version of a sequence, so it counts only where the length agrees."""
     known_by_length: dict[int, list[set[str]]] = {}
     for assembly in known_assemblies().values():

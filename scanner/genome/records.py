@@ -8,11 +8,11 @@ import numpy as np
 from scanner.bases import Codes
 from scanner.errors import ScanError
 from scanner.files import PathLike, input_file
-from scanner.genome.fasta import _CODES, _NO_BASE, MAX_HEADER_BYTES, WHITESPACE
-from scanner.genome.rewrite import _HEADER, _blocks
-from scanner.genome.sniff import _mistaken_for_genome
+from scanner.genome.fasta import CODE_OF_BYTE, MAX_HEADER_BYTES, NO_BASE, WHITESPACE
+from scanner.genome.rewrite import HEADER_LINE, text_blocks
+from scanner.genome.sniff import mistaken_for_genome
 
-_CODE_OR_NO_BASE = _CODES.tobytes()
+_CODE_OR_NO_BASE = CODE_OF_BYTE.tobytes()
 
 
 def read_records(path: PathLike) -> Iterator[tuple[str, Codes]]:
@@ -33,17 +33,17 @@ def record_pieces(path: PathLike) -> Iterator[tuple[str | None, bytes]]:
     """Yield codes a few Mb at most at a time, under a name if they open a record, else None."""
     file = input_file(path, "FASTA")
     name, number, has_bases = "", 0, False
-    for block in _blocks(file):
+    for block in text_blocks(file):
         block = block.replace("\ufeff", "")  # joined files carry a mark each
         if not number:
             _require_dna(file, block.lstrip()[: 2**16])
-        parts = _HEADER.split(block) if ">" in block else [block]
+        parts = HEADER_LINE.split(block) if ">" in block else [block]
         for header, lines in zip([None, *parts[1::2]], parts[::2], strict=True):
             if header is not None:
                 number += 1
                 name = _name(file, number, header)
             codes = lines.encode().translate(_CODE_OR_NO_BASE, WHITESPACE)
-            if _NO_BASE in codes:
+            if NO_BASE in codes:
                 raise ScanError(
                     f"{file}: record {number:,} ({name[:60]}) has a character that is no base; "
                     "sequence lines may hold letters only"
@@ -58,7 +58,7 @@ def record_pieces(path: PathLike) -> Iterator[tuple[str | None, bytes]]:
 
 
 def _require_dna(file: Path, start: str) -> None:
-    if look := _mistaken_for_genome(start):
+    if look := mistaken_for_genome(start):
         raise ScanError(f"{file} looks like {look}; give a FASTA file of DNA sequences")
 
 

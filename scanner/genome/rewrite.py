@@ -10,11 +10,11 @@ from scanner.genome.genome import check_contig, check_count
 from scanner.text import read_text
 
 _BLOCK = 2**22
-_HEADER = re.compile(r">(.*)")
+HEADER_LINE = re.compile(r">(.*)")
 _LONG_HEADER = re.compile(rf"\n>.{{{MAX_HEADER_BYTES - 1}}}")
 
 
-def _blocks(path: Path) -> Iterator[str]:
+def text_blocks(path: Path) -> Iterator[str]:
     """Yield the file in pieces that cut no header."""
     with read_text(path) as file:
         while block := file.read(_BLOCK):
@@ -24,7 +24,7 @@ def _blocks(path: Path) -> Iterator[str]:
 def check_limits(path: Path) -> None:
     """Pass over the file in constant memory, before an index of any size is built."""
     contigs = 0
-    for block in _blocks(path):
+    for block in text_blocks(path):
         if ">" in block:
             lines = "\n" + block
             contigs += lines.count("\n>")
@@ -35,9 +35,9 @@ def check_limits(path: Path) -> None:
 
 def _parts(path: Path) -> Iterator[str | bytes]:
     """Yield each header as text, and the bases that follow it as blocks of bytes."""
-    for block in _blocks(path):
+    for block in text_blocks(path):
         block = block.replace("\ufeff", "")  # joined files carry a mark each
-        for index, part in enumerate(_HEADER.split(block) if ">" in block else [block]):
+        for index, part in enumerate(HEADER_LINE.split(block) if ">" in block else [block]):
             yield part.strip() if index % 2 else part.encode().translate(None, WHITESPACE)
 
 

@@ -7,8 +7,8 @@ from typing import Literal
 from scanner.errors import ScanError
 from scanner.text import read_text
 
-_BGZIP = re.compile(rb"\x1f\x8b\x08\x04.{8}BC", re.DOTALL)
-_BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+BGZIP_START = re.compile(rb"\x1f\x8b\x08\x04.{8}BC", re.DOTALL)
+BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _TWO_BIT = (bytes.fromhex("4327411a"), bytes.fromhex("1a412743"))
 _LOOKS = {
     r"\Z": "an empty file",
@@ -31,20 +31,20 @@ def genome_format(path: Path) -> Literal["2bit", "plain", "bgzip", "stream"]:
         raise ScanError(f"{path} is a pipe or device; a genome is read more than once, so save it")
     with path.open("rb") as file:
         magic = file.read(64)
-        file.seek(max(path.stat().st_size - len(_BGZIP_END), 0))
+        file.seek(max(path.stat().st_size - len(BGZIP_END), 0))
         ending = file.read()
     if magic[:4] in _TWO_BIT:
         return "2bit"
-    if _BGZIP.match(magic) and ending != _BGZIP_END:
+    if BGZIP_START.match(magic) and ending != BGZIP_END:
         raise ScanError(f"{path} is a bgzip file cut short (truncated); copy it again")
     with read_text(path) as text:
         start = text.read(2**16).lstrip()
-    if look := _mistaken_for_genome(start):
+    if look := mistaken_for_genome(start):
         raise ScanError(f"{path} looks like {look}, not a genome; give a DNA FASTA or 2bit file")
-    return "bgzip" if _BGZIP.match(magic) else "plain" if magic[:1] == b">" else "stream"
+    return "bgzip" if BGZIP_START.match(magic) else "plain" if magic[:1] == b">" else "stream"
 
 
-def _mistaken_for_genome(start: str) -> str | None:
+def mistaken_for_genome(start: str) -> str | None:
     for pattern, look in _LOOKS.items():
         if re.match(pattern, start):
             return look

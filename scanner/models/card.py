@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from scanner.bases import decode
 from scanner.models.architectures import ARCHITECTURES
 from scanner.models.model import Model
 from scanner.models.sites import DEFAULT_P_VALUE, Sites
@@ -109,7 +110,7 @@ def describe(model: Model) -> str:
     if "cell_lines" in card:
         lines["cell lines"] = ", ".join(card["cell_lines"])
     if model.motif:
-        lines["motif"] = "".join("ACGT"[base] for base in model.motif.log_odds.argmax(axis=1))
+        lines["motif"] = decode(model.motif.log_odds.argmax(axis=1))
     if model.is_matrix:
         lines |= {
             field: str(value) for field, value in matrix_summary(model).items() if value is not None

@@ -11,7 +11,7 @@ import numpy as np
 
 from scanner.bases import Codes, N
 from scanner.errors import ScanError, UsageError, require_choice
-from scanner.files import PathLike, input_file, listed, safe_name
+from scanner.files import PathLike, input_file, listed, safe_name, write_together
 from scanner.genome.bed import read_bed
 from scanner.genome.opening import open_genome
 from scanner.genome.records import read_records
@@ -19,7 +19,7 @@ from scanner.motifs.alignment import log_frequencies
 from scanner.motifs.background import Integers, repeats
 from scanner.motifs.matrix import Matrix
 from scanner.motifs.meme import MemeMotif, meme_text
-from scanner.motifs.outputs import consensus, letters, logos, output_paths, write_all
+from scanner.motifs.outputs import consensus, letters, logos, output_paths
 from scanner.motifs.search import METHODS, alignments
 from scanner.motifs.windows import MAX_WIDTH, MIN_WIDTH, Windows, lay_out
 
@@ -114,7 +114,7 @@ def discover_motifs(
                 f"{motif.name} is not significant: the background explains its sites as well"
             )
     if paths:
-        write_all(paths, _texts(motifs, np.exp(windows.chain[0][0])))
+        write_together(zip(paths, _texts(motifs, np.exp(windows.chain[0][0])), strict=True))
     return motifs
 
 

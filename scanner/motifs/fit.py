@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from scanner.errors import ScanError, UsageError, require_choice
-from scanner.files import PathLike, input_file
+from scanner.files import PathLike, input_file, write_together
 from scanner.models.architectures.matrix import matrix_model
 from scanner.motifs.energies import FittedMotif, frequencies, site_energies
 from scanner.motifs.matrix import Matrix
 from scanner.motifs.measurements import Table, read_table
 from scanner.motifs.meme import MemeMotif, meme_text
-from scanner.motifs.outputs import consensus, logos, output_paths, write_all
+from scanner.motifs.outputs import consensus, logos, output_paths
 from scanner.motifs.windows import MAX_WIDTH, MIN_WIDTH
 
 logger = logging.getLogger(__name__)
@@ -80,7 +80,9 @@ def fit_motif(
     else:
         motif = _from_sites(table, method, column, background)
     if paths:
-        write_all(paths, _contents(motif, paths[0], name or paths[0].stem, background))
+        write_together(
+            zip(paths, _contents(motif, paths[0], name or paths[0].stem, background), strict=True)
+        )
     return motif
 
 

@@ -1,15 +1,12 @@
 """The three files that discovering and fitting write: a matrix, a table and a logo."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Mapping
 from html import escape
 from pathlib import Path
 
-import numpy as np
-
-from scanner.bases import Codes
+from scanner.bases import Codes, decode
 from scanner.errors import UsageError
-from scanner.files import PathLike, new_output, written_whole
+from scanner.files import PathLike, new_output
 from scanner.motifs.logo import probability_logo
 from scanner.motifs.matrix import Matrix
 
@@ -17,11 +14,11 @@ _COLUMN, _LOGO, _CAPTION = 24, 110, 24  # pixels
 
 
 def letters(words: Codes) -> list[str]:
-    return [row.tobytes().decode() for row in np.frombuffer(b"ACGTN", np.uint8)[words]]
+    return list(map(decode, words))
 
 
 def consensus(matrix: Matrix) -> str:
-    return "".join("ACGT"[base] for base in matrix.argmax(axis=1))
+    return decode(matrix.argmax(axis=1))
 
 
 def output_paths(
@@ -33,13 +30,6 @@ def output_paths(
         raise UsageError(f"--out must end in {' or '.join(endings)}, which {out} does not")
     paths = (out, Path(out).with_suffix(table), Path(out).with_suffix(".svg"))
     return [new_output(path, force, inputs) for path in paths]
-
-
-def write_all(paths: list[Path], contents: Iterable[str | bytes]) -> None:
-    with ExitStack() as stack:
-        for path, content in zip(paths, contents, strict=True):
-            data = content.encode() if isinstance(content, str) else content
-            stack.enter_context(written_whole(path)).write_bytes(data)
 
 
 def logos(matrices: Mapping[str, Matrix]) -> str:

@@ -112,7 +112,7 @@ def _sites(logits: Logits) -> tuple[Integers, Integers]:
 
 
 @routine
-def _match(codes: Codes, matrix: NDArray[np.float64], centre: int) -> tuple[float, float]:
+def match_strands(codes: Codes, matrix: NDArray[np.float64], centre: int) -> tuple[float, float]:
     """Return a motif's score on each strand. Turned round, it covers the same bases."""
     width, forward, reverse = len(matrix), 0.0, 0.0
     for column in range(width):
@@ -136,7 +136,7 @@ def _snap(
         )
         best, summit, forward, reverse = -math.inf, site, -math.inf, -math.inf
         for centre in range(low, high + 1 if len(matrix) else low):
-            along, against = _match(codes, matrix, centre)
+            along, against = match_strands(codes, matrix, centre)
             forward, reverse = max(forward, along), max(reverse, against)
             if max(along, against) > best:
                 best, summit = max(along, against), centre

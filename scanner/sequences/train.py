@@ -15,7 +15,7 @@ from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.sequences.dispatch import dispatch
 from scanner.sequences.labelled import Files, Labelled, read_labelled
-from scanner.training.train import _checked_name
+from scanner.training.train import checked_name
 from scanner.training.train import train as train_on_peaks
 from scanner.version import VERSION
 
@@ -66,7 +66,7 @@ def train_on_sequences(
     given = {option: value for option, value in options.items() if value is not None}
     if fault := Design(arch, WINDOW if length is None else length, given).fault():
         raise UsageError(fault)
-    name, files = _checked_name(name, Path(out)), [*listed(sequences), *listed(negatives)]
+    name, files = checked_name(name, Path(out)), [*listed(sequences), *listed(negatives)]
     path = new_output(out, force, files)
 
     data = read_labelled(sequences, negatives, length, seed)

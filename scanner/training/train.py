@@ -57,7 +57,7 @@ def train(
     from scanner.training.optimise import choose_device, seeded
 
     peaks, regions, exclude = listed(peaks), listed(regions), listed(exclude)
-    name = _checked_name(name, Path(out))
+    name = checked_name(name, Path(out))
     path, where = (
         new_output(out, force, [genome, start, *peaks, *regions, *exclude]),
         choose_device(device),
@@ -113,7 +113,7 @@ def train(
     return model
 
 
-def _checked_name(name: str | None, out: Path) -> str:
+def checked_name(name: str | None, out: Path) -> str:
     if out.suffix != ".safetensors":
         raise UsageError(f"--out {out} must end in .safetensors")
     name = out.stem if name is None else name

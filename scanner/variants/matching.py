@@ -7,10 +7,11 @@ from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 
+from scanner.bases import decode
 from scanner.errors import ScanError
 from scanner.genome.assemblies import suggest_assembly
 from scanner.genome.genome import Genome
-from scanner.genome.names import _unambiguous_aliases, match_names, plain_name
+from scanner.genome.names import match_names, plain_name, unambiguous_aliases
 from scanner.variants import alleles
 from scanner.variants.alleles import OK, PAST_END, REF_MISMATCH, Contig, Edit, Edits
 from scanner.variants.vcf import Record
@@ -65,7 +66,7 @@ class Matcher:
 
     @cached_property
     def _aliases(self) -> dict[str, str]:
-        return _unambiguous_aliases(self._genome.lengths)
+        return unambiguous_aliases(self._genome.lengths)
 
     def _own_name(self, name: str) -> str | None:
         return name if name in self._genome.lengths else self._aliases.get(plain_name(name))
@@ -122,7 +123,7 @@ class Matcher:
             codes = self._genome.read(contig, record.pos - 1, end)[:20]
             problem = (
                 f"REF differs from the genome in {share}, first on line {record.line}: "
-                f"{contig}:{record.pos:,} is {''.join('ACGTN'[code] for code in codes)}, "
+                f"{contig}:{record.pos:,} is {decode(codes)}, "
                 f"not {record.ref[:20]}"
             )
         return f"{self._source}: {problem}; {suggest_assembly(lengths, {contig: end})}"

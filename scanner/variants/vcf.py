@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scanner.errors import ScanError
-from scanner.genome.bed import _position
+from scanner.genome.bed import parse_position
 from scanner.genome.htslib import quiet_pysam
-from scanner.genome.sniff import _BGZIP, _BGZIP_END
+from scanner.genome.sniff import BGZIP_END, BGZIP_START
 from scanner.text import read_text
 
 FIXED_COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO"]
@@ -98,9 +98,9 @@ def _require_whole(path: Path) -> None:
     """A bgzip file that ends between two blocks would read as a shorter one."""
     if path.is_file():
         with path.open("rb") as file:
-            if _BGZIP.match(file.read(64)):
-                file.seek(max(os.fstat(file.fileno()).st_size - len(_BGZIP_END), 0))
-                if file.read() != _BGZIP_END:
+            if BGZIP_START.match(file.read(64)):
+                file.seek(max(os.fstat(file.fileno()).st_size - len(BGZIP_END), 0))
+                if file.read() != BGZIP_END:
                     raise ScanError(f"{path} is a bgzip file cut short (truncated); copy it again")
 
 
@@ -148,6 +148,6 @@ def _record(number: int, text: str) -> Record:
         if len(fields) < 5:
             raise ValueError("expected a VCF's CHROM, POS, ID, REF and ALT, separated by tabs")
     chrom, pos, name, ref, alt = fields[:5] = [field.strip() or "." for field in fields[:5]]
-    position = _position(pos)
+    position = parse_position(pos)
     fields[1] = str(position)
     return Record(number, chrom, position, name, ref, alt.split(","), fields)

@@ -39,7 +39,9 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.width))
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, step: int, width: int) -> Any:
+def vector_address(
+    context: Any, builder: Any, signature: Any, values: Any, step: int, width: int
+) -> Any:
     """Point at `width` floats, `index` × `step` into the array, for a call (array, index)."""
     array = context.make_array(signature.args[0])(context, builder, values[0])
     index = context.cast(builder, values[1], signature.args[1], types.intp)
@@ -47,7 +49,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, step: int,
     return builder.bitcast(first, ir.VectorType(_FLOAT, width).as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, lanes: Iterable[int]) -> Any:
+def shuffle_lanes(builder: Any, vector: Any, lanes: Iterable[int]) -> Any:
     mask = list(lanes)
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, len(mask)), mask))
 
@@ -59,9 +61,9 @@ def loader(count: int, *, step: int, width: int) -> Any:
     def load(typing: Any, array: Any, index: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             floats = builder.load(
-                _address(context, builder, signature, values, step, count), align=4
+                vector_address(context, builder, signature, values, step, count), align=4
             )
-            return _shuffle(builder, floats, (lane % count for lane in range(width)))
+            return shuffle_lanes(builder, floats, (lane % count for lane in range(width)))
 
         return _VectorType(width)(array, index), build
 
@@ -76,7 +78,7 @@ def store(typing: Any, array: Any, row: Any, vector: Any) -> Any:
     """Write a row of an array whose rows are as wide as the vector."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature, values, vector.width, vector.width)
+        address = vector_address(context, builder, signature, values, vector.width, vector.width)
         builder.store(values[2], address, align=4)
 
     return types.void(array, row, vector), build
@@ -106,7 +108,9 @@ def sum_eighths(typing: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sums = values[0]
         while (width := sums.type.count) > 8:
-            sums = builder.fadd(*(_shuffle(builder, sums, range(odd, width, 2)) for odd in (0, 1)))
+            sums = builder.fadd(
+                *(shuffle_lanes(builder, sums, range(odd, width, 2)) for odd in (0, 1))
+            )
         return sums
 
     return _VectorType(8)(vector), build
@@ -119,7 +123,9 @@ def sum_lanes(typing: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sums = values[0]
         while half := sums.type.count // 2:
-            sums = builder.fadd(*(_shuffle(builder, sums, range(i, i + half)) for i in (0, half)))
+            sums = builder.fadd(
+                *(shuffle_lanes(builder, sums, range(i, i + half)) for i in (0, half))
+            )
         return builder.extract_element(sums, _INT(0))
 
     return types.float32(vector), build
@@ -138,7 +144,7 @@ def _lanewise(operation: Callable[..., Any]) -> Any:
                     return value
                 scalar = context.cast(builder, value, its_type, types.float32)
                 single = builder.bitcast(scalar, ir.VectorType(_FLOAT, 1))
-                return _shuffle(builder, single, [0] * result.width)
+                return shuffle_lanes(builder, single, [0] * result.width)
 
             return operation(builder, *map(widened, values, signature.args))
 
