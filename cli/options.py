@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 import scanner
-from scanner.errors import ScanError, UsageError
-from scanner.files import listed, safe_name
+from scanner.errors import UsageError
+from scanner.files import listed, require_distinct, safe_name
 
 
 class _Command(click.Command):
@@ -126,15 +126,9 @@ def motif(function: Callable[..., Any]) -> Callable[..., Any]:
             if motif_name is not None or settings:
                 raise UsageError(f"--{next(iter(settings), 'motif-name')} goes with --motif FILE")
             return function(**arguments)
-            files: list[Path] = [Path(file).expanduser().resolve() for file in motif]
         for name in ("out", "hits", "peaks", "plot"):  # a model recalls no path
-            if (
-                isinstance(path := arguments.get(name), str)
-                and Path(path).expanduser().resolve() in files
-            ):
-                raise ScanError(
-                    f"{path} is both an output and an input; choose another output path"
-                )
+            if isinstance(path := arguments.get(name), str):
+                require_distinct([Path(path).expanduser()], motif)
         matrices = scanner.load_motifs(motif, motif_name, **settings)
         return function(**{**arguments, "model": [*listed(arguments.get("model")), *matrices]})
 
