@@ -56,6 +56,14 @@ def test_a_deeper_experiment_leaves_the_strong_sites_alone(read):
     assert deep.strengths[::2].tolist() == read(narrow_peaks()).strengths.tolist()
 
 
+def test_scaffolds_are_ranked_as_a_chromosome_is(read):
+    signals = RNG.permutation(300)
+    whole = [f"chr1 {at}9000 {at}9150 . {it}" for at, it in enumerate(signals)]
+    pieces = [f"s{at:03} 9000 9150 . {it}" for at, it in enumerate(signals)]
+    cut = read(pieces, {f"s{at:03}": 10_000 for at in range(300)})
+    assert abs(cut.strengths - read(whole).strengths).max() <= 1
+
+
 def test_one_chromosome_of_a_genome_has_the_same_sites(read):
     lines = narrow_peaks() + narrow_peaks("chr3", SIGNALS + 90)
     alone, both = read(lines), read(lines, {**LENGTHS, "chr3": 3_000_000})

@@ -8,7 +8,7 @@ import numpy as np
 
 from scanner.accessibility.peak_files import read_peaks
 from scanner.accessibility.signal_files import SignalFile, is_binary_track
-from scanner.accessibility.sites import OpenSites, Table, distinct, strengths
+from scanner.accessibility.sites import Integers, OpenSites, Table, distinct, strengths
 from scanner.cores import available_cores
 from scanner.errors import ScanError
 from scanner.files import PathLike, input_file
@@ -71,7 +71,8 @@ def _match_reached(
     matched = match_names(names, lengths, str(path))
     order = peaks["contig"].argsort(kind="stable")
     members = np.split(order, np.bincount(peaks["contig"]).cumsum()[:-1])
-    columns, rows = np.column_stack([peaks["start"], peaks["end"], peaks["summit"]]), {}
+    columns = np.column_stack([peaks["start"], peaks["end"], peaks["summit"]])
+    rows: dict[str, Integers] = {}
     for name, its in zip(names, members, strict=False):
         if name in matched:
             rows[matched[name]] = np.r_[rows.get(matched[name], its[:0]), its]

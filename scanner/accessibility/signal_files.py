@@ -34,7 +34,7 @@ _PEAKS_PER_MEGABASE = 9 * SITES_PER_MEGABASE // 8  # the weakest grade of the fi
 def is_binary_track(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(4)
-    return any(int.from_bytes(start, order) in _MAGIC for order in ("little", "big"))  # type: ignore[arg-type]
+    return any(int.from_bytes(start, order) in _MAGIC for order in ("little", "big"))
 
 
 @kernel
@@ -98,20 +98,26 @@ def _strongest(peaks: Table, count: int) -> Table:
     return peaks[peaks["signal"] >= np.partition(peaks["signal"], -count)[-count]]
 
 
+def _share_of(bases: int) -> int:
+    return _PEAKS_PER_MEGABASE * max(bases, MEGABASE) // MEGABASE
+
+
 def _call_peaks(reader: Any, workers: int) -> Table:
     blocks = [
         (contig, name, start)
         for contig, (name, length) in enumerate(reader.chrom_sizes.items())
         for start in range(0, length, MEGABASE)
     ]
-    found, held, megabases = [np.empty(0, OPEN_PEAK)], 0, 0.0
-    most = _PEAKS_PER_MEGABASE * len(blocks)
-    for peaks in map_ahead(partial(_peaks_in, reader), blocks, workers):
+    found, held, covered = [np.empty(0, OPEN_PEAK)], 0, 0
+    most = _share_of(sum(reader.chrom_sizes.values()))
+    called = map_ahead(partial(_peaks_in, reader), blocks, workers)
+    for (_, name, start), peaks in zip(blocks, called, strict=True):
         found.append(peaks)
-        held, megabases = held + len(peaks), megabases + bool(len(peaks))
+        held += len(peaks)
+        covered += min(reader.chrom_sizes[name] - start, MEGABASE) if len(peaks) else 0
         if held > 2 * most:
             found, held = [_strongest(np.concatenate(found), most)], most
-    return _strongest(np.concatenate(found), int(_PEAKS_PER_MEGABASE * megabases))
+    return _strongest(np.concatenate(found), _share_of(covered))
 
 
 class SignalFile:

@@ -61,9 +61,16 @@ def distinct(peaks: Table) -> Table:
     return peaks[~(np.r_[close & rises, False] | np.r_[False, close & ~rises])[: len(peaks)]]
 
 
-def megabases(peaks: Table) -> int:
-    """Count the megabases that hold a peak: a file may cover only a part of the genome."""
-    return len(np.unique(places(peaks["contig"], peaks["summit"] // MEGABASE)))
+def megabases(peaks: Table) -> float:
+    """Count the megabases that hold a peak: a file may cover only a part of the genome.
+
+    A contig's last one counts up to its last peak, since a scaffold may be far shorter.
+    """
+    last = np.full(peaks["contig"].max(initial=-1) + 1, MEGABASE - 1)
+    last[peaks["contig"]] = 0
+    np.maximum.at(last, peaks["contig"], peaks["summit"])
+    begun = len(np.unique(places(peaks["contig"], peaks["summit"] // MEGABASE)))
+    return max(begun - float((MEGABASE - 1 - last % MEGABASE).sum()) / MEGABASE, 1)
 
 
 def strengths(peaks: Table) -> Integers | None:

@@ -4,18 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
-from scanner.accessibility.fits import cell_type_logits
-from scanner.accessibility.states import States
 from scanner.bases import Codes
 from scanner.engines import Engine
 from scanner.engines.matrix import MatrixEngine
 from scanner.models.model import Model, Motif
 from scanner.pipeline.binning import fill_bins, fill_bins_quickly
-from scanner.pipeline.hits import call_hits
 from scanner.pipeline.peaks import FLOOR_LOGIT, FLOOR_REACH, Integers, call_peaks
 from scanner.results import Peaks, Track
 
+# Cell types and hits are imported when used, so that a GPU can be tried with no file library.
 if TYPE_CHECKING:
+    from scanner.accessibility.states import States
     from scanner.engines.cuda.engine import CardEngine
     from scanner.engines.cuda.logits import CardCodes, CardLogits
 
@@ -27,7 +26,9 @@ class HostScorer:
     def score(self, engine: Engine, strand: str) -> None:
         self._logits = engine.base_logits(self._codes, strand)
 
-    def fit_to_cell_type(self, model: Model, states: States) -> None:
+    def fit_to_cell_type(self, model: Model, states: "States") -> None:
+        from scanner.accessibility.fits import cell_type_logits
+
         self._logits = cell_type_logits(model, self._logits, states)
 
     def fill_bins(self, spans: Integers, size: int, use_max: bool, track: Track) -> None:
@@ -47,6 +48,8 @@ class MatrixScorer(HostScorer):
 
     def peaks(self, model: Model) -> Peaks:
         """Return every hit, of which some are peaks."""
+        from scanner.pipeline.hits import call_hits
+
         return call_hits(self._logits, self._codes, self._engine, self._strand, model.card["floor"])
 
 
@@ -57,7 +60,8 @@ class CardScorer:
     def score(self, engine: Engine, strand: str) -> None:
         self._logits = cast("CardEngine", engine).score(self._codes, strand)
 
-    def fit_to_cell_type(self, model: Model, states: States) -> None:
+    def fit_to_cell_type(self, model: Model, states: "States") -> None:
+        from scanner.accessibility.fits import cell_type_logits
         from scanner.engines.cuda.logits import CardLogits
 
         logits = cell_type_logits(model, self._logits.download(), states)
