@@ -8,7 +8,7 @@ from . import options
 
 
 @options.command
-@click.option("--tf", metavar="NAME", help="A factor by name, in any case.")
+@click.option("--tf", metavar="NAME", multiple=True, help="A factor by name, in any case.")
 @options.model
 @options.motif
 @click.option(

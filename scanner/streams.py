@@ -1,10 +1,12 @@
 """Work on inputs of any size in flat memory: in order, on threads, to a file or standard output."""
 
 import logging
+import re
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -26,8 +28,12 @@ Row = tuple[Any, ...]
 Columns = Mapping[str, tuple[str, str]]  # by name: the pandas type, and the format in a table
 
 STANDARD = Path("-")  # standard input or output
+_STDOUT = Path("/dev/stdout")
 _SECONDS_BETWEEN_LINES = 10
 _FORMULA_OR_QUOTE = ("=", "+", "-", "@", '"')
+_OTHER_FORMATS = re.compile(
+    r"(?i)\.(bb|bed|bedgraph|bg|bz2|csv|json|np[yz]|parquet|wig|xlsx?|xz|zarr|zip|zst)(\.b?gz)?$"
+)
 
 
 def thread_count(workers: int | None) -> int:
@@ -80,10 +86,24 @@ def input_stream(path: PathLike, what: str) -> Path:
     return Path("/dev/stdin") if Path(path) == STANDARD else input_file(path, what)
 
 
+def is_stream(out: PathLike) -> bool:
+    """Tell standard output, a pipe or a device, which is written into and never replaced."""
+    path = Path(out)
+    return path in (STANDARD, _STDOUT) or path.is_fifo() or path.is_char_device()
+
+
+def require_own_format(out: PathLike, endings: str) -> None:
+    if match := _OTHER_FORMATS.search(str(out)):
+        raise UsageError(f"--out {out}: {match[0]} is not written here; end it in {endings}")
+
+
 def checked_output(out: PathLike | None, force: bool, inputs: Iterable[object]) -> Path | None:
     if out is None:
         return None
-    return STANDARD if Path(out) == STANDARD else new_output(out, force, inputs)
+    if is_stream(out):
+        return STANDARD if Path(out) == _STDOUT else Path(out)
+    require_own_format(out, ".tsv or .tsv.gz")
+    return new_output(out, force, inputs)
 
 
 def write_text(path: Path, blocks: Iterable[str]) -> Path:
@@ -92,7 +112,8 @@ def write_text(path: Path, blocks: Iterable[str]) -> Path:
         sys.stdout.buffer.writelines(block.encode() for block in blocks)  # UTF-8 in any locale
         sys.stdout.buffer.flush()
         return path
-    with written_whole(path) as partial, partial.open("wb") as plain:
+    place = nullcontext(path) if is_stream(path) else written_whole(path)
+    with place as partial, partial.open("wb") as plain:
         # Unlike pysam's, this writer passes on the system's reason for a failure.
         is_bgzip = path.suffix.lower() in (".gz", ".bgz")
         with BgzfWriter(fileobj=plain, compresslevel=4) if is_bgzip else plain as file:
@@ -102,14 +123,16 @@ def write_text(path: Path, blocks: Iterable[str]) -> Path:
 
 
 def as_text(text: str) -> str:
-    """Keep a spreadsheet from taking a user's text for a formula."""
+    """Keep a user's text in its cell, and a spreadsheet from taking it for a formula."""
+    if not text.isprintable():
+        text = re.sub(r"\s", " ", text)
     return f"'{text}" if text.startswith(_FORMULA_OR_QUOTE) and text not in "+-" else text
 
 
 def table_text(columns: Columns, blocks: Iterable[list[Row]]) -> Iterator[str]:
     """Yield tab-separated text, with NA for None. Input refused at its start yields nothing."""
     header = "\t".join(columns) + "\n"
-    for rows in blocks:
+    for rows in filter(None, blocks):
         cells = [
             ["NA" if v is None else format(v, form) if form else as_text(v) for v in values]
             for (_, form), values in zip(columns.values(), zip(*rows, strict=True), strict=True)
@@ -119,6 +142,13 @@ def table_text(columns: Columns, blocks: Iterable[list[Row]]) -> Iterator[str]:
     yield header
 
 
+def frame_text(table: "DataFrame") -> str:
+    forms = {"f": ".6g", "i": "d"}
+    columns = {name: (kind.name, forms.get(kind.kind, "")) for name, kind in table.dtypes.items()}
+    rows = table.astype(object).where(table.notna(), None).to_numpy().tolist()
+    return "".join(table_text(columns, [rows]))
+
+
 def data_frame(columns: Columns, blocks: Iterable[list[Row]]) -> "DataFrame":
     import pandas as pd
 
@@ -126,4 +156,4 @@ def data_frame(columns: Columns, blocks: Iterable[list[Row]]) -> "DataFrame":
         types = {name: dtype for name, (dtype, _) in columns.items()}
         return pd.DataFrame(rows, columns=list(columns)).astype(types)
 
-    return pd.concat([*map(frame, blocks)] or [frame([])], ignore_index=True)
+    return pd.concat([*map(frame, filter(None, blocks))] or [frame([])], ignore_index=True)

@@ -81,5 +81,7 @@ def test_the_command_gives_a_reason_for_no_score(command, tmp_path):
     assert list(table.status) == ["too_short", "no_window_without_n", "ok"]
     assert command(*words).out.splitlines()[1].endswith("\tNA\tNA\tNA\ttoo_short")
     assert "an input" in command(*words, "--out", "in.fa", "--force").err
+    odd = scanner.score_sequences({"a\tb\n": SITE}, model=REFERENCE, out=tmp_path / "odd.tsv")
+    assert pd.read_csv(odd, sep="\t")[["name", "tf"]].to_numpy().tolist() == [["a b ", "ref"]]
     with pytest.raises(scanner.ScanError, match="sequence 1 must be a string of letters"):
         scanner.score_sequences([SITE, "in/a.fa"], model=REFERENCE)

@@ -196,7 +196,8 @@ def test_another_assembly_is_refused_before_any_scoring(score, tmp_path, monkeyp
     shifted = [("chr1", start, *at(start)[2:]) for start in range(200, 900)] * 2
     for variants, meta, message in [
         ([*shifted, ("chr1", "never read", "A", "C")], "", "REF differs .* line 3.* another assem"),
-        (shifted[:20], "", "REF differs from the genome in .* of 20 variants"),
+        ([("chr1", *at(n)[1::2], BASES[n]) for n in range(200, 209)], "", "REF and ALT swapped"),
+        (shifted[:20], "", "REF differs from the genome in .* of 20 variants.*; is it from"),
         ([at(400)], "##contig=<ID=chr1,length=3500>\n", "3,500 bp, but chr1 is 3,000 bp long"),
         ([("chr1", 9000, "A", "C")], "", "chr1:9,000, but chr1 is 3,000 bp long; is it from"),
         ([("II", 400, "A", "C")], "", "names II, but the genome has chr1"),
@@ -240,6 +241,8 @@ def test_saved_forms_score_alike(score, tmp_path):
         (b">chr1\nACGT\n", "looks like FASTA"),
         (vcf_text(SOME).encode("utf-16"), "UTF-16"),
         (b"chr1\t400\t401\n", "line 1: expected a VCF's CHROM"),
+        (b"chr1\t400\t401\tpeak1\t0\t+\n", "line 1 has 'peak1' and '0' for REF and ALT"),
+        (b"CHR,POS,REF,ALT\n", "line 1: the columns must begin"),
         (b"#CHROM\tPOS\tREF\tALT\tID\n", "line 1: the columns must begin"),
         (vcf_text([("chr1", "4x", "A", "C")]).encode(), "line 3: '4x' is no position"),
         (vcf_text([at(400, 3)]).encode()[:-8], "line 3: the file ends in the middle"),
@@ -270,6 +273,37 @@ def test_htslib_reads_the_annotated_vcf(score, tmp_path, name):
     assert score(out.read_bytes(), out=tmp_path / f"2{name}").read_bytes() == out.read_bytes()
     if name.endswith(".gz"):
         pysam.bcftools.index(str(out))
+
+
+def test_genotypes_never_stand_under_another_name(score, tmp_path):
+    def called(sample):
+        text = vcf_text([at(400)]).replace("\tINFO\n", f"\tINFO\tFORMAT\t{sample}\n")
+        return text.replace(".\n", ".\tGT\t0/1\n").encode()
+
+    for content, message in [
+        (called("one") + called("two"), "line 5: a second VCF begins, with other samples"),
+        (called("one").splitlines()[-1], "line 1: no #CHROM line names the columns after INFO"),
+    ]:
+        assert set(score(content).status) == {"ok"}
+        with pytest.raises(ScanError, match=message):
+            score(content, out=tmp_path / "out.vcf")
+    assert score(2 * called("one"), out=tmp_path / "out.vcf").read_text().count("0/1") == 2
+
+
+def test_a_pipe_is_written_into_and_not_replaced(score, tmp_path, capsys):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reading:
+        score(SOME, out=pipe)
+        assert pipe.is_fifo()
+        assert reading.read() == score(SOME, out=tmp_path / "out.tsv").read_bytes()
+    score(SOME, out="/dev/stdout")
+    assert capsys.readouterr().out == (tmp_path / "out.tsv").read_text()
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.XLSX", "out.vcf.bz2"])
+def test_no_table_goes_under_the_name_of_another_format(score, tmp_path, name):
+    with pytest.raises(scanner.UsageError, match="is not written here"):
+        score(SOME, out=tmp_path / name)
 
 
 def test_the_command_reads_a_pipe_and_guards_its_output(command, genome, tmp_path):

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from scanner.analysis.overlaps import Integers, Overlaps, count_overlaps
-from scanner.analysis.tables import frame_text
 from scanner.analysis.tiles import Tiles
 from scanner.errors import ScanError, UsageError
 from scanner.exports.export import chosen_results
@@ -18,7 +17,7 @@ from scanner.pipeline.planning import require_between
 from scanner.progress import progress_bar
 from scanner.results import PEAK
 from scanner.store.store import Result, Store, open_store
-from scanner.streams import thread_count
+from scanner.streams import frame_text, thread_count
 from scanner.tasks import map_ahead
 from scanner.view.sequence import scanned_genome
 

@@ -11,7 +11,6 @@ from scanner.analysis.page import render_page
 from scanner.analysis.similarity import TAXA
 from scanner.analysis.sites import Search
 from scanner.analysis.subjects import Subjects, site_codes
-from scanner.analysis.tables import frame_text
 from scanner.engines import create_engine, resolve_engine
 from scanner.errors import UsageError, require_choice
 from scanner.files import PathLike, listed, new_output, write_together
@@ -22,7 +21,7 @@ from scanner.models.architectures import architecture_of
 from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.models.cutoff import CutOff
 from scanner.pipeline.planning import require_between
-from scanner.streams import thread_count
+from scanner.streams import frame_text, thread_count
 
 logger = logging.getLogger(__name__)
 

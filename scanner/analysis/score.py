@@ -103,8 +103,7 @@ def _rows(
             held = list(map(_better, held, found, repeat(part.start))) if part.start else found
             if part.is_last:
                 rows += [(part.name, tf, *best[1:]) for tf, best in zip(names, held, strict=True)]
-        if rows:
-            yield rows
+        yield rows
 
 
 def _better(held: Best, new: Best, start: int) -> Best:

@@ -17,13 +17,19 @@ from scanner.files import PathLike, listed, new_output, written_whole
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Selection, count_bases, select_regions
 from scanner.progress import progress_bar
-from scanner.streams import STANDARD, as_text, checked_output, thread_count, write_text
+from scanner.streams import (
+    as_text,
+    checked_output,
+    is_stream,
+    require_own_format,
+    thread_count,
+    write_text,
+)
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _TABLES = (".tsv", ".tsv.gz", ".txt", ".txt.gz")
-_OTHER_FORMATS = (".bb", ".bed", ".bedgraph", ".csv", ".gz", ".npy", ".npz", ".wig", ".zarr")
 
 
 def shape_tracks(
@@ -42,7 +48,8 @@ def shape_tracks(
     shape.bw gives shape.EP.bw and so on, unless it holds {shape}. The paths are returned.
     """
     threads, inputs = thread_count(workers), [genome, *listed(regions), *listed(exclude)]
-    is_table = out is None or Path(out) == STANDARD or str(out).lower().endswith(_TABLES)
+    require_own_format(out or "", ".bw, .tsv or .tsv.gz")
+    is_table = out is None or is_stream(out) or str(out).lower().endswith(_TABLES)
     table = checked_output(out, force, inputs) if is_table else None
     tracks = (
         [] if is_table else [new_output(path, force, inputs) for path in _track_paths(str(out))]
@@ -75,8 +82,8 @@ def _track_paths(out: str) -> list[Path]:
     if path.is_dir() or out.endswith("/"):
         return [path / f"{shape}.bw" for shape in SHAPES]
     if not out.lower().endswith(BigWig.endings):
-        if path.suffix.lower() in _OTHER_FORMATS:
-            raise UsageError(f"--out {out}: shapes are written as .bw, .tsv or .tsv.gz")
+        if path.suffix.lower() == ".gz":
+            raise UsageError(f"--out {out}: only a table is compressed; end it in .tsv.gz")
         path = Path(f"{path}.bw")
     if "{shape}" not in out:
         path = path.with_suffix(".{shape}" + path.suffix)

@@ -67,7 +67,7 @@ class Subjects:
                         f"Bound windows are the model's {count} best peaks in {searched}. "
                         "Unbound ones are as many random places there, under half the cut-off."
                     )
-                reason = f"The {searched} gave {count} sites, too few to study the model on"
+                reason = f"The {searched} gave too few sites ({count}) to study the model on"
                 logger.warning(f"{reason[0].lower()}{reason[1:]}; looking elsewhere")
         found = self._find("simulated")
         passed = np.count_nonzero(probability(found.bound_logits) >= self.search.threshold)

@@ -8,6 +8,7 @@ from scanner.engines import ALIGNMENT
 from scanner.genome.genome import Genome
 
 OK = "ok"
+BAD_ALLELE = "bad_allele"
 REF_MISMATCH = "ref_mismatch"
 NEAR_GAP = "near_gap"
 NEAR_END = "near_contig_end"
@@ -50,7 +51,7 @@ def without_sequence(alt: str) -> str | None:
     """Give the status of an ALT that spells no bases."""
     if alt.isalpha():
         return None
-    return _NO_SEQUENCE.get(alt) or ("symbolic_allele" if _SYMBOLIC.search(alt) else "bad_allele")
+    return _NO_SEQUENCE.get(alt) or ("symbolic_allele" if _SYMBOLIC.search(alt) else BAD_ALLELE)
 
 
 def to_codes(allele: str) -> bytes:

@@ -13,7 +13,7 @@ from scanner.genome.assemblies import suggest_assembly
 from scanner.genome.genome import Genome
 from scanner.genome.names import match_names, plain_name, unambiguous_aliases
 from scanner.variants import alleles
-from scanner.variants.alleles import OK, PAST_END, REF_MISMATCH, Contig, Edit, Edits
+from scanner.variants.alleles import BAD_ALLELE, OK, PAST_END, REF_MISMATCH, Contig, Edit, Edits
 from scanner.variants.vcf import Record
 
 logger = logging.getLogger(__name__)
@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 MAX_MISFIT_SHARE = 0.25
 MIN_MISMATCHES = 5
 _ENOUGH_TO_JUDGE = 200
+_MOSTLY = 0.8  # on another assembly, a third of the mismatches look swapped
 
 
 class Matcher:
@@ -31,12 +32,19 @@ class Matcher:
         self._refs: Counter[str] = Counter()  # the records, by how their REF fits
         self._first: dict[str, Record] = {}
         self._statuses: Counter[str] = Counter()
+        self._swapped = 0  # the mismatches whose ALT is what the genome has
 
     def matched(self, batches: Iterable[list[Record]]) -> Iterator[tuple[list[Record], Edits]]:
         """Stay a batch ahead, so that a short file is judged whole before any of it is scored."""
         held: list[tuple[list[Record], Edits]] = []
         for records in batches:
             held.append((records, self._batch(records)))
+            if self._statuses.keys() == {BAD_ALLELE}:
+                ref, alt = records[0].fields[3:5]
+                raise ScanError(
+                    f"{self._source} spells no allele in bases: line {records[0].line} has "
+                    f"{ref[:20]!r} and {alt[:20]!r} for REF and ALT, in columns 4 and 5; give a VCF"
+                )
             if self._refs.total() >= _ENOUGH_TO_JUDGE:
                 self._require_fit()
             if len(held) > 1:
@@ -90,13 +98,16 @@ class Matcher:
             return [contig] * len(record.alts)
         reasons = [alleles.without_sequence(alt) for alt in record.alts]
         start, ref = record.pos - 1, alleles.to_codes(record.ref)
-        fit = "bad_allele"
+        fit = BAD_ALLELE
         if None in reasons and record.ref.isalpha():
             fit = alleles.check_ref(contig, start, ref)
             if fit in (OK, REF_MISMATCH, PAST_END):
                 self._refs[fit] += 1
                 if fit != OK:
                     self._first[fit] = min(record, self._first.get(fit, record))
+        if fit == REF_MISMATCH:
+            alt = alleles.to_codes(record.alts[0])
+            self._swapped += alleles.check_ref(contig, start, alt) == OK
         if fit != OK:
             return [reason or fit for reason in reasons]
         return [
@@ -126,4 +137,7 @@ class Matcher:
                 f"{contig}:{record.pos:,} is {decode(codes)}, "
                 f"not {record.ref[:20]}"
             )
-        return f"{self._source}: {problem}; {suggest_assembly(lengths, {contig: end})}"
+        cure = suggest_assembly(lengths, {contig: end})
+        if status == REF_MISMATCH and self._swapped > _MOSTLY * self._refs[status]:
+            cure = f"are REF and ALT swapped, as by PLINK (bcftools norm -c s mends it), or {cure}"
+        return f"{self._source}: {problem}; {cure}"

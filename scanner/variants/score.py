@@ -53,7 +53,7 @@ def score_variants(
     engines = {each: create_engine("auto", each) for each in models}
     flank = max(engine.window for engine in engines.values()) - 1
 
-    with open_vcf(source) as variants:
+    with open_vcf(source, with_samples=annotator is not None) as variants:
         reference = open_genome(genome)
         known = choose_assembly(assembly, reference.lengths)
         for trained_on, name in {it.card.get("assembly"): it.name for it in models[::-1]}.items():

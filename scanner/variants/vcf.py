@@ -22,6 +22,7 @@ _TEXT_AT_ONCE = 2**21
 _CONTIG = re.compile(r"##contig=<(?=(?:.*?,)??ID=([^,>]+))(?:.*?,)??length=(\d{1,18})")
 _QUOTED = re.compile(r'(?:^|(?<=\t))"((?:[^"\t]|"")*)"(?=\t|$)')
 _COLUMN_NAMES = re.compile(r"(?i)#?\s*chr(om)?\s+pos\s+id\s+ref\s+alt(\s|$)")
+_OTHER_COLUMNS = re.compile(r"(?i)#chrom|chr(om)?\W+pos")
 _LOOKS = {
     r"\ufffd{0,2}\x00?.\x00.\x00": "UTF-16 text (save it as UTF-8)",
     r"PK\x03\x04": "a zip archive or spreadsheet",
@@ -52,7 +53,8 @@ class Vcf(NamedTuple):
 
 
 @contextmanager
-def open_vcf(path: Path) -> Iterator[Vcf]:
+def open_vcf(path: Path, with_samples: bool) -> Iterator[Vcf]:
+    """`with_samples` says that they are passed on, and so must be those that the header names."""
     with closing(_lines(path)) as source:
         lines = enumerate(source, 1)
         meta: list[str] = []
@@ -62,15 +64,15 @@ def open_vcf(path: Path) -> Iterator[Vcf]:
             if text.startswith("##"):
                 meta.append(text)
             elif _COLUMN_NAMES.match(text):
-                columns = text.split("\t") if "\t" in text else text.split()
-            elif text.upper().startswith("#CHROM"):
+                columns = _columns(text)
+            elif _OTHER_COLUMNS.match(text):
                 raise ScanError(
                     f"{path}, line {number}: the columns must begin with #CHROM, POS, ID, REF and "
                     "ALT, separated by tabs"
                 )
             elif text and not text.startswith("#"):
                 records = chain([(number, line)], lines)
-                yield Vcf(meta, columns, _batches(path, records, len(columns)))
+                yield Vcf(meta, columns, _batches(path, records, columns, with_samples))
                 return
         if not columns:
             raise ScanError(f"{path} is empty or cut short: it has no #CHROM line and no variant")
@@ -121,16 +123,28 @@ def _tidy(line: str) -> str:
     return _QUOTED.sub(lambda cell: cell[1].replace('""', '"'), text) if '"' in text else text
 
 
-def _batches(path: Path, lines: Iterable[tuple[int, str]], columns: int) -> Iterator[list[Record]]:
+def _columns(text: str) -> list[str]:
+    return text.split("\t") if "\t" in text else text.split()
+
+
+def _batches(
+    path: Path, lines: Iterable[tuple[int, str]], columns: list[str], with_samples: bool
+) -> Iterator[list[Record]]:
     batch: list[Record] = []
-    size = 0
+    size, fixed = 0, len(FIXED_COLUMNS)
     for number, line in lines:
-        if not (text := _tidy(line)) or text.startswith("#"):
-            continue
+        text = _tidy(line)
         try:
-            batch.append(_record(number, text))
-            if not line.endswith("\n") and len(text.split()) < columns:
+            if not text or text.startswith("#"):
+                named = _columns(text) if with_samples and _COLUMN_NAMES.match(text) else columns
+                if named[fixed:] != columns[fixed:]:
+                    raise ValueError("a second VCF begins, with other samples; annotate each alone")
+                continue
+            batch.append(record := _record(number, text))
+            if not line.endswith("\n") and len(text.split()) < len(columns):
                 raise ValueError("the file ends in the middle of this line; copy it again")
+            if with_samples and len(record.fields) > fixed >= len(columns):
+                raise ValueError("no #CHROM line names the columns after INFO; write a .tsv")
         except ValueError as error:
             raise ScanError(f"{path}, line {number}: {error}") from error
         size += len(text)
