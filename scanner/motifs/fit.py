@@ -11,7 +11,7 @@ from scanner.files import PathLike, input_file, write_together
 from scanner.models.architectures.matrix import matrix_model
 from scanner.motifs.energies import FittedMotif, frequencies, site_energies
 from scanner.motifs.matrix import Matrix
-from scanner.motifs.measurements import Table, read_table
+from scanner.motifs.measurements import Measurements, read_measurements
 from scanner.motifs.meme import MemeMotif, meme_text
 from scanner.motifs.outputs import consensus, logos, output_paths
 from scanner.motifs.windows import MAX_WIDTH, MIN_WIDTH
@@ -62,7 +62,7 @@ def fit_motif(
     endings = (".safetensors",) if dinucleotide else (".safetensors", ".meme")
     paths = output_paths(out, endings, ".energies.tsv", force, [data])
 
-    table = read_table(input_file(data, "data"))
+    table = read_measurements(input_file(data, "data"))
     length = table.words.shape[1]
     if width is not None and not MIN_WIDTH <= width <= min(length, MAX_WIDTH):
         raise UsageError(f"--width must be from {MIN_WIDTH} to {min(length, MAX_WIDTH)}")
@@ -87,7 +87,7 @@ def fit_motif(
 
 
 def _from_sites(
-    table: Table, method: str, column: str | int | None, background: Matrix
+    table: Measurements, method: str, column: str | int | None, background: Matrix
 ) -> FittedMotif:
     if column is None and table.numeric_columns():
         logger.warning(f"{table.path}: each row counts as one site, whatever its numbers")
@@ -101,7 +101,7 @@ def _from_sites(
 
 
 def _from_affinities(
-    table: Table, wanted: str | int | None, values: str | None, dinucleotide: bool
+    table: Measurements, wanted: str | int | None, values: str | None, dinucleotide: bool
 ) -> FittedMotif:
     from scanner.motifs.regression import regression
 

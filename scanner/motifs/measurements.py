@@ -1,6 +1,5 @@
-"""Reading aligned sites, and tables of sequences with affinities or counts."""
+"""Aligned sites, and the affinities or counts that stand beside them."""
 
-import csv
 import itertools
 import logging
 import math
@@ -16,38 +15,27 @@ from numpy.typing import NDArray
 from scanner.bases import Codes, N, encode
 from scanner.errors import ScanError
 from scanner.genome.records import read_records
-from scanner.text import read_text
+from scanner.tables import NUMBER, Table, is_fasta, read_table
 
 logger = logging.getLogger(__name__)
 
 MAX_ROWS = 2_000_000
 MAX_LENGTH = 200
-_MAX_LINE = 2**16
-_MAX_PREAMBLE = 50  # lines above the first sequence
-_DNA = re.compile(r"[ACGTN]{4,}", re.IGNORECASE)
-_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
-_TITLE = re.compile(r"seq|mer|site|oligo|probe|^,?0(,|$)", re.IGNORECASE)  # pandas numbers columns
 _MISSING = ("", "na", "nan", "n/a", "#n/a", "nd", "null")
 _ROW_NUMBERS = ("", "id", "index", "rank", "row", "no", "#")
+_UNEVEN = f"all must have one length of at most {MAX_LENGTH}; `motifs discover` aligns others"
 
 
 @dataclass(frozen=True)
-class Table:
-    path: Path
+class Measurements(Table):
     words: Codes  # rows × length
-    lines: list[int]
-    header: list[str]  # may be empty
-    rows: list[list[str]]
-
-    def title(self, column: int) -> str:
-        return self.header[column] if column < len(self.header) else ""
 
     def numeric_columns(self) -> list[int]:
         """List the columns of numbers, but for one that numbers the rows."""
         head = self.rows[:100]
         columns = list(itertools.zip_longest(*head, fillvalue=""))
-        numeric = [i for i, cells in enumerate(columns) if any(map(_NUMBER.fullmatch, cells))]
+        numeric = [i for i, cells in enumerate(columns) if any(map(NUMBER.fullmatch, cells))]
         counting = [tuple(map(str, range(first, first + len(head)))) for first in (0, 1)]
         titled = bool(self.header) and self.title(0).lower() in _ROW_NUMBERS
         return [i for i in numeric if i or not (titled or columns[0] in counting)]
@@ -73,7 +61,7 @@ class Table:
 
     def numbers(self, column: int, whole: bool = False) -> NDArray[np.float64]:
         """Return a column, with NaN where nothing was measured."""
-        cells = [row[column] if column < len(row) else "" for row in self.rows]
+        cells = self.cells(column)
         commas = [cell for cell in cells if "," in cell]
         if not all(_THOUSANDS.fullmatch(cell.partition(".")[0]) for cell in commas):
             cells = [cell.replace(",", ".") for cell in cells]
@@ -110,94 +98,24 @@ class Table:
             logger.warning(f"{self.path}: left out {np.sum(~kept):,} row(s) with an N or no number")
         return [self.words[kept], *(column[kept] for column in columns)]
 
-    def refuse(self, bad: NDArray[np.bool_], column: int, fault: str) -> None:
-        if bad.any():
-            row = int(bad.argmax())
-            cell = "".join(self.rows[row][column : column + 1])[:30]
-            raise ScanError(f"{self.path}, line {self.lines[row]}: {cell!r} {fault}")
+
+def read_measurements(path: Path) -> Measurements:
+    if is_fasta(path):
+        return Measurements(path, [], [[]], [], 0, _fasta_words(path))
+    table = read_table(path, MAX_ROWS)
+    words = table.cells(table.sequences)
+    length = min(len(words[0]), MAX_LENGTH)
+    fault = f"is not {length} bases long; {_UNEVEN}"
+    table.refuse((len(word) != length for word in words), table.sequences, fault)
+    return Measurements(**vars(table), words=encode("".join(words)).reshape(len(words), -1))
 
 
-def read_table(path: Path) -> Table:
-    """Read FASTA, or rows with a sequence each; of the lines above them, the last is the header."""
-    with read_text(path) as file:
-        lines = (
-            (number, line)
-            for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1)
-            if line.strip(' \t\r\n,;"')
-        )
-        head = list(itertools.islice(lines, _MAX_PREAMBLE))
-        if any("\0" in line for _, line in head):
-            raise ScanError(f"{path} is UTF-16, a workbook or binary; save it as UTF-8 CSV or TSV")
-        if head and head[0][1].startswith(">"):
-            return _read_fasta(path)
-        first, separator, column = _first_row(path, head)
-        above = [_cells(line.lstrip("#"), separator) for _, line in head[:first]]
-        # A row of units leaves the sequences' column empty.
-        header = next((row for row in reversed(above) if any(row[column : column + 1])), [])
-        header = header or (above[-1] if above else [])
-        if any(map(_NUMBER.fullmatch, header)) and not _TITLE.search(",".join(header)):
-            first, header = above.index(header), []  # a row of data, with a faulty sequence
-        numbers, rows = [], []
-        for number, line in itertools.chain(head[first:], lines):
-            row = _cells(line, separator)
-            if column < len(row) and _DNA.fullmatch(row[column]) and len(line) < _MAX_LINE:
-                numbers.append(number)
-                rows.append(row)
-                _check_size(
-                    path, f"line {number}", len(rows), len(row[column]), len(rows[0][column])
-                )
-            elif row != header and not line.lstrip('"').startswith("#"):
-                raise ScanError(
-                    f"{path}, line {number}: column {column + 1} should hold a sequence of A, C, G "
-                    "and T; correct or remove the line"
-                )
-    if column and len(header) == len(rows[0]) - 1 > 1:  # R gives its row names no title
-        header = ["", *header]
-    words = encode("".join(row[column] for row in rows)).reshape(len(rows), -1)
-    return Table(path, words, numbers, header, rows)
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        line = line.replace("\t", " ").strip()
-    if '"' not in line:
-        return list(map(str.strip, line.split(separator.strip(" ") or None)))
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    return list(map(str.strip, cells))
-
-
-def _is_mostly_dna(cell: str) -> bool:
-    """A first row with a wrong letter must not pass for a header; "data" or "TARGET" must."""
-    others = len(re.sub("[ACGTN]", "", cell))
-    return bool(_DNA.fullmatch(cell)) or (cell.isalpha() and others <= len(cell) / 4)
-
-
-def _first_row(path: Path, head: list[tuple[int, str]]) -> tuple[int, str, int]:
-    """Return the first line with a sequence, the separator that sets it apart, and its column."""
-    for index, (_, line) in enumerate(head):
-        for separator in "" if line.lstrip('"').startswith("#") else "\t;, ":
-            cells = _cells(line, separator)
-            found = [i for i, cell in enumerate(cells) if _is_mostly_dna(cell)]
-            # A title or a header may name a motif too, but the next line will not line up with it.
-            after = _cells(head[index + 1][1], separator) if index + 1 < len(head) else cells
-            if found and _is_mostly_dna("".join(after[found[0] : found[0] + 1])):
-                return index, separator, found[0]
-    raise ScanError(f"{path} holds no column of DNA sequences; give FASTA, or a table with one")
-
-
-def _check_size(path: Path, place: str, count: int, length: int, first_length: int) -> None:
-    if count > MAX_ROWS:
-        raise ScanError(f"{path} is over the limit of {MAX_ROWS:,} sequences; give a random part")
-    if length != first_length or length > MAX_LENGTH:
-        raise ScanError(
-            f"{path}, {place}: the sequence has {length:,} bases, but all must have one length of "
-            f"at most {MAX_LENGTH}; `motifs discover` aligns others"
-        )
-
-
-def _read_fasta(path: Path) -> Table:
+def _fasta_words(path: Path) -> Codes:
     words: list[Codes] = []
     for name, codes in read_records(path):
         words.append(codes)
-        _check_size(path, f"record {name[:60]}", len(words), len(codes), len(words[0]))
-    return Table(path, np.array(words), [], [], [[]])
+        if len(codes) != min(len(words[0]), MAX_LENGTH):
+            raise ScanError(f"{path}: {name[:60]} has {len(codes):,} bases, but {_UNEVEN}")
+        if len(words) > MAX_ROWS:
+            raise ScanError(f"{path} is over the limit of {MAX_ROWS:,} sequences; give a part")
+    return np.array(words)

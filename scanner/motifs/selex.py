@@ -10,7 +10,7 @@ from scanner.errors import ScanError, UsageError
 from scanner.motifs.beeml import Floats, beeml
 from scanner.motifs.energies import FittedMotif, site_energies
 from scanner.motifs.matrix import Matrix
-from scanner.motifs.measurements import Table
+from scanner.motifs.measurements import Measurements
 from scanner.motifs.search import alignments
 from scanner.motifs.windows import lay_out
 
@@ -23,7 +23,7 @@ _ALIGNED_READS = 3000
 
 
 def _columns(
-    table: Table, wanted: str | int | None, wanted_input: str | int | None
+    table: Measurements, wanted: str | int | None, wanted_input: str | int | None
 ) -> tuple[Floats, Floats | None]:
     numeric = table.numeric_columns()
     inputs = [i for i in numeric if _INPUT.search(table.title(i).lower())]
@@ -53,7 +53,7 @@ def _first_guess(
 
 
 def from_counts(
-    table: Table,
+    table: Measurements,
     column: str | int | None,
     input_column: str | int | None,
     kind: str | None,

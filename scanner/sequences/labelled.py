@@ -1,6 +1,7 @@
 """Sequences of one length, each bound or not, from the files that users have."""
 
 import logging
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +13,19 @@ from scanner.errors import ScanError, UsageError
 from scanner.files import PathLike, input_file, listed
 from scanner.genome.records import read_records
 from scanner.sequences.shuffle import dinucleotide_shuffle
-from scanner.sequences.tables import is_fasta, read_table
+from scanner.tables import Table, is_fasta, read_table
 
 logger = logging.getLogger(__name__)
 
 Files = PathLike | list[PathLike] | tuple[PathLike, ...] | None
 _Record = tuple[str, Codes, bool | None]
+
+_LABELS = {
+    **dict.fromkeys(("true", "yes", "bound", "positive", "pos"), 1),
+    **dict.fromkeys(("false", "no", "unbound", "negative", "neg"), 0),
+}
+_NUMBER = re.compile(r"([+-]?1|0)(?:[.,]0*)?(?:[eE][+-]?0+)?")
+_LABEL_TITLE = re.compile(r"labels?|class|target|y|(is.?)?bound", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -79,10 +87,37 @@ def read_labelled(
 
 def _records(file: Path) -> list[_Record]:
     if not is_fasta(file):
-        return [(name, encode(sequence), label) for name, sequence, label in read_table(file)]
+        table = read_table(file)
+        sequences = map(encode, table.cells(table.sequences))
+        return list(zip(table.cells(0), sequences, _labels(table), strict=True))
     records = list(read_records(file))
     are_labels = len(records) > 2 and {name for name, _ in records} == {"0", "1"}
     return [(name, codes, name == "1" if are_labels else None) for name, codes in records]
+
+
+def _label(cell: str) -> int | None:
+    return int(number[1]) if (number := _NUMBER.fullmatch(cell)) else _LABELS.get(cell.lower())
+
+
+def _labels(table: Table) -> list[bool | None]:
+    """Find their column by its title, or else by its content. Sequences alone have none."""
+    filled = {i for row in table.rows for i, cell in enumerate(row) if cell}
+    if not (others := sorted(filled - {table.sequences})):
+        return [None] * len(table.rows)
+    named = [i for i in others if _LABEL_TITLE.fullmatch(table.title(i))]
+    found = named or [i for i in others if None not in map(_label, table.cells(i))]
+    if len(found) > 1:
+        raise ScanError(
+            f"{table.path}: columns {found[0] + 1} and {found[1] + 1} could each be the label; "
+            "head one of them, and only one, 'label'"
+        )
+    # Failing that, the fault is sought in the column that is most like labels.
+    columns = {i: list(map(_label, table.cells(i))) for i in found or others[::-1]}
+    column, labels = min(columns.items(), key=lambda item: item[1].count(None))
+    table.refuse((it is None for it in labels), column, "is no label; use 1 for bound, 0 for not")
+    if 0 in labels:  # -1 then means "ambiguous"
+        table.refuse((it == -1 for it in labels), column, "is a third label; remove such rows")
+    return [it == 1 for it in labels]
 
 
 def _labels_of_files(
