@@ -16,7 +16,7 @@ class _Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Let an option that may be repeated also take a list, as in `--peaks *.bed`."""
         lists = {name for param in self.params if param.multiple for name in param.opts}
-        has_argument = any(isinstance(param, click.Argument) for param in self.params)
+        has_argument = any(isinstance(it, click.Argument) and it.required for it in self.params)
         if has_argument and args and args[0].startswith("-"):
             lists = set()  # a list would swallow the argument that is still to come
         words: list[str] = []

@@ -59,14 +59,15 @@ def test_a_planted_motif_is_found_where_it_was_put(fasta, method, motif, mutatio
 
 def test_the_command_writes_files_that_agree_and_can_be_read(fasta, command, tmp_path):
     sequences, _ = plant(15, 50, mutations=1)
-    sequences["=cmd"] = sequences.pop("s0")
+    sequences["=cmd"], sequences["chr1:5-55(+)"] = sequences.pop("s0"), sequences.pop("s1")
     words = ["motifs", "discover", "--sequences", fasta(sequences), "--width", 10]
     result = command(*words, "--out", "x.meme")
     assert (result.status, result.out.split()[4:7]) == (0, ["motif_1", MOTIF, "15"])
     header, *rows = read_rows(tmp_path / "x.sites.tsv")
     assert header == ["motif", "name", "start", "end", "strand", "score", "site"]
+    assert "'=cmd" in [row[1] for row in rows]
     for _, name, start, end, strand, _, site in rows:
-        bases = sequences[name.replace("_", "=")][start - 1 : end]
+        bases = sequences[name.replace("'=", "=")][start - 1 : end]
         assert site == (bases if strand == "+" else reverse_complement(bases))
     with (tmp_path / "x.meme").open() as file:
         (parsed,) = biopython.parse(file, "minimal")

@@ -40,8 +40,11 @@ def assert_is_the_set(data):
         + lines('"{s}";"+";"{y}"\n', ("FALSE", "TRUE")),
         "# made by hand\n\tfold\tlabel\tseq\n" + lines("{i}\t1\t{y}\t{s}\n"),
         lines(">{y}\n{s}\n"),
+        "0,1\n" + lines("{s},{y}\n"),
+        '"seq" "label" "fold"\n' + lines('"{i}" "{s}" {y} 1\n'),
+        "#label\tfold\tseq\n" + lines("{y}\t1\t{s}\n"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_every_form_of_table_gives_the_same_set(tmp_path, text):
     (tmp_path / "set.txt").write_bytes(gzip.compress(text.encode()))
@@ -60,8 +63,12 @@ def test_every_form_of_table_gives_the_same_set(tmp_path, text):
         (lines("{s},{y},1\n"), "columns 2 and 3 could each be the label"),
         (lines("{s},0\n"), "no bound sequence"),
         (lines("{s},{y}\n") + "ACGTACGT,0\n", "8 to 101 bases"),
+        (lines("{s},{y}\n") + f"{BOUND[0]},-1\n", "line 12: '-1' is a third label"),
+        ("ACGTAC-GT,yes\n" + lines("{s},{y}\n", ("no", "yes")), "line 1: 'ACGTAC-GT' is no DNA"),
+        (lines("{s},{y},peak\n") + f"{BOUND[0]},?,peak\n", r"line 12: '\?' is no label"),
+        (f"{BOUND[0]}\nmissing\n" + lines("{s}\n"), "line 2: 'missing' is no DNA"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_a_doubtful_table_is_refused(tmp_path, text, message):
     (tmp_path / "set.csv").write_text(text)
@@ -117,3 +124,6 @@ def test_evaluate_measures_the_mean_of_both_strands(command, tmp_path):
     (tmp_path / "m.pfm").write_text("\n".join(" ".join(map(str, row)) for row in counts))
     result = command("evaluate", "--motif", "m.pfm", "--sequences", "set.data", "--json")
     assert json.loads(result.out)["roc_auc"] == 1
+    (tmp_path / "short.csv").write_text(lines("{s:.6},{y}\n"))
+    result = command("evaluate", "--motif", "m.pfm", "--sequences", "short.csv")
+    assert (result.status, "reads 7 bases, not 6" in result.err) == (1, True)

@@ -100,6 +100,8 @@ def test_pairs_of_independent_bases_score_as_single_bases(tmp_path, by_pair):
         "# counts\nA,C,G,T\n" + lines(COUNTS, ","),
         lines([base, *COUNTS[:, "ACGT".index(base)]] for base in "ATGC"),
         "T\tG\tC\tA\n" + lines(COUNTS[:, ::-1], "\t"),
+        "Pos\tA\tC\tG\tT\n" + lines(([i, *row] for i, row in enumerate(COUNTS, 1)), "\t"),
+        lines([["", *range(7)], *([b, *r] for b, r in zip("ACGT", COUNTS.T, strict=True))], ","),
     ],
 )
 def test_labels_say_which_base_is_which(tmp_path, text):
@@ -144,6 +146,13 @@ def test_motifs_are_picked_by_factor_or_identifier(tmp_path):
         picked("SPI2")
     with pytest.raises(scanner.ScanError, match="name one"):
         load_motif(file)
+
+
+def test_models_lists_several_files(tmp_path, command):
+    (tmp_path / "a").write_text(MEME.replace("MOTIF A", "MOTIF MA4.1 MA4.1.Arnt"))
+    (tmp_path / "b").write_text(jaspar("M1"))
+    rows = command("models", "--motif", "a", "b").out.splitlines()
+    assert [row.split()[0] for row in rows[1:]] == ["Arnt_MA4.1", "M1"]
 
 
 def test_a_saved_matrix_is_a_model_file(tmp_path, command):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from helpers import CTCF_SITE, REFERENCE, read_rows, read_track, real_sequence, write_fasta
 from reference import reverse_complement
+from scipy.stats import false_discovery_control
 from test_matrices import jaspar
 
 import scanner
@@ -72,6 +73,10 @@ def test_hits_are_those_of_moods_and_peaks_the_best_of_them(tmp_path, motifs):
         assert len(own) == len(ours) > 10
         assert ours == pytest.approx({hit: theirs[hit] for hit in ours}, abs=0.002)
         assert 4e-4 < max(float(row[7]) for row in own) <= 5e-4
+        p_values = np.ones(2 * sum(map(len, contigs.values())))
+        p_values[: len(own)] = [float(row[7]) for row in own]
+        q_values = false_discovery_control(p_values)[: len(own)]
+        assert [float(row[8]) for row in own] == pytest.approx(q_values, rel=0.006)
         for _, _, contig, start, stop, strand, *_, word in own:
             bases = contigs[contig][start - 1 : stop].upper()
             assert word == (bases if strand == "+" else reverse_complement(bases))

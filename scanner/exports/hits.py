@@ -1,8 +1,11 @@
 """Every hit of weight matrices, in the columns of FIMO's table."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from isal import igzip
@@ -11,7 +14,8 @@ from scanner.exports.formats import Format, Request
 from scanner.files import safe_name
 from scanner.models.sites import Sites
 from scanner.results import probability
-from scanner.store.hits import bases_of
+from scanner.store.hits import Hits, bases_of
+from scanner.store.scans import Scan
 
 _HEADER = (
     "motif_id\tmotif_alt_id\tsequence_name\tstart\tstop\tstrand\tscore\tp-value\tq-value\t"
@@ -40,24 +44,47 @@ class HitTable(Format):
         return igzip.compress(text.encode(), 1, mtime=0) if self._compressed else text.encode()
 
 
+@lru_cache(maxsize=1)
+def _sites_scanned(scan: Scan) -> int:
+    """A store does not count the sites that hold an N, so those raise the q-values a little."""
+    options: Any = scan.place.group().attrs["options"]
+    bases = int(np.diff(scan.layout.regions[:, 1:]).sum())
+    return bases * (2 if options["strand"] == "both" else 1)
+
+
+def _hits(request: Request) -> Iterator[Hits]:
+    for block in request.result.scan.hit_blocks(request.result.index):
+        yield block[probability(block["logit"]) >= request.threshold]
+
+
+def _scores(request: Request, sites: Sites) -> dict[float, str]:
+    """Spell the score, p-value and q-value of each logit once: that is most of a row's cost."""
+    tally: Counter[float] = Counter()
+    for hits in _hits(request):
+        tally.update(hits["logit"].tolist())
+    logits = sorted(tally)
+    p_values = sites.p_values(logits)
+    # Benjamini and Hochberg's, from the weakest hit up.
+    ranks = np.cumsum([tally[logit] for logit in logits[::-1]])[::-1]
+    q_values = np.minimum.accumulate(p_values * _sites_scanned(request.result.scan) / ranks)
+    columns = sites.bits(np.array(logits)), p_values, q_values.clip(max=1)
+    texts = map("{:.4f}\t{:.4g}\t{:.3g}".format, *(it.tolist() for it in columns))
+    return dict(zip(logits, texts, strict=True))
+
+
 def _texts(request: Request) -> Iterator[str]:
     result, card = request.result, request.result.model.card
     sites, names = Sites.of(result.model), result.scan.layout.names
     title = (
         f"{safe_name(card.get('motif_id') or card['name'])}\t{safe_name(card.get('factor') or '')}"
     )
-    width = sites.width
-    for block in result.scan.hit_blocks(result.index):
-        hits = block[probability(block["logit"]) >= request.threshold]
-        # Scores repeat, and spelling a float is most of a row's cost.
-        logits, level = np.unique(hits["logit"].astype(np.float64), return_inverse=True)
-        levels = zip(sites.bits(logits).tolist(), sites.p_values(logits).tolist(), strict=True)
-        scores = [f"{bits:.4f}\t{p_value:.4g}" for bits, p_value in levels]
+    width, scores = sites.width, _scores(request, sites)
+    for hits in _hits(request):
         words = _LETTERS[bases_of(hits, width)].tobytes().decode()
-        columns = hits["contig"], hits["summit"] - width // 2, hits["strand"] < 0, level
+        columns = hits["contig"], hits["summit"] - width // 2, hits["strand"] < 0, hits["logit"]
         rows = zip(range(0, len(words), width), *(it.tolist() for it in columns), strict=True)
         yield "".join(
             f"{title}\t{names[contig]}\t{start + 1}\t{start + width}\t{'+-'[is_reverse]}\t"
-            f"{scores[score]}\t\t{words[at : at + width]}\n"
-            for at, contig, start, is_reverse, score in rows
+            f"{scores[logit]}\t{words[at : at + width]}\n"
+            for at, contig, start, is_reverse, logit in rows
         )

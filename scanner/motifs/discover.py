@@ -11,7 +11,7 @@ import numpy as np
 
 from scanner.bases import Codes, N
 from scanner.errors import ScanError, UsageError, require_choice
-from scanner.files import PathLike, input_file, listed, safe_name, write_together
+from scanner.files import PathLike, input_file, listed, write_together
 from scanner.genome.bed import read_bed
 from scanner.genome.opening import open_genome
 from scanner.genome.records import read_records
@@ -22,6 +22,7 @@ from scanner.motifs.meme import MemeMotif, meme_text
 from scanner.motifs.outputs import consensus, letters, logos, output_paths
 from scanner.motifs.search import METHODS, alignments
 from scanner.motifs.windows import MAX_WIDTH, MIN_WIDTH, Windows, lay_out
+from scanner.streams import as_text
 
 logger = logging.getLogger(__name__)
 
@@ -203,7 +204,7 @@ def _texts(motifs: list[DiscoveredMotif], background: Matrix) -> list[str]:
         for m in motifs
     ]
     table = ["\t".join(["motif", *Site._fields]) + "\n"] + [
-        f"{m.name}\t{safe_name(s.name)}\t{s.start}\t{s.end}\t{s.strand}\t{s.score:.2f}\t{s.site}\n"
+        f"{m.name}\t{as_text(s.name)}\t{s.start}\t{s.end}\t{s.strand}\t{s.score:.2f}\t{s.site}\n"
         for m in motifs
         for s in m.sites
     ]

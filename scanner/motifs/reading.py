@@ -33,11 +33,12 @@ def counts_of(motif: Any) -> Matrix:
 
 def _entry(title: str, table: Matrix) -> Counts:
     identifier, factor, *_ = *title.split(), "", ""
+    factor = factor.removeprefix(f"{identifier}.")  # as in JASPAR's MEME files
     return Counts(identifier, factor if factor != identifier else "", table)
 
 
 def _read_meme(text: str) -> list[Counts]:
-    """Biopython would round the frequencies to whole counts, and wants optional lines."""
+    """Biopython rounds to whole counts, needs optional lines, and takes a matrix cut short."""
     found = []
     for title, body in re.findall(r"(?m)^MOTIF\b(.*)\n((?:(?!MOTIF\b).*\n)*)", text):
         # MEME's own report goes on with the motif's width and sites.
@@ -67,15 +68,20 @@ def _by_position(table: Matrix) -> Matrix:
 
 
 def _read_plain(text: str) -> list[Counts]:
-    """Read numbers, with a row for each base or for each position, under optional titles."""
+    """Read numbers, with a row for each base or for each position, under optional titles.
+
+    Biopython reads no pairs, and passes over a row that lacks a number.
+    """
     found = []
     for title, rows in re.findall(r"(?m)(?:^>(.*)\n)?((?:^[^>].*\n)+)", text):
-        rows = re.sub(r"[,;:|\"]", " ", rows)
+        rows = re.sub(r"[,;:|\"]|(?i:\bpos(ition)?\b)", " ", rows)
         if not (numbers := _LABEL.sub("", rows).strip()):
             raise ValueError("it has no numbers")
         table = np.loadtxt(numbers.splitlines(), ndmin=2, comments=None)
         if labels := _LABEL.findall(rows.upper()):
             table = table if _LABEL.sub("", rows.partition("\n")[0]).split() else table.T
+            if len(table) == len(labels) + 1 and (np.diff(table[0]) == 1).all():
+                table = table[1:]  # the positions' numbers
             if not len(table) == len(set(labels)) == len(labels):
                 raise ValueError("each base needs one row or column")
             table = table[np.argsort(labels)].T

@@ -28,8 +28,11 @@ def sequence_logits(model: Model, sequences: Codes, strand: str = "both") -> Log
     """
     require_choice("--strand", strand, ("both", "forward", "reverse"))
     if model.is_matrix:
+        engine = create_engine("auto", model)
+        if sequences.shape[1] < engine.window:
+            raise ScanError(f"{model.name} reads {engine.window} bases, not {sequences.shape[1]}")
         apart = np.pad(sequences, ((0, 0), (0, 1)), constant_values=N)
-        sites = create_engine("auto", model).base_logits(apart.ravel(), strand)
+        sites = engine.base_logits(apart.ravel(), strand)
         return np.fmax.reduce(sites.reshape(apart.shape), axis=1)
     if sequences.shape[1] != input_length(model):
         raise ScanError(f"{model.name} reads {input_length(model)} bases, not {sequences.shape[1]}")
