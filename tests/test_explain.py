@@ -217,6 +217,7 @@ def test_a_matrix_gets_the_site_part(tmp_path):
     ("words", "status", "message"),
     [
         ("--tf CTCF,MAX", 2, "one model"),
+        ("--tf CTCF --tf MAX", 2, "one model"),
         ("--tf CTCF --regions chr2", 2, "needs the --genome"),
         ("--tf CTCF --sequence ACGT", 2, "needs 101"),
         ("--tf CTCF --sequence site.fa", 2, "holds '.'"),

@@ -47,7 +47,8 @@ def test_files_hold_the_same_values(genome, command, tmp_path):
         values = [read_track(tmp_path / f"shape.{shape}.bw", name) for name in "zaN"]
         np.testing.assert_allclose(np.concatenate(values), table[shape], atol=1e-5)
     assert "exists" in command("shape", "--genome", genome, "--out", "shape").err
-    assert command("shape", "--genome", genome, "--out", "shape.csv").status == 2
+    for out in ("shape.csv", "shape.xlsx", "shape.bw.gz"):
+        assert command("shape", "--genome", genome, "--out", out).status == 2
 
 
 def test_tracks_with_no_value_still_open(genome, tmp_path):
