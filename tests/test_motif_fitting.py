@@ -50,6 +50,9 @@ def test_log_odds_are_biopythons(table, tmp_path):
     for path in (table(sites), tmp_path / "sites.fa"):
         fitted = fit_motif(path, method="logodds", gc=0.3)
         np.testing.assert_allclose(fitted.energies, nats.max(axis=1)[:, None] - nats, atol=1e-9)
+    fit_motif(path, method="logodds", gc=0.3, out=tmp_path / "x.meme")
+    weights = scanner.load_motif(tmp_path / "x.meme", background=0.3).tensors["weights"]
+    np.testing.assert_allclose(weights, nats, atol=1e-3)
 
 
 def test_qp_equals_a_general_solver(table, monkeypatch):

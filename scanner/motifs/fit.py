@@ -10,7 +10,7 @@ from scanner.errors import ScanError, UsageError, require_choice
 from scanner.files import PathLike, input_file, write_together
 from scanner.models.architectures.matrix import matrix_model
 from scanner.motifs.energies import FittedMotif, frequencies, site_energies
-from scanner.motifs.matrix import Matrix
+from scanner.motifs.matrix import PSEUDOCOUNT, Matrix
 from scanner.motifs.measurements import Measurements, read_measurements
 from scanner.motifs.meme import MemeMotif, meme_text
 from scanner.motifs.outputs import consensus, logos, output_paths
@@ -80,9 +80,11 @@ def fit_motif(
     else:
         motif = _from_sites(table, method, column, background)
     if paths:
-        write_together(
-            zip(paths, _contents(motif, paths[0], name or paths[0].stem, background), strict=True)
-        )
+        shares = frequencies(motif.energies, background)
+        if method == "logodds":  # a MEME file's reader adds the pseudocount
+            shares = (shares * (motif.sites + PSEUDOCOUNT) - PSEUDOCOUNT * background).clip(0)
+        contents = _contents(motif, shares, paths[0], name or paths[0].stem, background)
+        write_together(zip(paths, contents, strict=True))
     return motif
 
 
@@ -131,9 +133,8 @@ def _from_affinities(
 
 
 def _contents(
-    motif: FittedMotif, out: Path, name: str, background: Matrix
+    motif: FittedMotif, shares: Matrix, out: Path, name: str, background: Matrix
 ) -> tuple[str | bytes, str, str]:
-    shares = frequencies(motif.energies, background)
     if out.suffix.lower() == ".meme":
         entry = MemeMotif(name, shares, motif.sites, alternate_name=consensus(shares))
         matrix: str | bytes = meme_text([entry], list(background))
