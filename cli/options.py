@@ -126,10 +126,11 @@ def motif(function: Callable[..., Any]) -> Callable[..., Any]:
             if motif_name is not None or settings:
                 raise UsageError(f"--{next(iter(settings), 'motif-name')} goes with --motif FILE")
             return function(**arguments)
+        matrices = scanner.load_motifs(motif, motif_name, **settings)
         for name in ("out", "hits", "peaks", "plot"):  # a model recalls no path
             if isinstance(path := arguments.get(name), str):
-                require_distinct([Path(path).expanduser()], motif)
-        matrices = scanner.load_motifs(motif, motif_name, **settings)
+                paths = {path.replace("{tf}", safe_name(each.name)) for each in matrices}
+                require_distinct([Path(each).expanduser() for each in paths], motif)
         return function(**{**arguments, "model": [*listed(arguments.get("model")), *matrices]})
 
     for option in reversed(_MOTIF_OPTIONS):

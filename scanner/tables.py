@@ -106,7 +106,7 @@ def _is_sequence(cell: str) -> bool:
 
 def _header(above: list[str], separator: str, column: int, width: int) -> tuple[int, list[str]]:
     """Return where the rows begin, and their header. A row with a faulty sequence is no header."""
-    found, header = 0, []
+    found, header = 0, list[str]()
     for index, line in enumerate(above):
         cells = _cells(line.lstrip("#"), separator)
         title = "".join(cells[column : column + 1])

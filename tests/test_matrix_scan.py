@@ -199,6 +199,13 @@ def test_bad_options_are_refused_before_any_work(run, tmp_path, words, status, m
     assert not list(tmp_path.glob("*.zarr"))
 
 
+def test_hits_named_after_a_matrix_never_replace_its_file(command, genome, tmp_path):
+    (tmp_path / "M1.tsv").write_text(jaspar("M1"))
+    result = command("--motif", "M1.tsv", "--genome", genome, "--hits", "{tf}.tsv", "--force")
+    assert "both an output and an input" in result.err
+    assert (tmp_path / "M1.tsv").read_text() == jaspar("M1")
+
+
 @pytest.mark.parametrize("words", [("--p-value", 1e-4), ("--hits", "h.tsv"), ("--mu", 0)])
 def test_options_for_matrices_need_one(command, genome, words):
     assert command("--tf", "CTCF", "--genome", genome, "--out", "o.bw", *words).status == 2
