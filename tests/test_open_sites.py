@@ -75,6 +75,8 @@ def test_files_as_people_save_them(read, tmp_path):
     again = [line.replace("\t-1\t75", "\t-1\t95") for line in narrow_peaks(signals=SIGNALS / 99)]
     scores = [f"chr1 {at - 75} {at + 75} x {it}" for at, it in zip(SUMMITS, SIGNALS, strict=True)]
     thick = [f"{line} + {line.split()[1]} {line.split()[2]} 0" for line in scores]
+    annotated = [f"{line} + {distance}" for distance, line in enumerate(scores)]
+    assert read(annotated).checksum == clean
     header = ["track name=x", "chrom\tstart\tend", ""]
     for other in (lines[::-1] + lines, lines + again, header + narrow_peaks("1"), scores, thick):
         assert read(other).checksum == clean

@@ -35,7 +35,7 @@ def read_peaks(path: Path) -> tuple[list[str], Table]:
                     positions.extend(
                         (names.setdefault(fields[0], len(names)), *parse_interval(fields))
                     )
-                    numbers.extend([number, *(_number(fields, it) for it in (3, 4, 6, 9))])
+                    numbers.extend([number, *(_number(fields, it) for it in (3, 4, 6, 8, 9))])
                 header_allowed &= not fields
             except ValueError as error:
                 raise ScanError(f"{path}, line {number}: {error}") from error
@@ -45,12 +45,14 @@ def read_peaks(path: Path) -> tuple[list[str], Table]:
     peaks = np.zeros(len(positions) // 4, OPEN_PEAK)
     for index, column in enumerate(("contig", "start", "end", "summit")):
         peaks[column] = positions[index::4]
-    lines, fourth, score, seventh, offset = np.array(numbers).reshape(-1, 5).T
+    lines, fourth, score, seventh, ninth, offset = np.array(numbers).reshape(-1, 6).T
     # In a BED of 7 to 12 columns the seventh is where the thick part starts.
     is_plain_bed = ((peaks["start"] <= seventh) & (seventh <= peaks["end"])).all()
     peaks["has_summit"] = (peaks["start"] + offset == peaks["summit"]) & ~is_plain_bed
     is_bedgraph = bool(np.isfinite(fourth).all() and np.isnan(score).all())
-    for signal in (score,) if is_plain_bed else (seventh, score):
+    # Without a narrowPeak's or broadPeak's ninth column, the seventh may be any annotation.
+    signals = (seventh, score) if np.isfinite(ninth).all() else (score, seventh)
+    for signal in (score,) if is_plain_bed else signals:
         if len(np.unique(signal[np.isfinite(signal)])) > 1:
             if len(bad := lines[~np.isfinite(signal)]):
                 raise ScanError(f"{path}, line {bad[0]:.0f}: the peak's signal must be a number")

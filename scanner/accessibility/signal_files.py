@@ -135,7 +135,9 @@ class SignalFile:
         try:
             yield
         except ValueError as error:  # figwig's messages name the file
-            raise ScanError(f"{error} Give a whole bigWig, or peaks as BED text.") from error
+            raise ScanError(
+                f"{str(error).rstrip('.')}; give a whole bigWig, or peaks as BED text"
+            ) from error
 
     def peaks(self, workers: int) -> Table:
         """Call the peaks of the whole file, once: their ranks must not depend on the regions."""
