@@ -8,8 +8,7 @@ import numpy as np
 
 from scanner.accessibility.sites import OPEN_PEAK, Table, megabases
 from scanner.errors import ScanError
-from scanner.genome.bed import MAX_LINE_LENGTH, is_header_line, parse_interval, split_fields
-from scanner.text import read_text
+from scanner.genome.bed import bed_lines
 
 MAX_PEAKS = 5_000_000
 _MAX_PER_MEGABASE = 3000
@@ -26,21 +25,12 @@ def _number(fields: list[str], column: int) -> float:
 def read_peaks(path: Path) -> tuple[list[str], Table]:
     """Return the file's contig names, and its peaks."""
     names: dict[str, int] = {}
-    positions, numbers, header_allowed = array("q"), array("d"), True
-    with read_text(path) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), 1):
-            try:
-                fields = split_fields(line)
-                if fields and not (header_allowed and is_header_line(fields)):
-                    positions.extend(
-                        (names.setdefault(fields[0], len(names)), *parse_interval(fields))
-                    )
-                    numbers.extend([number, *(_number(fields, it) for it in (3, 4, 6, 8, 9))])
-                header_allowed &= not fields
-            except ValueError as error:
-                raise ScanError(f"{path}, line {number}: {error}") from error
-            if number > MAX_PEAKS:
-                raise ScanError(f"{path} has over {MAX_PEAKS:,} lines, the limit; {_CURE}")
+    positions, numbers = array("q"), array("d")
+    for number, fields, interval in bed_lines(path):
+        if number > MAX_PEAKS:
+            raise ScanError(f"{path} has over {MAX_PEAKS:,} lines, the limit; {_CURE}")
+        positions.extend((names.setdefault(fields[0], len(names)), *interval))
+        numbers.extend([number, *(_number(fields, it) for it in (3, 4, 6, 8, 9))])
 
     peaks = np.zeros(len(positions) // 4, OPEN_PEAK)
     for index, column in enumerate(("contig", "start", "end", "summit")):

@@ -4,7 +4,7 @@ import logging
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,20 @@ _WHOLE_NUMBER = re.compile(r"\d{1,15}(\.00?)?|\d(\.\d{1,9})?e\+?0?\d", re.ASCII)
 def read_bed(path: Path, lengths: Mapping[str, int]) -> Rows:
     """Read intervals in the genome's names and within its contigs."""
     columns: dict[str, array[int]] = defaultdict(lambda: array("q"))
+    for _, fields, interval in bed_lines(path, lengths):
+        columns[fields[0]].extend(interval)
+    if not columns:
+        logger.warning(f"{path} holds no interval")
+    rows = {
+        name: np.frombuffer(values, np.int64).reshape(-1, 3) for name, values in columns.items()
+    }
+    return fit_to_genome(rows, lengths, str(path))
+
+
+def bed_lines(
+    path: Path, contigs: Container[str] = ()
+) -> Iterator[tuple[int, list[str], tuple[int, int, int]]]:
+    """Yield the number, the fields, and the start, end and summit of each line of data."""
     header_allowed = True
     with read_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), 1):
@@ -35,17 +49,11 @@ def read_bed(path: Path, lengths: Mapping[str, int]) -> Rows:
                 fields = split_fields(line)
                 if not fields:
                     continue
-                if not (header_allowed and fields[0] not in lengths and is_header_line(fields)):
-                    columns[fields[0]].extend(parse_interval(fields))
+                if not (header_allowed and fields[0] not in contigs and is_header_line(fields)):
+                    yield number, fields, parse_interval(fields)
                 header_allowed = False
             except ValueError as error:
                 raise ScanError(f"{path}, line {number}: {error}") from error
-    if not columns:
-        logger.warning(f"{path} holds no interval")
-    rows = {
-        name: np.frombuffer(values, np.int64).reshape(-1, 3) for name, values in columns.items()
-    }
-    return fit_to_genome(rows, lengths, str(path))
 
 
 def split_fields(line: str) -> list[str]:
