@@ -143,6 +143,8 @@ def test_a_matrix_in_a_cell_type_has_no_hits(scan, dnase, tmp_path):
     with pytest.raises(scanner.ScanError, match="accessibility"):
         scanner.export(store.path, hits=tmp_path / "hits.tsv")
     assert not (tmp_path / "hits.tsv").exists()
+    with pytest.raises(scanner.ScanError, match="p-value is for the sequence alone"):
+        scanner.export(store.path, tmp_path / "rare.bed", p_value=1e-5)
 
 
 def test_refusals_write_nothing(scan, dnase, tmp_path):

@@ -41,6 +41,8 @@ class CutOff:
         """Refuse an option that none of the models would heed."""
         if self.p_value is None:
             return
+        if any("cell_type" in model.card for model in models):
+            raise UsageError("--p-value is for the sequence alone, not for --accessibility")
         if not any(model.is_matrix for model in models):
             raise UsageError("--p-value is for weight matrices; for a network, use --threshold")
         if (self.threshold or self.precision) and all(model.is_matrix for model in models):
@@ -78,7 +80,7 @@ class CutOff:
                 f"the cut-off of {model.name} lies at a logit of {logit:.0f}, where occupancy "
                 "cannot tell sites apart; choose a --mu that brings it nearer to 0"
             )
-        if logit > sites.best_logit:
+        if logit > sites.best_logit and "cell_type" not in model.card:
             logger.warning(f"no site of {model.name} can reach the cut-off")
         return probability(logit - 0.5 / STEPS).item()
 
