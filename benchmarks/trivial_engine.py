@@ -50,7 +50,7 @@ class Replay:
         return peaks[peaks["end"] <= self._length]
 
 
-def replay_for(codes, device):
+def replay_for(codes, device, for_hits=False):
     return contextlib.nullcontext(Replay(codes))
 
 

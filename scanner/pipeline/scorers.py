@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from scanner.bases import Codes
 from scanner.engines import Engine
@@ -56,16 +56,19 @@ class MatrixScorer(HostScorer):
 class CardScorer:
     def __init__(self, codes: "CardCodes") -> None:
         self._codes = codes
+        self._states: Any = None
 
     def score(self, engine: Engine, strand: str) -> None:
         self._logits = cast("CardEngine", engine).score(self._codes, strand)
 
     def fit_to_cell_type(self, model: Model, states: "States") -> None:
-        from scanner.accessibility.fits import cell_type_logits
-        from scanner.engines.cuda.logits import CardLogits
+        from scanner.accessibility.fits import lines_for
+        from scanner.accessibility.formula import KNOT, LOWEST, TOP
+        from scanner.accessibility.states import STEP
 
-        logits = cell_type_logits(model, self._logits.download(), states)
-        self._logits = CardLogits(self._codes, self._codes.card.upload(logits))
+        if self._states is None:  # all models share one upload
+            self._states = self._codes.card.upload(states)
+        self._logits.apply_lines(self._states, STEP, lines_for(model), LOWEST, KNOT, TOP)
 
     def fill_bins(self, spans: Integers, size: int, use_max: bool, track: Track) -> None:
         self._logits.fill_bins(spans, size, use_max, track)

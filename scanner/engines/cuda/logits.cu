@@ -25,6 +25,19 @@ extern "C" __global__ void join_strands(const Code* codes, Index length, Index f
   logits[base] = sum / strands + bias;
 }
 
+// The card's form of `scanner.accessibility.formula.apply_lines`. One thread makes one base.
+extern "C" __global__ void apply_lines(const unsigned short* states, Index step, const float* lines,
+                                       float lowest, float knot, float top, Index length,
+                                       float* logits) {
+  const Index base = thread_index();
+  if (base >= length) return;
+  const float* line = lines + 4 * states[base / step];
+  const float logit = logits[base] < lowest ? lowest : logits[base];  // NaN stays NaN
+  const float capped = logit > top ? top : logit;
+  const float slope = line[capped < knot ? 1 : 2];
+  logits[base] = line[0] + slope * (capped - knot) + line[3] * (logit - capped);
+}
+
 struct BinSpan {
   Index start, end, first_bin;
 };

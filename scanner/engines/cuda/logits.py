@@ -50,6 +50,14 @@ class CardLogits:
     def download(self) -> Logits:
         return self._array.get()
 
+    def apply_lines(
+        self, states: CardArray, step: int, lines: NDArray[np.float32], *knots: np.float32
+    ) -> None:
+        """In place, as `scanner.accessibility.formula.apply_lines`."""
+        card, length = self._card, self._codes.length
+        arguments = states, step, card.upload(lines), *knots, length, self._array
+        card.for_each("apply_lines", length, *arguments)
+
     def fill_bins(self, spans: Integers, size: int, use_max: bool, track: Track) -> None:
         """Write every bin of `track`; otherwise as `scanner.pipeline.binning.fill_bins`."""
         card, bins = self._card, len(track)
