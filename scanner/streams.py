@@ -4,10 +4,8 @@ import logging
 import re
 import sys
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,6 +14,7 @@ from Bio.bgzf import BgzfWriter
 from scanner.cores import available_cores
 from scanner.errors import UsageError
 from scanner.files import PathLike, input_file, new_output, written_whole
+from scanner.tasks import map_ahead
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -50,22 +49,10 @@ def under_each(
     Each pair is a task, so that a short input with many models still uses every core. No more is
     read than keeps the threads busy.
     """
-    if threads == 1:
-        yield from ((batch, [scorer(batch) for scorer in scorers]) for batch in batches)
-        return
-    with ThreadPool(threads) as pool:
-        coming: deque[tuple[Item, list[AsyncResult[Result]]]] = deque()
-
-        def oldest() -> tuple[Item, list[Result]]:
-            batch, results = coming.popleft()
-            return batch, [result.get() for result in results]
-
-        for batch in batches:
-            coming.append((batch, [pool.apply_async(scorer, [batch]) for scorer in scorers]))
-            if (len(coming) - 1) * len(scorers) >= 2 * threads:
-                yield oldest()
-        while coming:
-            yield oldest()
+    pairs = ((batch, scorer) for batch in batches for scorer in scorers)
+    done = map_ahead(lambda it: (it[0], it[1](it[0])), pairs, threads, threads + len(scorers))
+    for group in zip(*[done] * len(scorers), strict=True):
+        yield group[0][0], [result for _, result in group]
 
 
 def with_progress(

@@ -1,8 +1,9 @@
 """How a step that has independent tasks asks for them to be run."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import partial
-from multiprocessing.pool import ThreadPool
+from multiprocessing.pool import AsyncResult, ThreadPool
 from typing import Any
 
 # Yields a function's result for each item, in any order. A task may run twice, or on another node.
@@ -24,14 +25,19 @@ def _map_unordered(
         yield from pool.imap_unordered(function, items)
 
 
-def map_ahead(function: Callable[[Any], Any], items: Sequence[Any], threads: int) -> Iterator[Any]:
-    """Yield results in order, with at most `threads` more of them made in advance."""
-    if min(threads, len(items)) <= 1:
+def map_ahead(
+    function: Callable[[Any], Any], items: Iterable[Any], threads: int, ahead: int = 0
+) -> Iterator[Any]:
+    """Yield results in order, with at most `threads` + `ahead` more of them made in advance."""
+    if isinstance(items, Sized):
+        threads = min(threads, len(items))
+    if threads <= 1:
         yield from map(function, items)
         return
     with ThreadPool(threads) as pool:
-        coming = [pool.apply_async(function, [item]) for item in items[:threads]]
-        for item in items[threads:]:
+        coming: deque[AsyncResult[Any]] = deque()
+        for item in items:
             coming.append(pool.apply_async(function, [item]))
-            yield coming.pop(0).get()
+            if len(coming) > threads + ahead:
+                yield coming.popleft().get()
         yield from (result.get() for result in coming)
