@@ -55,6 +55,8 @@ def require_distinct(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
 def require_no_folder(path: Path) -> None:
     if path.is_dir():
         raise ScanError(f"{path} is a folder; give a file name")
+    if path.exists() and not path.is_file():  # --force would put a file in its place
+        raise ScanError(f"{path} is a pipe or device; give a file name")
 
 
 def new_output(path: PathLike, force: bool, inputs: Iterable[object]) -> Path:

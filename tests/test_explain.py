@@ -1,4 +1,5 @@
 import io
+import os
 import re
 import subprocess
 import sys
@@ -239,3 +240,9 @@ def test_refusals_write_nothing(command, tmp_path, genome, words, status, messag
     result = command("explain", "--out", "x.html", *words.split())
     assert result.status == status and message in result.err
     assert {path.name for path in tmp_path.iterdir()} == {"genome.fa", "mine.meme"}
+
+
+def test_force_replaces_no_pipe(command, tmp_path):
+    os.mkfifo(tmp_path / "x.html")
+    assert "is a pipe" in command("explain", "--tf", "CTCF", "--out", "x.html", "--force").err
+    assert (tmp_path / "x.html").is_fifo()
