@@ -51,7 +51,7 @@ _SCAN_OPTIONS: list[Callable[..., Any]] = [
     options.p_value,
     click.option(
         "--engine",
-        type=click.Choice(["auto", "fused", "torchscript"]),
+        metavar="auto|fused|torchscript",
         default="auto",
         help="fused is fast and the default; torchscript runs the network window by window.",
     ),

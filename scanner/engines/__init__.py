@@ -1,7 +1,8 @@
 """Engines turn base codes into logits. They know arrays only: no files, no Dask, no zarr."""
 
-import importlib
+import pkgutil
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,14 +20,20 @@ Logits = NDArray[np.float32]
 ALIGNMENT = 80
 CONTEXT = 140
 
-_CLASSES = {
-    "fused": ("cpu.engine", "FusedEngine"),
-    "torchscript": ("torchscript", "TorchScriptEngine"),
-    "matrix": ("matrix", "MatrixEngine"),
-}
-_CARD_CLASSES = {
-    "fused": ("cuda.fused", "FusedCardEngine"),
-    "torchscript": ("cuda.torchscript", "TorchScriptCardEngine"),
+
+class _Entry(NamedTuple):
+    kind: str  # it runs the models whose `Architecture.engines` name this
+    on_cpu: str  # a class, below this package
+    on_card: str | None = None
+
+
+# The fastest first.
+_ENGINES = {
+    "fused": _Entry("fused", "cpu.engine:FusedEngine", "cuda.fused:FusedCardEngine"),
+    "torchscript": _Entry(
+        "torchscript", "torchscript:TorchScriptEngine", "cuda.torchscript:TorchScriptCardEngine"
+    ),
+    "matrix": _Entry("matrix", "matrix:MatrixEngine"),
 }
 
 
@@ -63,13 +70,14 @@ def resolve_engine(name: str, *models: Model) -> str:
 
     The choice is among the networks' engines: a matrix always has its own.
     """
-    require_choice("engine", name, ["auto", *_CLASSES])
+    require_choice("--engine", name, ["auto", *_ENGINES])
     chosen = set()
     networks = [model for model in models if not model.is_matrix]
     if models and not networks:
         return "matrix"
     for model in networks:
-        if not (possible := architecture_of(model).engines(model)):
+        kinds = architecture_of(model).engines(model)
+        if not (possible := [known for known, entry in _ENGINES.items() if entry.kind in kinds]):
             raise ScanError(
                 f"{model.name} was not trained on {WINDOW} bp, so it cannot slide along a genome; "
                 "use it with `tfbs-scan score`"
@@ -85,9 +93,9 @@ def resolve_engine(name: str, *models: Model) -> str:
 def create_engine(name: str, model: Model, device: str = "cpu") -> Engine:
     """Make an engine on one of the devices that `devices.choose_devices` returns.
 
-    A matrix is scored on the CPU, whatever the device.
+    One that has no class for a card, as a matrix's has not, runs on the CPU.
     """
-    on_host = device == "cpu" or model.is_matrix
-    classes, place = (_CLASSES, ()) if on_host else (_CARD_CLASSES, (device,))
-    module, engine = classes[resolve_engine(name, model)]
-    return getattr(importlib.import_module(f"{__name__}.{module}"), engine)(model, *place)
+    entry = _ENGINES[resolve_engine(name, model)]
+    if device == "cpu" or entry.on_card is None:
+        return pkgutil.resolve_name(f"{__name__}.{entry.on_cpu}")(model)
+    return pkgutil.resolve_name(f"{__name__}.{entry.on_card}")(model, device)

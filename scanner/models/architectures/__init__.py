@@ -23,7 +23,7 @@ class Architecture(Protocol):
         """Say why a file's tensors and card make no such model."""
 
     def engines(self, model: Model) -> tuple[str, ...]:
-        """Name the engines that can slide it along a genome, the fastest first."""
+        """Name the kinds of engine that can slide it along a genome."""
 
     def network(self, model: Model) -> "nn.Module":
         """Return it in torch, with its weights, if "torchscript" is among those."""
