@@ -50,6 +50,14 @@ def test_only_the_order_of_the_signals_counts(read):
     assert read(narrow_peaks(signals=SIGNALS[::-1])).checksum != sites.checksum
 
 
+def test_a_comma_groups_thousands_or_marks_decimals(read):
+    ranks = SIGNALS.argsort().argsort()
+    grouped = [f"{990 + rank:,}" for rank in ranks]
+    decimal = [f"{(990 + rank) / 1000:g}".replace(".", ",") for rank in ranks]
+    for signals in (grouped, decimal):
+        assert read(narrow_peaks(signals=signals)).checksum == read(narrow_peaks()).checksum
+
+
 def test_a_deeper_experiment_leaves_the_strong_sites_alone(read):
     weak = [f"chr1\t{at + 130}\t{at + 280}\t.\t0\t.\t1\t-1\t-1\t75" for at in SUMMITS]
     deep = read(narrow_peaks() + weak)

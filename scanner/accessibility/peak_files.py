@@ -1,10 +1,12 @@
 """Open-chromatin peaks from BED, narrowPeak and broadPeak files."""
 
 import math
+import re
 from array import array
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scanner.accessibility.sites import OPEN_PEAK, Table, megabases
 from scanner.errors import ScanError
@@ -12,30 +14,50 @@ from scanner.genome.bed import bed_lines
 
 MAX_PEAKS = 5_000_000
 _MAX_PER_MEGABASE = 3000
+_GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
 _CURE = "call peaks first, or give the signal as a bigWig"
 
 
-def _number(fields: list[str], column: int) -> float:
-    try:
-        return float(fields[column].replace(",", "."))
-    except (IndexError, ValueError):
-        return math.nan
+class _Numbers:
+    """Cells as numbers, or NaN. 1,200 is over a thousand unless the file has decimal commas."""
+
+    def __init__(self) -> None:
+        self._values, self._grouped = array("d"), array("q")
+        self._has_decimal_comma = False
+
+    def add(self, fields: list[str], columns: tuple[int, ...]) -> None:
+        for text in (fields[column] if column < len(fields) else "" for column in columns):
+            try:
+                self._values.append(float(text.replace(",", ".")))
+            except ValueError:
+                self._values.append(math.nan)
+                continue
+            if "," in text and _GROUPED.fullmatch(text):
+                self._grouped.append(len(self._values) - 1)
+            elif "," in text:
+                self._has_decimal_comma = True
+
+    def as_array(self) -> NDArray[np.float64]:
+        values = np.array(self._values)
+        values[np.array(self._grouped)] *= 1 if self._has_decimal_comma else 1000
+        return values
 
 
 def read_peaks(path: Path) -> tuple[list[str], Table]:
     """Return the file's contig names, and its peaks."""
     names: dict[str, int] = {}
-    positions, numbers = array("q"), array("d")
+    positions, lines, numbers = array("q"), array("q"), _Numbers()
     for number, fields, interval in bed_lines(path):
         if number > MAX_PEAKS:
             raise ScanError(f"{path} has over {MAX_PEAKS:,} lines, the limit; {_CURE}")
         positions.extend((names.setdefault(fields[0], len(names)), *interval))
-        numbers.extend([number, *(_number(fields, it) for it in (3, 4, 6, 8, 9))])
+        lines.append(number)
+        numbers.add(fields, (3, 4, 6, 8, 9))
 
     peaks = np.zeros(len(positions) // 4, OPEN_PEAK)
     for index, column in enumerate(("contig", "start", "end", "summit")):
         peaks[column] = positions[index::4]
-    lines, fourth, score, seventh, ninth, offset = np.array(numbers).reshape(-1, 6).T
+    fourth, score, seventh, ninth, offset = numbers.as_array().reshape(-1, 5).T
     # In a BED of 7 to 12 columns the seventh is where the thick part starts.
     is_plain_bed = ((peaks["start"] <= seventh) & (seventh <= peaks["end"])).all()
     peaks["has_summit"] = (peaks["start"] + offset == peaks["summit"]) & ~is_plain_bed
@@ -44,8 +66,8 @@ def read_peaks(path: Path) -> tuple[list[str], Table]:
     signals = (seventh, score) if np.isfinite(ninth).all() else (score, seventh)
     for signal in (score,) if is_plain_bed else signals:
         if len(np.unique(signal[np.isfinite(signal)])) > 1:
-            if len(bad := lines[~np.isfinite(signal)]):
-                raise ScanError(f"{path}, line {bad[0]:.0f}: the peak's signal must be a number")
+            if len(bad := np.array(lines)[~np.isfinite(signal)]):
+                raise ScanError(f"{path}, line {bad[0]}: the peak's signal must be a number")
             peaks["signal"] = signal
             break
     _require_peaks(path, peaks, is_bedgraph)
