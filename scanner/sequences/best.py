@@ -1,23 +1,29 @@
-"""`--recipe best`: fresh shuffles, both strands, standardised shapes and one cycle of AdamW."""
+"""`--recipe best`: fresh shuffles, both strands, standardised shapes and one cycle of AdamW.
 
+The published form of D-SSCA also starts from a network that tells human sites from their shuffles.
+"""
+
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from scanner.bases import WINDOW, reverse_complement
-from scanner.models.architectures import dssca
 from scanner.models.design import Design
 from scanner.models.model import Tensors
+from scanner.models.reading import read_model
 from scanner.sequences.classifier import Classifier, loss_of
 from scanner.sequences.labelled import Labelled
 from scanner.sequences.shuffle import dinucleotide_shuffle
 from scanner.training.learner import Learner
 from scanner.training.optimise import optimise
 
+START = Path(__file__).parent / "data/start.safetensors"
 BATCH = 128
-EPOCHS = 40
-_RATE = 0.004
+_EPOCHS, _RATE = 40, 0.004
+_TUNING_EPOCHS, _TUNING_RATE = 8, 0.002
+_FEWEST_TUNING_STEPS = 300
 _DROPOUT = 0.15
 
 
@@ -27,34 +33,39 @@ def fit(
     rng: np.random.Generator,
     device: torch.device,
     label: str | None,
-    epochs: int = EPOCHS,
+    epochs: int | None = None,
 ) -> tuple[Tensors, dict[str, Any]]:
     """Return the weights after training on all the data, and their record."""
-    network: Learner | Classifier
-    if _suits_learner(design):
-        network = Learner(dropout=_DROPOUT, filters=design.options["filters"]).to(device)
-    else:
-        network = Classifier(design, standardised=True).to(device)
+    steps_per_epoch = -(-len(data) // BATCH)
+
+    def draw() -> Labelled:
+        batch = data[rng.integers(len(data), size=BATCH)]
+        # Real unbound sequences stay as they are.
+        batch.codes[batch.shuffled] = dinucleotide_shuffle(batch.codes[batch.shuffled], rng)
+        return batch
+
+    if design.as_card() == Design("dssca", WINDOW, {}).as_card():
+        epochs = epochs or max(_TUNING_EPOCHS, _FEWEST_TUNING_STEPS // steps_per_epoch)
+        learner, start = Learner(dropout=_DROPOUT), read_model(START)
+        learner.start_from(start.tensors, np.concatenate([draw().codes for _ in range(8)]))
+        learner.to(device)
+        steps = epochs * steps_per_epoch
+        optimise(learner, lambda: loss_on_both_strands(learner, draw()), steps, _TUNING_RATE, label)
+        return learner.tensors(), {"epochs": epochs, "start": start.name}
+
+    network, epochs = Classifier(design, standardised=True).to(device), epochs or _EPOCHS
 
     def next_loss() -> torch.Tensor:
-        batch = data[rng.integers(len(data), size=BATCH)]
-        codes = batch.codes
-        # Real unbound sequences stay as they are.
-        codes[batch.shuffled] = dinucleotide_shuffle(codes[batch.shuffled], rng)
-        codes[::2] = reverse_complement(codes[::2])
-        if isinstance(network, Learner):
-            return loss_of(network(torch.tensor(codes, device=device))[:, 0], batch.bound)
-        return loss_of(network(codes), batch.bound)
+        batch = draw()
+        batch.codes[::2] = reverse_complement(batch.codes[::2])
+        return loss_of(network(batch.codes), batch.bound)
 
-    optimise(network, next_loss, epochs * -(-len(data) // BATCH), _RATE, label)
+    optimise(network, next_loss, epochs * steps_per_epoch, _RATE, label)
     return network.tensors(), {"epochs": epochs}
 
 
-def _suits_learner(design: Design) -> bool:
-    """The learner is the published network alone, with any number of filters."""
-    if (design.architecture, design.length) != ("dssca", WINDOW):
-        return False
-    options = design.options
-    return all(
-        options[name] == dssca.OPTIONS[name].default for name in options.keys() - {"filters"}
-    )
+def loss_on_both_strands(learner: Learner, batch: Labelled) -> torch.Tensor:
+    """Judge the mean logit, as scoring does, so that a motif needs a filter on one strand only."""
+    codes = np.concatenate([batch.codes, reverse_complement(batch.codes)])
+    logits = learner(torch.tensor(codes, device=learner.bias.device)).view(2, -1)
+    return loss_of(logits.mean(0), batch.bound)

@@ -1,0 +1,80 @@
+"""Pre-train the network that `--recipe best` starts from: ChIP-seq sites against their shuffles.
+
+python workflows/models/start.py DATA
+
+DATA is as for build.py. It learns from no factor of the sets in DATA/benchmark, and from no site
+that shares 40 bases with a bound sequence there.
+"""
+
+import logging
+from pathlib import Path
+
+import click
+import numpy as np
+from corpus import Corpus, settings_option
+
+from scanner.bases import Codes, reverse_complement
+from scanner.files import require_writable
+from scanner.models.model import Model
+from scanner.sequences import best
+from scanner.sequences.labelled import read_labelled, with_shuffles
+from scanner.training import examples
+from scanner.training.learner import Learner
+from scanner.training.optimise import optimise, seeded
+from scanner.version import VERSION
+
+STEPS, RATE = 80_000, 0.01
+MIN_SITES = 100
+
+
+def words(codes: Codes) -> np.ndarray:
+    """Return each row's 32-mers as numbers."""
+    packed = (codes & 3).astype(np.uint64)
+    for width in (1, 2, 4, 8, 16):
+        packed = packed[:, :-width] << np.uint64(2 * width) | packed[:, width:]
+    return packed
+
+
+def unseen_sites(corpus: Corpus, sets: Path) -> list[examples.Table]:
+    """Return each factor's sites that have nothing to do with the sets."""
+    labelled = [read_labelled(path) for path in sorted(sets.glob("*/*.data*"))]
+    bound = np.concatenate([each.codes[each.bound] for each in labelled])
+    known = np.unique(words(np.concatenate([bound, reverse_complement(bound)]))[:, ::8])
+    edge = examples.SITE_FLANK - 50 - examples.MAX_SHIFT  # bases that no window reaches
+    by_factor = []
+    for tf in sorted(corpus.files.keys() - {path.name.split("__")[0] for path in sets.iterdir()}):
+        sites = examples.gather_sites(corpus.genome, corpus.training_summits(tf))
+        own = words(sites["codes"][:, edge:-edge])
+        by_factor.append(sites[(known[known[:-1].searchsorted(own)] != own).all(axis=1)])
+    return [sites for sites in by_factor if len(sites) >= MIN_SITES]
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@settings_option
+@click.option("--out", type=Path, default=best.START, help="By default, into the package.")
+def main(data: Path, settings: Path, out: Path) -> None:
+    require_writable(out)
+    logging.disable(logging.WARNING)  # of contigs that the genome lacks
+    corpus, rng = Corpus(data, settings), np.random.default_rng(0)
+    by_factor = unseen_sites(corpus, data / "benchmark")
+    sites = np.concatenate(by_factor)
+    # Factors with few sites are drawn for more than their share.
+    ladder = np.cumsum(np.concatenate([np.full(len(own), len(own) ** -0.5) for own in by_factor]))
+
+    def next_loss():
+        rows = ladder.searchsorted(rng.random(best.BATCH // 2) * ladder[-1])
+        shifts = rng.integers(-examples.MAX_SHIFT, examples.MAX_SHIFT + 1, len(rows))
+        batch = with_shuffles(examples.site_windows(sites, rows, shifts), rng)
+        return best.loss_on_both_strands(learner, batch)
+
+    with seeded(0):
+        learner = Learner()
+        optimise(learner, next_loss, STEPS, RATE, "pre-training")
+    record = {"sites": len(sites), "factors": len(by_factor), "steps": STEPS, "version": VERSION}
+    card = {"name": "sites against shuffles", "credit": corpus.settings["credit"]}
+    Model(learner.tensors(), {**card, "training": record}).save(out)
+
+
+if __name__ == "__main__":
+    main()
