@@ -1,7 +1,7 @@
 """The attention gate and the output layer: all the work that is particular to one window."""
 
 from scanner.compiled import routine
-from scanner.engines.cpu.layout import BLOCK, GATE_POLYNOMIAL, Array, Head
+from scanner.engines.cpu.layout import BLOCK, GATE_POLYNOMIAL, Array, Head, Steps
 from scanner.engines.cpu.vectors import (
     TILE,
     Vector,
@@ -33,11 +33,11 @@ def _gated(from_mean: Vector, from_top: Vector, value: Vector) -> Vector:
 
 
 @routine
-def _squeeze(head: Head, pooled: Array, hidden: Array) -> None:
+def _squeeze(head: Head, pooled: Array, steps: Steps, hidden: Array) -> None:
     """Fill the hidden layer, and its last two rows with each unit's largest of either kind."""
     bias = _load_hidden(head.squeeze_bias, 0)
     most_of_mean = most_of_top = bias * 0.0
-    for row in range(0, 2 * BLOCK, 4):
+    for row in range(2 * steps[0], 2 * steps[1], 4):
         sums = (zeros(), zeros(), zeros(), zeros())
         for part in range(len(pooled)):
             sums = _squeeze_rows(pooled[part], row * TILE, head.squeeze[part], sums)
@@ -76,16 +76,18 @@ def _excite(
 
 
 @routine
-def add_gated(head: Head, pooled: Array, hidden: Array, logits: Array, window: int) -> None:
-    """Add a branch's share to the logits of one block, from `window` on in steps of two.
+def add_gated(
+    head: Head, pooled: Array, hidden: Array, steps: Steps, logits: Array, window: int
+) -> None:
+    """Add a branch's share to the logits at some `steps` of the block that begins at `window`.
 
     The rows of `pooled` and `hidden` alternate between a window's sum and its maximum. In a trained
     network most hidden units are zero all along a block, and leaving them out changes no bit.
     """
-    _squeeze(head, pooled, hidden)
+    _squeeze(head, pooled, steps, hidden)
     for_mean, for_top = _firing(hidden[BLOCK, 0]), _firing(hidden[BLOCK, 1])
     for part in range(len(pooled)):
-        for row in range(0, 2 * BLOCK, 4):
+        for row in range(2 * steps[0], 2 * steps[1], 4):
             bias, weights = load(head.excite_bias, part), head.excite[part]
             from_mean = _excite(hidden, row, for_mean, weights, bias)
             from_top = _excite(hidden, row + 1, for_top, weights, bias)

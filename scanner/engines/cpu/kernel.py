@@ -4,6 +4,7 @@ The window at step u takes the maximum and the mean of pools u to u + 41, where 
 of convolutions u and u + 1. Its first and last pool may be its own; the 40 between are shared.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from scanner.bases import WINDOW, Codes, N
 from scanner.compiled import kernel, routine
 from scanner.engines.cpu import winograd
 from scanner.engines.cpu.gate import add_gated
-from scanner.engines.cpu.layout import BLOCK, BLOCK_RECORDS, Array, Scratch, Weights
+from scanner.engines.cpu.layout import BLOCK, BLOCK_RECORDS, Array, Scratch, Steps, Weights
 from scanner.engines.cpu.vectors import (
     Vector,
     load,
@@ -42,7 +43,9 @@ def _pool(a: Vector, b: Vector, low: Vector, high: Vector) -> Vector:
 
 
 @routine
-def _slide(pools: Array, first: Array, last: Array, step: int, suffix: Array, out: Array) -> None:
+def _slide(
+    pools: Array, first: Array, last: Array, step: int, count: int, suffix: Array, out: Array
+) -> None:
     """Write each window's sum and maximum: van Herk's method, with the sum restarted each block."""
     total = top = prefix = load_ring(pools, step + BLOCK)
     store(suffix, BLOCK - 1, top)
@@ -52,7 +55,7 @@ def _slide(pools: Array, first: Array, last: Array, step: int, suffix: Array, ou
         top = maximum(top, pool)
         store(suffix, t, top)
 
-    for t in range(BLOCK):
+    for t in range(count):
         opening, closing = load_ring(first, step + t), load_ring(last, step + t + POOLS - 1)
         shared = maximum(prefix, load(suffix, t))
         store(out, 2 * t, total + (opening + closing))
@@ -72,20 +75,23 @@ def _convolve_sequence(tetramers: Array, hexamers: Hexamers, at: int) -> Vector:
 
 @routine
 def _pool_sequence(
-    weights: Weights, scratch: Scratch, hexamers: Hexamers, window: int, warm: bool
+    weights: Weights, scratch: Scratch, hexamers: Hexamers, window: int, opens: bool, steps: Steps
 ) -> None:
-    """Add a block of pools to the stream, and once it is `warm`, fill `scratch.pooled`."""
-    step, head = window >> 1, weights.sequence
+    """Add a block of pools to the stream, and fill `scratch.pooled` for the windows at `steps`.
+
+    Of the block that `opens` a stream, only the end is ever read.
+    """
+    step, head, skipped = window >> 1, weights.sequence, (BLOCK - 1) * opens
     for part in range(len(scratch.pools)):
         low, high, pools = load(head.low, part), load(head.high, part), scratch.pools[part]
         at = _LEAD + window + 2 * (POOLS - 1)
-        previous = _convolve_sequence(weights.tetramers[part], hexamers, at)
-        for t in range(BLOCK):
+        previous = _convolve_sequence(weights.tetramers[part], hexamers, at + 2 * skipped)
+        for t in range(skipped, BLOCK):
             current = _convolve_sequence(weights.tetramers[part], hexamers, at + 2 * t + 2)
             store_ring(pools, step + POOLS - 1 + t, _pool(previous, current, low, high))
             previous = current
-        if warm:
-            _slide(pools, pools, pools, step, scratch.suffix, scratch.pooled[part])
+        if steps[1]:
+            _slide(pools, pools, pools, step, steps[1], scratch.suffix, scratch.pooled[part])
 
 
 def _edge_pooler(fields: NDArray[np.int64], outer: int, inner: int) -> Any:
@@ -94,9 +100,10 @@ def _edge_pooler(fields: NDArray[np.int64], outer: int, inner: int) -> Any:
 
     @routine
     def pool_edge(
-        edge: Array, records: Array, ring: Array, step: int, low: Vector, high: Vector, out: Array
+        edge: Array, records: Array, ring: Array, step: int, steps: Steps, limits: Any, out: Array
     ) -> None:
-        for t in range(0, BLOCK, 4):
+        low, high = limits
+        for t in range(steps[0], steps[1], 4):
             bias = load(edge, bias_row)
             corrections = correct(records, 2 * t * RECORD, edge, (bias, bias, bias, bias))
             for u, correction in enumerate(corrections, step + t):
@@ -113,42 +120,58 @@ _pool_last = _edge_pooler(RIGHT_FIELDS, outer=POOLS, inner=POOLS - 1)
 
 @routine
 def _pool_shape(
-    weights: Weights, scratch: Scratch, hexamers: Hexamers, window: int, warm: bool
+    weights: Weights, scratch: Scratch, hexamers: Hexamers, window: int, opens: bool, steps: Steps
 ) -> None:
     """As `_pool_sequence`, for the shape branch."""
     step, head, records = window >> 1, weights.shape, scratch.records
-    for base in range(BLOCK_RECORDS):
+    skipped = (winograd.SPANS - 1) * opens
+    for base in range(0 if steps[1] else 2 * (POOLS + winograd.OUTPUTS * skipped), BLOCK_RECORDS):
         store(records, base, _load_record(weights.records, hexamers[_LEAD + window + base - 2]))
-    winograd.transform_inputs(records, 2 * POOLS, scratch.transformed)
+    winograd.transform_inputs(records, 2 * POOLS, skipped, scratch.transformed)
 
     for part in range(len(scratch.pools)):
         ring, pools = scratch.convolutions[part], scratch.pools[part]
         filters, bias = weights.filters[part], load(weights.filter_bias, part)
-        winograd.convolve(scratch.transformed, filters, bias, scratch.products, ring, step + POOLS)
+        winograd.convolve(
+            scratch.transformed, filters, bias, skipped, scratch.products, ring, step + POOLS
+        )
         low, high = load(head.low, part), load(head.high, part)
-        for u in range(step + POOLS - 1, step + POOLS - 1 + BLOCK):
+        for u in range(step + POOLS - 1 + (BLOCK - 1) * opens, step + POOLS - 1 + BLOCK):
             store_ring(pools, u, _pool(load_ring(ring, u), load_ring(ring, u + 1), low, high))
-        if warm:
-            _pool_last(weights.right[part], records, ring, step, low, high, scratch.last)
-            _pool_first(weights.left[part], records, ring, step, low, high, scratch.first)
-            _slide(pools, scratch.first, scratch.last, step, scratch.suffix, scratch.pooled[part])
+        if steps[1]:
+            first, last = scratch.first, scratch.last
+            _pool_last(weights.right[part], records, ring, step, steps, (low, high), last)
+            _pool_first(weights.left[part], records, ring, step, steps, (low, high), first)
+            _slide(pools, first, last, step, steps[1], scratch.suffix, scratch.pooled[part])
+
+
+@routine
+def _wanted_steps(logits: Array, window: int) -> Steps:
+    """Return the steps of a stream's block, in fours, outside which every window holds an N."""
+    first, end = 0, BLOCK
+    while end and math.isnan(logits[window + 2 * end - 2]):
+        end -= 1
+    while first < end and math.isnan(logits[window + 2 * first]):
+        first += 1
+    return first & -4, end + 3 & -4
 
 
 @routine
 def _add_blocks(
     weights: Weights, scratch: Scratch, hexamers: Hexamers, start: int, end: int, logits: Array
 ) -> None:
-    """Run each branch over each stream in turn, so that one set of weights is in cache."""
-    for parity in range(2):
-        windows = range((start - _WARM_UP) * SPAN + parity, end * SPAN, SPAN)
-        for window in windows:
-            _pool_sequence(weights, scratch, hexamers, window, window >= start * SPAN)
-            if window >= start * SPAN:
-                add_gated(weights.sequence, scratch.pooled, scratch.hidden, logits, window)
-        for window in windows:
-            _pool_shape(weights, scratch, hexamers, window, window >= start * SPAN)
-            if window >= start * SPAN:
-                add_gated(weights.shape, scratch.pooled, scratch.hidden, logits, window)
+    """Run each branch in turn over a stream's windows, so that one set of weights is in cache."""
+    windows = range(start - _WARM_UP * SPAN, end, SPAN)
+    for window in windows:
+        steps = _wanted_steps(logits, window) if window >= start else (0, 0)
+        _pool_sequence(weights, scratch, hexamers, window, window == windows.start, steps)
+        if steps[1]:
+            add_gated(weights.sequence, scratch.pooled, scratch.hidden, steps, logits, window)
+    for window in windows:
+        steps = _wanted_steps(logits, window) if window >= start else (0, 0)
+        _pool_shape(weights, scratch, hexamers, window, window == windows.start, steps)
+        if steps[1]:
+            add_gated(weights.shape, scratch.pooled, scratch.hidden, steps, logits, window)
 
 
 @kernel
@@ -157,7 +180,6 @@ def score_strand(codes: Codes, weights: Weights, scratch: Scratch, bias: float) 
     windows = max(len(codes) - WINDOW + 1, 0)
     blocks = -(-windows // SPAN)
     logits = np.full(blocks * SPAN, np.nan, np.float32)
-    wanted = np.zeros(blocks + 1, np.bool_)
     hexamers = np.zeros(_LEAD + blocks * SPAN + BLOCK_RECORDS, np.uint16)
     hexamer = since_n = 0
     for base in range(len(codes) + 5):
@@ -167,12 +189,12 @@ def score_strand(codes: Codes, weights: Weights, scratch: Scratch, bias: float) 
         since_n = since_n + 1 if code < N else 0
         if since_n >= WINDOW:
             logits[base - WINDOW + 1] = bias
-            wanted[(base - WINDOW + 1) // SPAN] = True
 
-    start = 0
-    for end in range(blocks + 1):
-        if not wanted[end]:
-            if start < end:
-                _add_blocks(weights, scratch, hexamers, start, end, logits)
-            start = end + 1
+    for parity in range(2):
+        start = parity
+        for end in range(parity, len(logits) + SPAN, SPAN):
+            if end >= len(logits) or not _wanted_steps(logits, end)[1]:
+                if start < end:
+                    _add_blocks(weights, scratch, hexamers, start, end, logits)
+                start = end + SPAN
     return logits[:windows]

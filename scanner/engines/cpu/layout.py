@@ -24,6 +24,7 @@ from scanner.engines.folding import (
 )
 
 Array = NDArray[np.float32]
+Steps = tuple[int, int]  # a range within a block
 
 BLOCK = POOLS - 2  # the pools that a window shares whole with its neighbours
 RING = 128  # a power of two that holds the 82 convolutions under one block of windows
