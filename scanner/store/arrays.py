@@ -5,18 +5,16 @@ from typing import Any
 import numpy as np
 import zarr
 from numpy.typing import NDArray
-from zarr.codecs import BloscCodec
 
 from scanner.store.layout import Layout
 
-CODEC = BloscCodec(cname="zstd", clevel=1, shuffle="shuffle")
 # A chunk is the file c.0, not c/0: quotas count folders too.
-FLAT_KEYS: Any = {"name": "default", "separator": "."}
+_FLAT_KEYS: Any = {"name": "default", "separator": "."}
 
 
 def write_array(group: zarr.Group, name: str, values: NDArray[Any]) -> None:
     group.create_array(
-        name, data=values, chunks=values.shape, chunk_key_encoding=FLAT_KEYS, overwrite=True
+        name, data=values, chunks=values.shape, chunk_key_encoding=_FLAT_KEYS, overwrite=True
     )
 
 

@@ -1,14 +1,13 @@
 """A network's peak candidates, or several matrices' hits, once finished: an array a column."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import numpy as np
-import zarr
 
 from scanner.results import Peaks
-from scanner.store.arrays import CODEC, FLAT_KEYS
 from scanner.store.place import Place
+from scanner.store.shards import DamagedShardError, array_metadata, read_blocks, shard_of
 
 Row = np.dtype[np.void]
 
@@ -16,52 +15,49 @@ _BLOCK_ROWS = 2**17  # read at once
 _BLOCKS_PER_FILE = 8
 
 
-def create_table(group: zarr.Group, row: Row, rows: int) -> None:
-    block = min(max(rows, 1), _BLOCK_ROWS)
-    shard = block * (_BLOCKS_PER_FILE if rows > block else 1)
-    for name in row.names or ():
-        group.create_array(
-            name,
-            shape=(rows,),
-            dtype=row[name],
-            chunks=(block,),
-            shards=(shard,),
-            compressors=CODEC,
-            chunk_key_encoding=FLAT_KEYS,
-        )
+def _blocking(rows: int) -> tuple[int, int]:
+    """Return the rows in a block, and the blocks in a file."""
+    return min(max(rows, 1), _BLOCK_ROWS), _BLOCKS_PER_FILE if rows > _BLOCK_ROWS else 1
 
 
-def open_columns(group: zarr.Group, row: Row) -> dict[str, Any]:
-    return {name: group[name] for name in row.names or ()}
-
-
-def fill_table(group: zarr.Group, row: Row, batches: Iterable[Peaks]) -> None:
+def fill_table(place: Place, key: str, row: Row, total: int, batches: Iterable[Peaks]) -> None:
     """Write each file whole and once, so that doing this twice at a time is harmless."""
-    arrays = open_columns(group, row)
-    columns = {name: it.with_config({"write_empty_chunks": True}) for name, it in arrays.items()}
-    (total,), (per_file,) = columns["summit"].shape, columns["summit"].shards
-    held, start, count = np.empty(per_file, row), 0, 0
+    (size, blocks), names = _blocking(total), row.names or ()
+    nodes = {
+        f"{key}/{name}": array_metadata(row[name], [total], [size * blocks], [size])
+        for name in names
+    }
+    nodes[key] = {"zarr_format": 3, "node_type": "group"}
+    place.write_all({f"{at}/zarr.json": json.dumps(node).encode() for at, node in nodes.items()})
+
+    held, start, count = np.empty(size * blocks, row), 0, 0
     for rows in batches:
         while len(rows):
-            taken = min(len(rows), per_file - count)
+            taken = min(len(rows), len(held) - count)
             held[count : count + taken], rows, count = rows[:taken], rows[taken:], count + taken
-            if count == min(per_file, total - start):
-                for name, column in columns.items():
-                    column[start : start + count] = np.ascontiguousarray(held[name][:count])
+            if count == min(len(held), total - start):
+                cut, file = np.split(held[:count], range(size, count, size)), start // len(held)
+                place.write_all(
+                    {
+                        f"{key}/{name}/c.{file}": shard_of((it[name] for it in cut), blocks, size)
+                        for name in names
+                    }
+                )
                 start, count = start + count, 0
 
 
-def is_whole(place: Place, key: str, columns: dict[str, Any]) -> bool:
-    """Tell whether every column has all its files. zarr would read a lost one as zeros."""
-    files = range(-(-columns["summit"].shape[0] // columns["summit"].shards[0]))
-    return all(place.have_content(f"{key}/{name}/c.{file}" for name in columns for file in files))
+def count_rows(place: Place, key: str) -> int:
+    try:
+        return json.loads(place.read(f"{key}/summit/zarr.json") or b"")["shape"][0]
+    except ValueError as error:
+        raise DamagedShardError from error
 
 
-def read_block(columns: dict[str, Any], row: Row, number: int) -> Peaks:
-    start = number * _BLOCK_ROWS
-    block = np.empty(min(_BLOCK_ROWS, columns["summit"].shape[0] - start), row)
-    for name, column in columns.items():
-        block[name] = column[start : start + _BLOCK_ROWS]
+def read_block(place: Place, key: str, row: Row, total: int, number: int) -> Peaks:
+    size, blocks = _blocking(total)
+    block, (file, within) = np.zeros(min(size, total - number * size), row), divmod(number, blocks)
+    columns = {f"{key}/{name}/c.{file}": block[name] for name in row.names or ()}
+    read_blocks(place, columns, within, blocks)
     return block
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import zarr
-from zarr.abc.store import RangeByteRequest
+from zarr.abc.store import ByteRequest, RangeByteRequest
 from zarr.abc.store import Store as Backend
 from zarr.core.buffer import default_buffer_prototype
 from zarr.core.common import concurrent_map
@@ -98,6 +98,11 @@ class Place:
     def write(self, key: str, content: bytes) -> None:
         sync(write_key(self.backend, key, content))
 
+    def write_all(self, contents: dict[str, bytes]) -> None:
+        sync(
+            concurrent_map([(self.backend, *item) for item in contents.items()], write_key, AT_ONCE)
+        )
+
     def delete(self, key: str) -> None:
         sync(self.backend.delete(key))
 
@@ -106,7 +111,7 @@ class Place:
 
 
 async def read_key(
-    backend: Backend, key: str, byte_range: RangeByteRequest | None = None
+    backend: Backend, key: str, byte_range: ByteRequest | None = None
 ) -> bytes | None:
     content = await backend.get(key, default_buffer_prototype(), byte_range)
     return None if content is None else content.to_bytes()

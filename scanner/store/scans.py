@@ -3,7 +3,7 @@
 import contextlib
 import json
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache, partial
 from typing import Any, Self
@@ -16,20 +16,14 @@ from scanner.models.model import Model
 from scanner.models.reading import parse_model
 from scanner.models.sites import Sites
 from scanner.results import NO_VALUE, PEAK, PEAK_FLOOR, TRACK_SCALE, Peaks, Track
-from scanner.store.arrays import CODEC, FLAT_KEYS, read_array, read_layout, write_array
+from scanner.store.arrays import read_array, read_layout, write_array
 from scanner.store.hits import HIT, Hits, peaks_among
 from scanner.store.layout import Integers, Layout
 from scanner.store.parts import Index, Parts
-from scanner.store.peak_table import (
-    create_table,
-    fill_table,
-    is_whole,
-    open_columns,
-    read_block,
-    read_rows,
-)
-from scanner.store.place import AT_ONCE, Place
-from scanner.tasks import TaskMap, on_threads
+from scanner.store.peak_table import count_rows, fill_table, read_block, read_rows
+from scanner.store.place import Place
+from scanner.store.shards import DamagedShardError, array_metadata, read_blocks, shard_of
+from scanner.tasks import TaskMap
 
 _MATRICES_PER_TABLE = 32  # making a table takes longer than scanning a small genome with one
 
@@ -48,7 +42,6 @@ class Scan:
     def __init__(self, place: Place, id: str, layout: Layout | None = None) -> None:
         self.place, self.id, self.key = place, id, f"scans/{id}"
         self._layout = layout
-        self._tables: dict[int, dict[str, Any]] = {}
         # On a small genome, all the matrices of a table lie in one block.
         self._hit_block = lru_cache(maxsize=2)(self._read_block)
 
@@ -89,18 +82,16 @@ class Scan:
         group = root.create_group(scan.key, attributes=record)
         write_array(group, "model_files", np.frombuffer(b"".join(files), np.uint8))
         if with_track:
-            group.create_array(
-                "track",
-                shape=(len(models), int(layout.first_bins[-1])),
-                dtype=np.uint16,
-                chunks=(1, chunk_bins),
-                shards=(len(models), chunk_bins),
-                compressors=CODEC,
-                chunk_key_encoding=FLAT_KEYS,
-                fill_value=NO_VALUE,
-                dimension_names=("model", "bin"),
-                attributes={"scale_factor": 1 / TRACK_SCALE, "missing_value": NO_VALUE},
+            shape = [len(models), int(layout.first_bins[-1])]
+            track = array_metadata(
+                np.dtype("u2"), shape, [len(models), chunk_bins], [1, chunk_bins]
             )
+            track |= {
+                "fill_value": NO_VALUE,
+                "dimension_names": ["model", "bin"],
+                "attributes": {"scale_factor": 1 / TRACK_SCALE, "missing_value": NO_VALUE},
+            }
+            place.write(f"{scan.key}/track/zarr.json", json.dumps(track).encode())
         return scan
 
     @cached_property
@@ -156,11 +147,6 @@ class Scan:
         return self.layout.chunks(self.record["chunk_bins"])
 
     @cached_property
-    def track(self) -> Any:
-        """The zarr array of models × bins."""
-        return self.group["track"]
-
-    @cached_property
     def parts(self) -> Parts:
         return Parts(self.place, f"{self.key}/parts", len(self.names), self._row)
 
@@ -186,12 +172,9 @@ class Scan:
         if self._is_finished_by_now():
             return
         filled_bins = 0 if track is None else np.count_nonzero(track.min(axis=0) != NO_VALUE)
-        if filled_bins:
-            try:
-                self.track[:, self.bins_of(chunk)] = track
-            except ValueError:  # zarr reads the file that it replaces, which a crash has spoilt
-                self.place.delete(self._track_key(chunk))
-                raise
+        if track is not None and filled_bins:
+            shard = shard_of(track, len(track), self.record["chunk_bins"], NO_VALUE)
+            self.place.write(self._track_key(chunk), shard)
         self.parts.write(chunk, checksum, int(filled_bins), peaks)
 
     def _track_key(self, chunk: int) -> str:
@@ -231,23 +214,20 @@ class Scan:
                 f"{self.place.location} lacks the result for {self.region_of(min(lost))}; "
                 "run the same command again"
             )
-        peaks = self.group.create_group(self._tables_name, overwrite=True)
+        self.group.create_group(self._tables_name, overwrite=True)
 
         together = _MATRICES_PER_TABLE if self.holds_hits else 1
 
-        def prepare(first: int) -> tuple[int, Integers]:
-            rows = index.rows[:, first : first + together]
-            table = peaks.create_group(str(first))
-            create_table(table, self._row, int(rows.sum()))
+        def task(first: int) -> tuple[int, Integers]:
             ranges = np.concatenate(
                 [
                     np.column_stack([index.chunk, index.offsets[:, model : model + 2], its])
-                    for model, its in enumerate(rows.T, first)
+                    for model, its in enumerate(index.rows[:, first : first + together].T, first)
                 ]
             )
             return first, ranges[ranges[:, -1] > 0]
 
-        tasks = list(on_threads(AT_ONCE)(prepare, range(0, len(self.names), together)))
+        tasks = list(map(task, range(0, len(self.names), together)))
         if self.holds_hits:
             write_array(self.group, "hit_counts", index.rows.sum(axis=0))
         list(map_tasks(self._gather, tasks))
@@ -258,35 +238,35 @@ class Scan:
         self.parts.delete()
 
     def _gather(self, task: tuple[int, Integers]) -> None:
-        model, ranges = task
-        fill_table(
-            self.place.group(f"{self.key}/{self._tables_name}/{model}"),
-            self._row,
-            self.parts.peaks(ranges),
-        )
+        first, ranges = task
+        rows = int(ranges[:, -1].sum())
+        fill_table(self.place, self._table_key(first), self._row, rows, self.parts.peaks(ranges))
 
     @cached_property
     def _filled_bins(self) -> dict[int, int]:
         return self._by_chunk("filled_bins")
 
-    def _damaged(self, what: str) -> ScanError:
-        return ScanError(
-            f"{self.place.location} has lost {what}; copy the store again, or scan with --force"
-        )
+    @contextlib.contextmanager
+    def _reading(self, what: Callable[[], str]) -> Iterator[None]:
+        try:
+            yield
+        except DamagedShardError as error:
+            raise ScanError(
+                f"{self.place.location} has lost {what()}; "
+                "copy the store again, or scan with --force"
+            ) from error
 
     def _chunk_track(self, model: int, chunk: int) -> Track:
-        with contextlib.suppress(RuntimeError, ValueError):  # from the codecs
-            values = self.track[model, self.bins_of(chunk)]
-            # zarr would read a file that a purge or a broken copy lost as a gap.
-            filled = np.count_nonzero(values != NO_VALUE)
-            if filled == self._filled_bins.get(chunk, 0):
-                return values
-            # A wider matrix has wider gaps.
-            if self.of_matrices and (
-                filled or all(self.place.have_content([self._track_key(chunk)]))
-            ):
-                return values
-        raise self._damaged(f"the track of {self.region_of(chunk)}")
+        bins = self.bins_of(chunk)
+        values = np.full(bins.stop - bins.start, NO_VALUE, np.uint16)
+        if filled := self._filled_bins.get(chunk):
+            with self._reading(lambda: f"the track of {self.region_of(chunk)}"):
+                shard, models = self._track_key(chunk), len(self.record["models"])
+                read_blocks(self.place, {shard: values}, model, models)
+                # A wider matrix has wider gaps.
+                if np.count_nonzero(values != NO_VALUE) != filled and not self.of_matrices:
+                    raise DamagedShardError
+        return values
 
     def read_track(self, model: int, bins: slice) -> Track:
         size = self.record["chunk_bins"]
@@ -294,17 +274,17 @@ class Scan:
         values = np.concatenate([self._chunk_track(model, chunk) for chunk in chunks])
         return values[bins.start % size :][: bins.stop - bins.start]
 
-    def _table(self, first: int) -> dict[str, Any]:
-        """Open the columns of the table that begins with this model."""
-        key = f"{self.key}/{self._tables_name}/{first}"
-        if first not in self._tables:
-            self._tables[first] = open_columns(self.place.group(key), self._row)
-        if not is_whole(self.place, key, self._tables[first]):
-            raise self._damaged(f"peaks of {self.names[first]}")
-        return self._tables[first]
+    def _table_key(self, first: int) -> str:
+        """Name the table that begins with this model."""
+        return f"{self.key}/{self._tables_name}/{first}"
 
-    def _read_block(self, first: int, number: int) -> Peaks:
-        return read_block(self._tables[first], self._row, number)
+    def _count_rows(self, first: int) -> int:
+        with self._reading(lambda: f"peaks of {self.names[first]}"):
+            return count_rows(self.place, self._table_key(first))
+
+    def _read_block(self, first: int, rows: int, number: int) -> Peaks:
+        with self._reading(lambda: f"peaks of {self.names[first]}"):
+            return read_block(self.place, self._table_key(first), self._row, rows, number)
 
     @cached_property
     def _hit_counts(self) -> Integers:
@@ -315,12 +295,13 @@ class Scan:
         if not self.holds_hits:
             raise ScanError(f"{self.place.location} holds no hits; scan without --accessibility")
         first = matrix - matrix % _MATRICES_PER_TABLE
-        columns, counts = self._table(first), self._hit_counts[first : first + _MATRICES_PER_TABLE]
-        if counts.sum() != columns["summit"].shape[0]:
-            raise self._damaged("its counts of hits")
+        rows, counts = self._count_rows(first), self._hit_counts[first:][:_MATRICES_PER_TABLE]
+        with self._reading(lambda: "its counts of hits"):
+            if counts.sum() != rows:
+                raise DamagedShardError
         start = int(counts[: matrix - first].sum())
         return read_rows(
-            partial(self._hit_block, first), start, start + int(counts[matrix - first])
+            partial(self._hit_block, first, rows), start, start + int(counts[matrix - first])
         )
 
     def peak_blocks(self, model: int) -> Iterator[Peaks]:
@@ -328,5 +309,5 @@ class Scan:
         if self.holds_hits:
             width = Sites.of(self.models[model]).width
             return (peaks_among(hits, width, self.layout) for hits in self.hit_blocks(model))
-        rows = self._table(model)["summit"].shape[0]
-        return read_rows(partial(self._read_block, model), 0, rows)
+        rows = self._count_rows(model)
+        return read_rows(partial(self._read_block, model, rows), 0, rows)
