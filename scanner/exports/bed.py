@@ -6,47 +6,64 @@ from typing import NamedTuple
 
 from scanner.exports.formats import Format, Request
 from scanner.files import safe_name
-from scanner.results import probability
+from scanner.results import PEAK, probability
+
+_ROWS_AT_ONCE = 4096
 
 
-class Row(NamedTuple):
-    contig: str
-    start: int
-    end: int
-    name: str
-    score: int
-    strand: str
-    summit: int
-    logit: float
+class Columns(NamedTuple):
+    """A block of peaks. Text is made from whole columns, at a fifth of the cost of rows."""
+
+    contig: list[str]
+    start: list[int]
+    end: list[int]
+    name: list[str]
+    score: list[int]
+    strand: list[str]
+    summit: list[int]
+    logit: list[float]
 
 
-def peak_rows(request: Request) -> Iterator[Row]:
+def peak_columns(request: Request) -> Iterator[Columns]:
     """Name each peak after its summit, so that it keeps its name at every cut-off."""
     names, factor = request.result.scan.layout.names, safe_name(request.result.model.name)
     for block in request.result.peak_blocks(request.threshold):
-        scores = (1000 * probability(block["logit"])).round().astype(int)
-        for peak, score in zip(block.tolist(), scores.tolist(), strict=True):
-            contig, start, end, summit, logit, strand = peak
-            name = f"{factor}_{names[contig]}_{summit + 1}"
-            yield Row(names[contig], start, end, name, score, ".+-"[strand], summit, logit)
+        for first in range(0, len(block), _ROWS_AT_ONCE):
+            peaks = block[first : first + _ROWS_AT_ONCE]
+            numbers, start, end, summit, logit, strand = (
+                peaks[it].tolist() for it in PEAK.names or ()
+            )
+            contig = [names[number] for number in numbers]
+            name = [f"{factor}_{on}_{at + 1}" for on, at in zip(contig, summit, strict=True)]
+            score = (1000 * probability(peaks["logit"])).round().astype(int).tolist()
+            yield Columns(
+                contig, start, end, name, score, [".+-"[it] for it in strand], summit, logit
+            )
 
 
 class Bed(Format):
     endings: tuple[str, ...] = (".bed",)
 
-    def columns(self, row: Row) -> tuple[object, ...]:
-        return *row[:6], row.summit, row.summit + 1
+    def lines(self, peaks: Columns) -> list[str]:
+        return [
+            f"{contig}\t{start}\t{end}\t{name}\t{score}\t{strand}\t{summit}\t{summit + 1}\n"
+            for contig, start, end, name, score, strand, summit, _ in zip(*peaks, strict=True)
+        ]
 
-    def lines(self, request: Request) -> Iterator[str]:
-        return ("\t".join(map(str, self.columns(row))) + "\n" for row in peak_rows(request))
+    def blocks(self, request: Request) -> Iterator[bytes]:
+        return ("".join(self.lines(peaks)).encode() for peaks in peak_columns(request))
 
     def write(self, request: Request, path: Path) -> None:
-        with path.open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines(self.lines(request))
+        with path.open("wb") as file:
+            file.writelines(self.blocks(request))
 
 
 class NarrowPeak(Bed):
     endings: tuple[str, ...] = (".narrowpeak",)
 
-    def columns(self, row: Row) -> tuple[object, ...]:
-        return *row[:6], f"{row.logit:.4f}", -1, -1, row.summit - row.start
+    def lines(self, peaks: Columns) -> list[str]:
+        return [
+            f"{contig}\t{start}\t{end}\t{name}\t{score}\t{strand}\t{logit:.4f}\t-1\t-1\t"
+            f"{summit - start}\n"
+            for contig, start, end, name, score, strand, summit, logit in zip(*peaks, strict=True)
+        ]

@@ -8,11 +8,12 @@ import struct
 from collections.abc import Iterator
 from itertools import groupby, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from scanner.exports import bbi
-from scanner.exports.bed import Bed, Row, peak_rows
+from scanner.exports.bed import Bed, peak_columns
 from scanner.exports.formats import Request, require_contigs_within
 from scanner.store.layout import Layout
 
@@ -36,6 +37,13 @@ _SUMMARY = struct.Struct("<Q4d")
 _PEAKS_PER_BLOCK = 512
 
 
+class _Row(NamedTuple):
+    contig: str
+    start: int
+    end: int
+    line: str
+
+
 class BigBed(Bed):
     endings = (".bb", ".bigbed")
 
@@ -53,9 +61,9 @@ class BigBed(Bed):
         blocks, count, largest = [], 0, 1
         with path.open("wb") as file:
             file.seek(data_at + 8)
-            for rows in _batches(request):
+            for rows in self._batches(request):
                 contig = numbers[rows[0].contig]
-                content = b"".join(self._item(contig, row) for row in rows)
+                content = b"".join(_item(contig, row) for row in rows)
                 blocks.append(bbi.write_block(file, content, contig, rows[0].start, rows[-1].end))
                 count, largest = count + len(rows), max(largest, len(content))
             blocks = blocks or [bbi.write_block(file, b"", 0, 0, 0)]
@@ -67,15 +75,20 @@ class BigBed(Bed):
             file.write(_HEADER.pack(_SIGNATURE, _VERSION, 0, *places, largest, 0))
             file.write(_AUTO_SQL + _summary(request) + names + struct.pack("<Q", count))
 
-    def _item(self, contig: int, row: Row) -> bytes:
-        rest = "\t".join(map(str, self.columns(row)[3:]))
-        return struct.pack("<III", contig, row.start, row.end) + rest.encode() + b"\0"
+    def _batches(self, request: Request) -> Iterator[list[_Row]]:
+        rows = (
+            _Row(*row)
+            for peaks in peak_columns(request)
+            for row in zip(peaks.contig, peaks.start, peaks.end, self.lines(peaks), strict=True)
+        )
+        for _, of_contig in groupby(rows, lambda row: row.contig):
+            while batch := list(islice(of_contig, _PEAKS_PER_BLOCK)):
+                yield batch
 
 
-def _batches(request: Request) -> Iterator[list[Row]]:
-    for _, rows in groupby(peak_rows(request), lambda row: row.contig):
-        while batch := list(islice(rows, _PEAKS_PER_BLOCK)):
-            yield batch
+def _item(contig: int, row: _Row) -> bytes:
+    rest = row.line[:-1].split("\t", 3)[3]
+    return struct.pack("<III", contig, row.start, row.end) + rest.encode() + b"\0"
 
 
 def _summary(request: Request) -> bytes:

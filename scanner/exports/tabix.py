@@ -31,8 +31,8 @@ class TabixBed(Bed):
 
     def write(self, request: Request, path: Path) -> None:
         with _htslib() as pysam, pysam.BGZFile(str(path.absolute()), "wb") as file:
-            for line in self.lines(request):
-                file.write(line.encode())
+            for block in self.blocks(request):
+                file.write(block)
 
     def write_index(self, path: Path, index: Path) -> None:
         with _htslib() as pysam:
