@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scanner.bases import CODE_OF_LETTER, Codes
+from scanner.compiled import kernel
 from scanner.errors import ScanError
 from scanner.genome.genome import MAX_CONTIGS, Genome
 from scanner.genome.rawfile import BgzipFile, PlainFile, StaleIndexError
@@ -23,6 +24,17 @@ CODE_OF_BYTE = np.array(
 )
 CODE_OF_BYTE[list(WHITESPACE)] = _SPACE
 _BETWEEN_RECORDS = re.compile(rb"(?:^|\S\s*\n)\s*>[ \t]*(\S+)[^\r\n]*\r?\n")
+
+
+@kernel
+def _codes_of(text: Codes) -> Codes:
+    """Unlike bytes.translate, this releases the GIL, which a GPU's threads would queue for."""
+    codes, count = np.empty(len(text), np.uint8), 0
+    for byte in text:
+        if CODE_OF_BYTE[byte] != _SPACE:
+            codes[np.uintp(count)] = CODE_OF_BYTE[byte]
+            count += 1
+    return codes[:count]
 
 
 class Record(NamedTuple):
@@ -73,9 +85,7 @@ class Fasta(Genome):
     def _letters(self, record: Record, start: int, end: int) -> Codes:
         raw = self.file.read(record.byte_of(start), record.byte_of(end - 1) + 1)
         line_ends = raw[record.line_bytes - 1 - start % record.line_bases :: record.line_bytes]
-        # Unlike bytes.translate, these release the GIL, which a GPU's threads would queue for.
-        codes = CODE_OF_BYTE[np.frombuffer(raw, np.uint8)]
-        codes = codes[codes != _SPACE]
+        codes = _codes_of(np.frombuffer(raw, np.uint8))
         if len(codes) != end - start or (
             record.length > record.line_bases and line_ends.strip(b"\n")
         ):

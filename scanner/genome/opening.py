@@ -59,10 +59,13 @@ def _open_cached(path: Path, form: str, folder: Path) -> Fasta:
             outdated.unlink()
         logger.info(f"indexing {path}")
         check_limits(path)
-        if form == "stream" or not _index_in_place(path, fai, gzi if form == "bgzip" else None):
-            logger.warning(f"{path} cannot be read in pieces; converting it once, into {folder}")
-            with written_whole(copy) as partial:
-                rewrite_fasta(path, partial, fai)
+        blocks = gzi if form == "bgzip" else None
+        if form != "stream" and (genome := _index_in_place(path, fai, blocks)):
+            done.touch()
+            return genome
+        logger.warning(f"{path} cannot be read in pieces; converting it once, into {folder}")
+        with written_whole(copy) as partial:
+            rewrite_fasta(path, partial, fai)
         done.touch()
     try:
         if copy.exists():
@@ -72,12 +75,11 @@ def _open_cached(path: Path, form: str, folder: Path) -> Fasta:
         raise ScanError(f"the cached index of {path} is damaged; delete {folder}") from error
 
 
-def _index_in_place(path: Path, fai: Path, gzi: Path | None) -> bool:
+def _index_in_place(path: Path, fai: Path, gzi: Path | None) -> Fasta | None:
     block_index = ["--gzi-idx", str(gzi)] if gzi else []
     with quiet_pysam() as pysam:
         try:
             pysam.faidx(str(path.absolute()), "--fai-idx", str(fai), *block_index)
-            _open_indexed(path, fai, gzi)  # htslib passes over a repeated name without failing
+            return _open_indexed(path, fai, gzi)  # htslib passes over a repeated name in silence
         except (pysam.utils.SamtoolsError, StaleIndexError):
-            return False
-    return True
+            return None
