@@ -12,27 +12,8 @@ from scanner.results import TRACK_SCALE, Track
 _SLAB = 4096  # bases
 
 
-@kernel
-def fill_bins(
-    logits: Logits, spans: NDArray[np.int64], size: int, use_max: bool, track: Track
-) -> None:
-    """Write the mean or maximum probability of each bin that has any.
-
-    Each row of `spans` is a start and an end in `logits`, and the bin of `track` that begins there.
-    """
-    for start, end, first_bin in spans:
-        for index, low in enumerate(range(start, end, size), first_bin):
-            total, highest, count = 0.0, 0.0, 0
-            for base in range(low, min(low + size, end)):
-                if not math.isnan(logits[base]):
-                    value = 1 / (1 + math.exp(-logits[base]))
-                    total, highest, count = total + value, max(highest, value), count + 1
-            if count:
-                track[index] = int((highest if use_max else total / count) * TRACK_SCALE + 0.5)
-
-
 @routine
-def _occupancy(logit: np.float32) -> np.float32:
+def _sigmoid(logit: np.float32) -> np.float32:
     """Return the sigmoid within 1e-5, in a form that vectorises. NaN stays NaN."""
     one, limit = np.float32(1), np.float32(16)
     x = (limit if logit > limit else -limit if logit < -limit else logit) * np.float32(-1 / 32)
@@ -61,17 +42,20 @@ def _pooled(values: NDArray[np.float32], low: int, high: int, use_max: bool) -> 
 
 
 @kernel
-def fill_bins_quickly(
+def fill_bins(
     logits: Logits, spans: NDArray[np.int64], size: int, use_max: bool, track: Track
 ) -> None:
-    """The same for a matrix, whose logits cost less than the library's exponential."""
+    """Write the mean or maximum probability of each bin that has any.
+
+    Each row of `spans` is a start and an end in `logits`, and the bin of `track` that begins there.
+    """
     values = np.empty(max(_SLAB // size, 1) * size, np.float32)
     for start, end, first_bin in spans:
         index = first_bin
         for slab in range(start, end, len(values)):
             given = logits[slab : min(slab + len(values), end)]
             for i in range(len(given)):
-                values[i] = _occupancy(given[i])
+                values[i] = _sigmoid(given[i])
             for low in range(0, len(given), size):
                 value = _pooled(values, low, min(low + size, len(given)), use_max)
                 if not math.isnan(value):

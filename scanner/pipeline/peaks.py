@@ -27,6 +27,7 @@ _LEVEL = 8  # bases that give the level on each side; even, to cancel the ripple
 _FIT_REACH = _HALF_BOX + _SLOPE + _LEVEL
 _FOOT = _HALF_BOX + 2 * _SLOPE
 _CLOSEST = 15  # two fits this close are one site
+_RECENT = 32  # a power of two that holds the fits that close
 _SHADOW = 64  # a poorer fit this close to a better one must show edges of its own
 _OWN_EDGE = 1.25  # logits
 _SNAP = 30  # how far a summit moves to a motif
@@ -70,34 +71,45 @@ def _fit(sums: Integers, centre: int) -> int:
     return 2 * _LEVEL * total // scored + edges + has_score
 
 
+@routine
+def _is_best(recent: Integers, centre: int) -> bool:
+    """Tell whether a fit is the first of the best among its neighbours."""
+    fit, is_best = recent[centre % _RECENT], True
+    for distance in range(1, _CLOSEST + 1):
+        is_best &= recent[(centre + distance) % _RECENT] <= fit
+        is_best &= recent[(centre - distance) % _RECENT] < fit
+        if distance % 4 == 0 and not is_best:  # the stride's ripple makes a branch on each a gamble
+            break
+    return is_best
+
+
 @kernel
 def _sites(logits: Logits) -> tuple[Integers, Integers]:
     """Return the centres and fits of the boxes that hold a base at or above the floor."""
-    sums = np.zeros((len(logits) + 1, 2), np.int64)  # of the logits, and of the bases that have one
-    total = scored = 0
-    for base, logit in enumerate(logits):
-        if not math.isnan(logit):
-            total += int(min(max(logit, _LOWEST), _HIGHEST) * _UNIT)
-            scored += 1
-        sums[base + 1, 0], sums[base + 1, 1] = total, scored
-
+    # Of the logits, and of the bases that have one. Only the rows around such boxes are filled.
+    sums = np.empty((len(logits) + 1, 2), np.int64)
+    recent = np.empty(_RECENT, np.int64)  # a ring of fits
     centres, fits = [], []
     margin = _FIT_REACH + _CLOSEST + 1
-    centre = margin
+    centre, summed, fitted, total, scored = margin, 0, 0, 0, 0
     for base in range(len(logits)):
         if not logits[base] >= FLOOR_LOGIT:
             continue
         centre = max(centre, base - _HALF_BOX)
+        summed, fitted = max(summed, centre - margin), max(fitted, centre - _CLOSEST)
         while centre <= base + _HALF_BOX and centre < len(logits) - margin:
-            fit = _fit(sums, centre)
-            for distance in range(1, _CLOSEST + 1):
-                if _fit(sums, centre + distance) > fit:
-                    break
-                if _fit(sums, centre - distance) >= fit:
-                    break
-            else:
+            while summed <= centre + margin:
+                sums[summed, 0], sums[summed, 1] = total, scored
+                if not math.isnan(logits[summed]):
+                    total += int(min(max(logits[summed], _LOWEST), _HIGHEST) * _UNIT)
+                    scored += 1
+                summed += 1
+            while fitted <= centre + _CLOSEST:
+                recent[fitted % _RECENT] = _fit(sums, fitted)
+                fitted += 1
+            if _is_best(recent, centre):
                 centres.append(centre)
-                fits.append(fit)
+                fits.append(recent[centre % _RECENT])
             centre += 1
 
     kept = np.ones(len(centres), np.bool_)

@@ -8,7 +8,7 @@ from scanner.bases import Codes
 from scanner.engines import Engine
 from scanner.engines.matrix import MatrixEngine
 from scanner.models.model import Model, Motif
-from scanner.pipeline.binning import fill_bins, fill_bins_quickly
+from scanner.pipeline.binning import fill_bins
 from scanner.pipeline.peaks import FLOOR_LOGIT, FLOOR_REACH, Integers, call_peaks
 from scanner.results import Peaks, Track
 
@@ -42,9 +42,6 @@ class MatrixScorer(HostScorer):
     def score(self, engine: Engine, strand: str) -> None:
         super().score(engine, strand)
         self._engine, self._strand = cast(MatrixEngine, engine), strand
-
-    def fill_bins(self, spans: Integers, size: int, use_max: bool, track: Track) -> None:
-        fill_bins_quickly(self._logits, spans, size, use_max, track)
 
     def peaks(self, model: Model) -> Peaks:
         """Return every hit, of which some are peaks."""
