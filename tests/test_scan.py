@@ -90,6 +90,27 @@ def test_regions_equal_the_whole_scan_inside_and_are_empty_outside(scan, tmp_pat
     assert read_rows(part.peaks) == [clipped, kept, single]
 
 
+@pytest.mark.parametrize("strand", ["both", "reverse"])
+def test_scattered_regions_have_the_very_bins_and_peaks_of_a_whole_scan(scan, tmp_path, strand):
+    rng = np.random.default_rng(0)
+    lengths, gaps = rng.integers(1, 250, 200), rng.integers(1, 1400, 200)
+    ends, inside = np.cumsum(lengths + gaps), np.zeros(200_000, bool)
+    regions = np.column_stack([ends - lengths, ends])
+    np.savetxt(tmp_path / "regions.bed", regions, "chr20_slice\t%d\t%d")
+    for start, end in regions:
+        inside[start:end] = True
+    options = {"genome": SLICE, "bin": 1, "strand": strand}
+    whole = scan("whole", regions="chr20_slice:1-200,000", **options).store
+    part = scan("part", regions=tmp_path / "regions.bed", **options).store
+
+    values, its_values = (store.track("chr20_slice:1-200,000") for store in (whole, part))
+    np.testing.assert_array_equal(its_values, np.where(inside, values, np.nan))
+    peaks, its_peaks = (store.peaks(threshold=0.01) for store in (whole, part))
+    columns = ["summit", "logit", "strand"]
+    assert its_peaks[columns].tolist() == peaks[inside[peaks["summit"]]][columns].tolist()
+    assert len(its_peaks) > 30
+
+
 def test_a_genome_of_gaps_gives_files_that_open(scan, tmp_path):
     import pyBigWig
 

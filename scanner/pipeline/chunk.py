@@ -4,6 +4,7 @@ import functools
 import itertools
 import threading
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,9 @@ from scanner.engines.devices import choose_devices
 from scanner.errors import ScanError
 from scanner.genome.opening import file_stamp, open_genome
 from scanner.pipeline.job import Job
-from scanner.pipeline.packing import pack
-from scanner.pipeline.scorers import scorer_for
+from scanner.pipeline.packing import Packed, pack
+from scanner.pipeline.scorers import CardScorer, HostScorer, scorer_for
+from scanner.pipeline.sparse import SparseScorer, is_sparse
 from scanner.results import NO_VALUE
 from scanner.store.open_sites import read_sites
 from scanner.store.place import Place
@@ -64,6 +66,15 @@ class _Worker:
             engine = self.job.engine
             self.engines[device] = [create_engine(engine, its, device) for its in self.models]
 
+    def _scorer(
+        self, packed: Packed, device: str
+    ) -> AbstractContextManager[HostScorer | CardScorer]:
+        if self.scan.of_matrices:
+            return scorer_for(packed.codes, "cpu", self.scan.holds_hits)
+        if device == "cpu" and is_sparse(packed) and not self.openness:  # which raises logits later
+            return nullcontext(SparseScorer(packed))
+        return scorer_for(packed.codes, device)
+
     def run(self, chunk: int, device: str) -> None:
         options, bins = self.options, self.scan.bins_of(chunk)
         packed = pack(self.genome, self.scan.layout, bins, self.scan.of_matrices)
@@ -72,8 +83,7 @@ class _Worker:
             track = np.full((len(self.models), bins.stop - bins.start), NO_VALUE, np.uint16)
         stretches = places(packed.stretches[:, :1], packed.stretches[:, 1:])
         states = self.openness.states(stretches) if self.openness else None
-        where = "cpu" if self.scan.of_matrices else device
-        with scorer_for(packed.codes, where, self.scan.holds_hits) as scorer:
+        with self._scorer(packed, device) as scorer:
             for index, engine in enumerate(self.engines[device]):
                 scorer.score(engine, options["strand"])
                 if states is not None:

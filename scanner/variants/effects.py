@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanner.engines import Engine
+from scanner.engines.hiding import network_logits
 from scanner.engines.slots import Slots
 from scanner.models.model import Model
 from scanner.results import probability
 from scanner.streams import under_each
 from scanner.variants.alleles import OK, Edit, Edits
-from scanner.variants.packing import network_logits, pack
+from scanner.variants.packing import pack
 from scanner.variants.vcf import Record
 
 Effect = Sequence[float | None]  # the ref score, the alt score and delta

@@ -1,19 +1,16 @@
 """A batch's alleles in one array. Variants that lie close together share their reference's windows.
 
 The reference keeps its place in the engine's blocks and the bases around it, so its logits are a
-scan's to the bit, shared or not. Those bases are hidden: with 8 added to their codes, the fused
-engine rounds as it would beside them, but spends nothing on the windows that hold them.
+scan's to the bit, shared or not. Those bases are hidden, and cost nothing.
 """
 
 import numpy as np
 
-from scanner.bases import FLANK, Codes, N
-from scanner.engines import ALIGNMENT, Engine, Logits
+from scanner.bases import FLANK, N
+from scanner.engines import ALIGNMENT
+from scanner.engines.hiding import HIDE
 from scanner.engines.slots import Slots, fill_slots
 from scanner.variants.alleles import Edit
-
-_HIDDEN = bytes(code + 8 if code < N else code for code in range(256))
-_COMPLEMENT = bytes(code if code == N else code ^ 3 for code in range(256))
 
 
 def pack(edits: list[Edit]) -> Slots:
@@ -23,7 +20,7 @@ def pack(edits: list[Edit]) -> Slots:
     contig, shift, high = "", 0, 0  # of the last stretch; `shift` turns a coordinate into an index
 
     def hide(start: int, end: int | None) -> None:
-        codes[start:end] = codes[start:end].translate(_HIDDEN)
+        codes[start:end] = codes[start:end].translate(HIDE)
 
     for index in sorted(range(len(edits)), key=edits.__getitem__):
         edit = edits[index]
@@ -41,10 +38,3 @@ def pack(edits: list[Edit]) -> Slots:
     hide(shift + high, None)
     lengths = np.r_[[edit.high - edit.low for edit in edits], alts.lengths]
     return Slots(np.frombuffer(codes, np.uint8), np.r_[starts, alts.starts], lengths)
-
-
-def network_logits(engine: Engine, codes: Codes) -> Logits:
-    """As `base_logits`, whose reverse complement would turn hidden bases into plain N."""
-    turned = np.frombuffer(codes[::-1].tobytes().translate(_COMPLEMENT), np.uint8)
-    forward, reverse = engine.window_logits(codes), engine.window_logits(turned)[::-1]
-    return np.pad((forward + reverse) / 2, FLANK, constant_values=np.nan)
