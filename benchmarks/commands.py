@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -14,20 +15,30 @@ CORES = sorted(os.sched_getaffinity(0))
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
 def on_cores(cores: list[int], *words: object) -> list[str]:
     return ["taskset", "--cpu-list", ",".join(map(str, cores)), *map(str, words)]
 
 
+def measure_program(words: list[object], cores: list[int] = CORES, folder: Path = Path()) -> Cost:
+    """Return the wall time, peak resident memory and CPU time of one process."""
+    with tempfile.TemporaryFile("w+") as messages:
+        began = time.perf_counter()
+        process = subprocess.Popen(
+            on_cores(cores, *words), cwd=folder, stdout=subprocess.DEVNULL, stderr=messages
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        if status:
+            messages.seek(0)
+            raise SystemExit(f"{' '.join(map(str, words))} failed: {messages.read()}")
+    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6, usage.ru_utime + usage.ru_stime)
+
+
 def measure(*words: object, cores: list[int] = CORES) -> Cost:
-    """Return the wall time and peak resident memory of one command."""
-    began = time.perf_counter()
-    process = subprocess.Popen(on_cores(cores, EXECUTABLE, *words), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"tfbs-scan {' '.join(map(str, words))} failed")
-    return Cost(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6)
+    return measure_program([EXECUTABLE, *words], cores)
 
 
 def published_rate() -> float:

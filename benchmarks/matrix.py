@@ -1,9 +1,8 @@
 """Time weight matrices on one core, beside lightmotif and MOODS, and compare their hits.
 
-python benchmarks/matrix.py DATA_FOLDER [MOTIFS]
+python benchmarks/matrix.py DATA_FOLDER
 
 The sequence is chr20 beyond 30 Mb. Times are CPU time, the least of several runs, for both strands.
-MOTIFS (default 100) of JASPAR's vertebrate matrices then go through the whole command.
 """
 
 import sys
@@ -16,7 +15,6 @@ import MOODS.scan
 import numpy as np
 from pyjaspar import jaspardb
 
-import scanner
 from scanner.engines import create_engine
 from scanner.genome.opening import open_genome
 from scanner.models.sites import Sites
@@ -80,24 +78,7 @@ def compare(model, codes):
     }
 
 
-def whole_scans(genome, folder, count):
-    motifs = jaspardb("JASPAR2024").fetch_motifs(collection="CORE", tax_group=["vertebrates"])
-    chosen = motifs[:: max(len(motifs) // count, 1)][:count]
-    (file := folder / "core.jaspar").write_text("".join(it.format("jaspar") for it in chosen))
-    outputs = {
-        "tracks and peaks": {"out": folder / "{tf}.bw"},
-        "hits only": {"hits": folder / "hits.tsv", "track": False},
-    }
-    for end in (30_100_000, 40_000_000):
-        for name, options in outputs.items():
-            began = time.process_time()
-            given = {"regions": f"chr20:30000001-{end}", "workers": 1, "force": True, "quiet": True}
-            scanner.scan(genome, model=load_motifs(file), **options, **given)
-            took = time.process_time() - began
-            print(f"{len(chosen)} matrices, {end - 30_000_000:,} bp, {name}: {took:.1f} s")
-
-
-def main(data, count="100"):
+def main(data):
     genome = Path(data) / "genome/chr20.fa.gz"
     codes = open_genome(genome).read("chr20", START, START + LENGTH)
     with tempfile.TemporaryDirectory() as folder:
@@ -107,8 +88,6 @@ def main(data, count="100"):
         rows = [compare(model, codes) for model in load_motifs(file)]
         for row in (rows[0], *(row.values() for row in rows)):
             print(*row, sep="\t")
-        if int(count):
-            whole_scans(genome, Path(folder), int(count))
 
 
 if __name__ == "__main__":

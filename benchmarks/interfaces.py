@@ -1,0 +1,169 @@
+"""Time every command and public function at three sizes, and rank the gaps to their due cost.
+
+python benchmarks/interfaces.py DATA [CASE…]    # a CASE is any part of a case's name
+
+The sizes are a hundredth, a tenth and the whole of the one shown. Work should cost the start of
+Python with numba, its windows at the engine's own rate, and its bytes read and written at the rate
+of zlib's quickest level. All three are measured first. The gap is the largest size's CPU time over
+that cost, and growth is its CPU time over that of a tenth. Cases run side by side, on cores of
+their own.
+"""
+
+import contextlib
+import os
+import queue
+import sys
+import tempfile
+import time
+import zlib
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+from commands import CORES, Cost, measure_program
+from interface_cases import CASES, Case, Job, size
+from interface_inputs import Inputs
+
+import scanner
+from scanner.bases import encode
+from scanner.cache import cache_entry
+
+_HEADER = """\
+| case | largest size | CPU s, by size | wall s | should cost, s | gap | growth | MB, by size |
+|---|---|---|---|---|---|---|---|"""
+
+
+class Rates(NamedTuple):
+    """CPU seconds for one of each."""
+
+    start: float
+    window: float
+    site: float
+    byte: float
+
+
+class Row(NamedTuple):
+    name: str
+    largest: str
+    costs: list[Cost]
+    due: float | None
+
+    @property
+    def gap(self) -> float:
+        return self.costs[-1].cpu_seconds / self.due if self.due else 0
+
+    def __str__(self) -> str:
+        *smaller, last = self.costs
+        cells = [
+            self.name,
+            self.largest,
+            " / ".join(f"{cost.cpu_seconds:.1f}" for cost in self.costs),
+            f"{last.seconds:.1f}",
+            *([f"{self.due:.1f}", f"{self.gap:.1f}"] if self.due else ["", ""]),
+            f"{last.cpu_seconds / smaller[-1].cpu_seconds:.1f}" if smaller else "",
+            " / ".join(f"{cost.megabytes:.0f}" for cost in self.costs),
+        ]
+        return f"| {' | '.join(cells)} |"
+
+
+def least_seconds(work, *arguments) -> float:
+    times = []
+    for _ in range(4):
+        began = time.process_time()
+        work(*arguments)
+        times.append(time.process_time() - began)
+    return min(times)
+
+
+def unit_costs(inputs: Inputs) -> list[float]:
+    from scanner.engines import create_engine
+
+    text = inputs.bases[-500_000:]
+    codes, models = (
+        encode(text),
+        [scanner.load_model("CTCF"), scanner.load_motif(inputs.ctcf_matrix)],
+    )
+    network, matrix = (least_seconds(create_engine("auto", it).base_logits, codes) for it in models)
+    deflating = least_seconds(zlib.compress, text.encode(), 1)
+    return [seconds / len(codes) for seconds in (network / 2, matrix, deflating)]
+
+
+def prepare(number: int, inputs: Inputs, amount: int, folder: Path) -> Job:
+    with contextlib.chdir(folder):
+        return CASES[number].job(inputs, amount)
+
+
+class Bench:
+    def __init__(self, inputs: Inputs, apart: ProcessPoolExecutor, workers: int) -> None:
+        # A child's peak memory starts from its parent's, so all else is done `apart`.
+        self._inputs, self._apart = inputs, apart
+        self._free_cores = queue.SimpleQueue()
+        for lane in range(len(CORES) // workers):
+            self._free_cores.put(CORES[lane * workers :][:workers])
+        start = [sys.executable, "-c", "import numba; numba.njit(lambda: 0)()"]
+        seconds = min(measure_program(start).cpu_seconds for _ in range(2))
+        self.rates = Rates(seconds, *apart.submit(unit_costs, inputs).result())
+
+    def _run(self, case: Case, amount: int, cores: list[int]) -> tuple[Cost, float | None]:
+        with tempfile.TemporaryDirectory(dir=self._inputs.folder) as name:
+            (out := Path(name, "out")).mkdir()
+            job = self._apart.submit(prepare, CASES.index(case), self._inputs, amount, out).result()
+            wall, memory, cpu = zip(
+                *(measure_program(words, cores, out) for words in job.commands), strict=True
+            )
+            amounts = len(job.commands), job.windows, job.sites, job.read + size(out)
+        due = sum(rate * count for rate, count in zip(self.rates, amounts, strict=True))
+        return Cost(sum(wall), max(memory), sum(cpu)), None if job.searches else due
+
+    def row(self, case: Case, shares: list[float]) -> Row:
+        amounts = [max(round(case.largest * share), case.least) for share in shares]
+        amounts = amounts[-case.sizes :] if case.unit else [case.largest]
+        cores, code = self._free_cores.get(), cache_entry("code", "")
+        try:
+            runs = []
+            for amount in amounts:
+                compiled, run = set(code.rglob("*.nbc")), self._run(case, amount, cores)
+                has_compiled = compiled != set(code.rglob("*.nbc"))
+                runs.append(self._run(case, amount, cores) if has_compiled else run)
+        finally:
+            self._free_cores.put(cores)
+        largest = f"{amounts[-1]:,} {case.unit}" if case.unit else ""
+        row = Row(case.name, largest, [cost for cost, _ in runs], runs[-1][1])
+        print(row, file=sys.stderr, flush=True)
+        return row
+
+
+@click.command(help=__doc__, context_settings={"ignore_unknown_options": True})
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.argument("names", nargs=-1, metavar="[CASE]…")
+@click.option("--scale", default=1.0, help="Multiplies every size.")
+@click.option("--sizes", default=3, help="How many, each a tenth of the next.")
+@click.option("--workers", default=1, help="Cores for each case.")
+@click.option("--keep", type=click.Path(exists=True, path_type=Path), help="A folder for inputs.")
+def main(
+    data: Path, names: tuple[str, ...], scale: float, sizes: int, workers: int, keep: Path | None
+) -> None:
+    cases = [case for case in CASES if not names or any(name in case.name for name in names)]
+    lanes, shares = len(CORES) // workers, [scale / 10**n for n in reversed(range(sizes))]
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(lanes) as apart:
+        # The user's compiled code serves, but the genomes made here leave nothing in their cache.
+        Path(folder, "tfbs-scan").mkdir()
+        Path(folder, "tfbs-scan/code").symlink_to(cache_entry("code", ""))
+        os.environ.update(TFBS_SCAN_CACHE=folder, OPENBLAS_NUM_THREADS="1")
+        bench = Bench(Inputs(data, keep or Path(folder)), apart, workers)
+        with ThreadPoolExecutor(lanes) as pool:
+            runs = {case.name: pool.submit(bench.row, case, shares) for case in cases}
+    start, window, site, byte = bench.rates
+    print(
+        f"A start costs {start:.2f} s, a window {1e9 * window:.0f} ns, a matrix's site "
+        f"{1e9 * site:.2f} ns and a byte {1e9 * byte:.0f} ns.\n\n{_HEADER}"
+    )
+    rows = [run.result() for run in runs.values() if not run.exception()]
+    print(*sorted(rows, key=lambda row: -row.gap), sep="\n")
+    if failures := [f"{name}: {run.exception()}" for name, run in runs.items() if run.exception()]:
+        raise SystemExit("\n".join(failures))
+
+
+if __name__ == "__main__":
+    main()
