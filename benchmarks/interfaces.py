@@ -101,7 +101,7 @@ class Bench:
         self._free_cores = queue.SimpleQueue()
         for lane in range(len(CORES) // workers):
             self._free_cores.put(CORES[lane * workers :][:workers])
-        start = [sys.executable, "-c", "import numba; numba.njit(lambda: 0)()"]
+        start = [sys.executable, "-c", "import numba"]
         seconds = min(measure_program(start).cpu_seconds for _ in range(2))
         self.rates = Rates(seconds, *apart.submit(unit_costs, inputs).result())
 

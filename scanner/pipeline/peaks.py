@@ -128,11 +128,11 @@ def match_strands(codes: Codes, matrix: NDArray[np.float64], centre: int) -> tup
     """Return a motif's score on each strand. Turned round, it covers the same bases."""
     width, forward, reverse = len(matrix), 0.0, 0.0
     for column in range(width):
-        code = codes[centre - width // 2 + column]
+        code = codes[np.uintp(centre - width // 2 + column)]  # unsigned indexes need no test
         if code >= N:
             return -math.inf, -math.inf
-        forward += matrix[column, code]
-        reverse += matrix[width - 1 - column, 3 - code]
+        forward += matrix[np.uintp(column), code]
+        reverse += matrix[np.uintp(width - 1 - column), np.uintp(3 - code)]
     return forward, reverse
 
 

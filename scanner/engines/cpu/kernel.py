@@ -75,18 +75,15 @@ def _convolve_sequence(tetramers: Array, hexamers: Hexamers, at: int) -> Vector:
 
 @routine
 def _pool_sequence(
-    weights: Weights, scratch: Scratch, hexamers: Hexamers, window: int, opens: bool, steps: Steps
+    weights: Weights, scratch: Scratch, hexamers: Hexamers, window: int, new: Steps, steps: Steps
 ) -> None:
-    """Add a block of pools to the stream, and fill `scratch.pooled` for the windows at `steps`.
-
-    Of the block that `opens` a stream, only the end is ever read.
-    """
-    step, head, skipped = window >> 1, weights.sequence, (BLOCK - 1) * opens
+    """Add a block's `new` pools to the stream, and fill `scratch.pooled` for its `steps`."""
+    step, head = window >> 1, weights.sequence
     for part in range(len(scratch.pools)):
         low, high, pools = load(head.low, part), load(head.high, part), scratch.pools[part]
         at = _LEAD + window + 2 * (POOLS - 1)
-        previous = _convolve_sequence(weights.tetramers[part], hexamers, at + 2 * skipped)
-        for t in range(skipped, BLOCK):
+        previous = _convolve_sequence(weights.tetramers[part], hexamers, at + 2 * new[0])
+        for t in range(new[0], new[1]):
             current = _convolve_sequence(weights.tetramers[part], hexamers, at + 2 * t + 2)
             store_ring(pools, step + POOLS - 1 + t, _pool(previous, current, low, high))
             previous = current
@@ -120,23 +117,23 @@ _pool_last = _edge_pooler(RIGHT_FIELDS, outer=POOLS, inner=POOLS - 1)
 
 @routine
 def _pool_shape(
-    weights: Weights, scratch: Scratch, hexamers: Hexamers, window: int, opens: bool, steps: Steps
+    weights: Weights, scratch: Scratch, hexamers: Hexamers, window: int, new: Steps, steps: Steps
 ) -> None:
     """As `_pool_sequence`, for the shape branch."""
     step, head, records = window >> 1, weights.shape, scratch.records
-    skipped = (winograd.SPANS - 1) * opens
-    for base in range(0 if steps[1] else 2 * (POOLS + winograd.OUTPUTS * skipped), BLOCK_RECORDS):
+    spans = new[0] // winograd.OUTPUTS, -(-new[1] // winograd.OUTPUTS)
+    for base in range(0 if steps[1] else 2 * (POOLS + winograd.OUTPUTS * spans[0]), BLOCK_RECORDS):
         store(records, base, _load_record(weights.records, hexamers[_LEAD + window + base - 2]))
-    winograd.transform_inputs(records, 2 * POOLS, skipped, scratch.transformed)
+    winograd.transform_inputs(records, 2 * POOLS, spans, scratch.transformed)
 
     for part in range(len(scratch.pools)):
         ring, pools = scratch.convolutions[part], scratch.pools[part]
         filters, bias = weights.filters[part], load(weights.filter_bias, part)
         winograd.convolve(
-            scratch.transformed, filters, bias, skipped, scratch.products, ring, step + POOLS
+            scratch.transformed, filters, bias, spans, scratch.products, ring, step + POOLS
         )
         low, high = load(head.low, part), load(head.high, part)
-        for u in range(step + POOLS - 1 + (BLOCK - 1) * opens, step + POOLS - 1 + BLOCK):
+        for u in range(step + POOLS - 1 + new[0], step + POOLS - 1 + new[1]):
             store_ring(pools, u, _pool(load_ring(ring, u), load_ring(ring, u + 1), low, high))
         if steps[1]:
             first, last = scratch.first, scratch.last
@@ -157,19 +154,28 @@ def _wanted_steps(logits: Array, window: int) -> Steps:
 
 
 @routine
+def _work(logits: Array, window: int, start: int, end: int) -> tuple[Steps, Steps]:
+    """Return the pools of a block that the windows from `start` to `end` read, and its windows."""
+    if window < start:
+        return (BLOCK - 1 if window == start - _WARM_UP * SPAN else 0, BLOCK), (0, 0)
+    steps = _wanted_steps(logits, window)
+    return (0, steps[1] if window + SPAN == end else BLOCK), steps
+
+
+@routine
 def _add_blocks(
     weights: Weights, scratch: Scratch, hexamers: Hexamers, start: int, end: int, logits: Array
 ) -> None:
     """Run each branch in turn over a stream's windows, so that one set of weights is in cache."""
     windows = range(start - _WARM_UP * SPAN, end, SPAN)
     for window in windows:
-        steps = _wanted_steps(logits, window) if window >= start else (0, 0)
-        _pool_sequence(weights, scratch, hexamers, window, window == windows.start, steps)
+        new, steps = _work(logits, window, start, end)
+        _pool_sequence(weights, scratch, hexamers, window, new, steps)
         if steps[1]:
             add_gated(weights.sequence, scratch.pooled, scratch.hidden, steps, logits, window)
     for window in windows:
-        steps = _wanted_steps(logits, window) if window >= start else (0, 0)
-        _pool_shape(weights, scratch, hexamers, window, window == windows.start, steps)
+        new, steps = _work(logits, window, start, end)
+        _pool_shape(weights, scratch, hexamers, window, new, steps)
         if steps[1]:
             add_gated(weights.shape, scratch.pooled, scratch.hidden, steps, logits, window)
 

@@ -39,9 +39,9 @@ def transform_filters(conv: Floats) -> Floats:
 
 
 @routine
-def transform_inputs(records: Any, start: int, skipped: int, transformed: Any) -> None:
+def transform_inputs(records: Any, start: int, spans: Any, transformed: Any) -> None:
     """Prepare the convolutions that begin at record `start` and every second one after it."""
-    for row in range(2 * skipped, 2 * SPANS):
+    for row in range(2 * spans[0], 2 * spans[1]):
         span, half = row >> 1, row & 1
         first = start + 2 * OUTPUTS * span + 8 * half
         for point in range(POINTS):
@@ -54,18 +54,18 @@ def transform_inputs(records: Any, start: int, skipped: int, transformed: Any) -
 
 @routine
 def convolve(
-    transformed: Any, filters: Any, bias: Any, skipped: int, products: Any, ring: Any, step: int
+    transformed: Any, filters: Any, bias: Any, spans: Any, products: Any, ring: Any, step: int
 ) -> None:
-    """Write one slice's convolutions into `ring`, from `step` on, less `skipped` spans."""
+    """Write one slice's convolutions into `ring`, from `step` on, for a range of `spans`."""
     for point in range(POINTS):
         start = bias if point == 1 else zeros()  # the value at 1 enters every output once
-        for span in range(skipped & -4, SPANS, 4):
+        for span in range(spans[0] & -4, spans[1], 4):
             place = (point * SPANS + span) * 2 * _STEP
             sums = _multiply(transformed, place, filters[point], (start, start, start, start))
             for row, value in enumerate(sums):
                 store(products, (span + row) * POINTS + point, value)
 
-    for span in range(skipped, SPANS):
+    for span in range(spans[0], spans[1]):
         values = products[span]
         plus, minus = load(values, 1), load(values, 2)
         even, odd = plus + minus, plus - minus
