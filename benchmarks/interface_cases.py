@@ -18,7 +18,7 @@ class Job(NamedTuple):
     windows: float = 0  # of the network, on one strand
     sites: float = 0  # of a matrix, on both
     read: float = 0  # bytes
-    searches: bool = False  # an iterative fit has no cost that could be stated beforehand
+    searches: bool = False  # a fit or a simulation has no cost that could be stated beforehand
 
 
 class Case(NamedTuple):
@@ -204,7 +204,9 @@ CASES = [  # the longest first
          least=20),
     Case("explain", 10 * MB, "bp", lambda at, n: command(
          "explain", "--tf", "CTCF", "--genome", at.chr20, "--regions", region(n), "--out", "e.html",
-         windows=2 * n, read=n), least=100_000),
+         windows=2 * n, read=n), least=200_000, sizes=2),
+    Case("explain, with no genome", 1, "",
+         lambda at, _: command("explain", "--tf", "CTCF", "--out", "e.html", searches=True)),
     *(Case(f"motifs discover --method {method}", 2000, "of 100 bp", discover(method), least=20)
       for method in ("greedy", "em", "gibbs", "pattern")),
     *(Case(f"motifs fit --method {method}", 200_000, "rows", fit(method, column), least=200)

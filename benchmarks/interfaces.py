@@ -29,6 +29,7 @@ import scanner
 from scanner.bases import encode
 from scanner.cache import cache_entry
 
+_WORTH_REPEATING = 30  # seconds
 _HEADER = """\
 | case | largest size | CPU s, by size | wall s | should cost, s | gap | growth | MB, by size |
 |---|---|---|---|---|---|---|---|"""
@@ -124,8 +125,9 @@ class Bench:
             runs = []
             for amount in amounts:
                 compiled, run = set(code.rglob("*.nbc")), self._run(case, amount, cores)
-                has_compiled = compiled != set(code.rglob("*.nbc"))
-                runs.append(self._run(case, amount, cores) if has_compiled else run)
+                has_compiled = compiled != set(code.rglob("*.nbc"))  # it, or a case beside it
+                again = has_compiled and run[0].cpu_seconds < _WORTH_REPEATING
+                runs.append(self._run(case, amount, cores) if again else run)
         finally:
             self._free_cores.put(cores)
         largest = f"{amounts[-1]:,} {case.unit}" if case.unit else ""
