@@ -14,6 +14,7 @@ from scanner.training import examples, fitting
 from scanner.training.holdout import hold_out
 from scanner.training.learner import Learner
 from scanner.training.motif import learn_motif
+from scanner.training.muon import Muon
 from scanner.training.summits import merge_summits, read_summits
 
 SITE = "GGATGACGCAAG"
@@ -218,6 +219,18 @@ def test_a_learner_takes_over_and_gives_back_the_published_network(windows, filt
     np.testing.assert_allclose(
         [reference.logit(returned, s) for s in sequences], expected, atol=1e-4
     )
+
+
+@pytest.mark.parametrize("filters", [128, 40])
+def test_muon_steps_along_the_gradients_singular_vectors_alike(filters):
+    torch.manual_seed(0)
+    weights = torch.zeros(filters, 16, 4, requires_grad=True)
+    left, _, right = torch.linalg.svd(torch.randn(filters, 64), full_matrices=False)
+    weights.grad = (left * torch.logspace(0, -1, len(right)) @ right).view_as(weights)
+    Muon([weights], rate=1, weight_decay=0).step()
+    lengths = -(left.T @ weights.detach().flatten(1) @ right.T)
+    torch.testing.assert_close(lengths, lengths.diag().diag(), atol=1e-3, rtol=0)
+    assert 0 < lengths.diag().max() < 2 * lengths.diag().min()  # the gradient's differ tenfold
 
 
 def test_a_motif_must_mark_the_summit():

@@ -90,6 +90,17 @@ def new_learner(batches: Batches, start: Model | None) -> Learner:
     return learner
 
 
+def train_round(
+    learner: Learner, batches: Batches, steps: int, rate: float, label: str | None
+) -> None:
+    filters = learner.sequence, learner.shape
+    optimise(learner, lambda: batches.loss(learner), steps, rate, label, filters=filters)
+
+
+def mine(learner: Learner, batches: Batches, workers: int, label: str | None) -> None:
+    batches.mine(create_engine("fused", Model(learner.tensors(), {})), workers, label)
+
+
 def fit(
     learner: Learner, batches: Batches, validation: Validation, workers: int, quiet: bool
 ) -> None:
@@ -98,7 +109,7 @@ def fit(
 
     def run_round(number: int, steps: int, rate: float) -> Standing:
         label = None if quiet else f"round {number}"
-        optimise(learner, lambda: batches.loss(learner), steps, rate, label)
+        train_round(learner, batches, steps, rate, label)
         standing = validation.standing(learner)
         logger.info(f"round {number}: held-out AP {standing.average_precision:.3f}")
         return standing
@@ -110,8 +121,7 @@ def fit(
             "are the peaks from another assembly than the genome?"
         )
     for number, rate in enumerate(_MINED_RATES, 2):
-        engine = create_engine("fused", Model(learner.tensors(), {}))
-        batches.mine(engine, workers, None if quiet else "finding hard negatives")
+        mine(learner, batches, workers, None if quiet else "finding hard negatives")
         previous, now = best, run_round(number, steps, rate)
         if now > best:
             best, best_state = now, copy.deepcopy(learner.state_dict())

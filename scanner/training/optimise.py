@@ -1,14 +1,14 @@
 """The one training loop."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from scanner.errors import ScanError, require_choice
 from scanner.progress import progress_bar
+from scanner.training.muon import Muon
 
 _WEIGHT_DECAY = 0.05
 _WARM_UP = 0.1
@@ -42,29 +42,35 @@ def optimise(
     label: str | None,
     *,
     plain: bool = False,
+    filters: Sequence[Tensor] = (),
     after_step: Callable[[int], None] | None = None,
 ) -> None:
     """Run AdamW through one cycle of its rate: briefly up, then down to nothing.
 
-    `plain` is Adam at a constant rate. `after_step` is told how many steps are done.
+    `plain` is Adam at a constant rate. `filters` are moved by Muon instead. `after_step` is told
+    how many steps are done.
     """
-    offsets = [p for name, p in network.named_parameters() if name.endswith(("bias", "shift"))]
-    weights = [p for name, p in network.named_parameters() if not name.endswith(("bias", "shift"))]
-    groups: list[dict[str, Any]] = [
+    own = [item for item in network.named_parameters() if not any(item[1] is it for it in filters)]
+    offsets = [p for name, p in own if name.endswith(("bias", "shift"))]
+    weights = [p for name, p in own if not name.endswith(("bias", "shift"))]
+    groups = [
         {"params": weights, "weight_decay": 0 if plain else _WEIGHT_DECAY},
         {"params": offsets, "weight_decay": 0},
     ]
-    optimiser = torch.optim.AdamW(groups, rate, fused=True)
+    optimisers: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, rate, fused=True)]
+    if filters:
+        optimisers.append(Muon(filters, rate, _WEIGHT_DECAY))
     network.train()
     with progress_bar(label or "", steps, unit=" steps", shown=label is not None) as bar:
         for step in range(steps):
-            for group in [] if plain else optimiser.param_groups:
-                group["lr"] = (
-                    rate * min((step + 1) / _WARM_UP, (steps - step) / (1 - _WARM_UP)) / steps
-                )
-            optimiser.zero_grad()
+            share = min((step + 1) / _WARM_UP, (steps - step) / (1 - _WARM_UP))
+            for optimiser in optimisers:
+                optimiser.zero_grad()
+                for group in [] if plain else optimiser.param_groups:
+                    group["lr"] = rate * share / steps
             next_loss().backward()
-            optimiser.step()
+            for optimiser in optimisers:
+                optimiser.step()
             bar.update(1)
             if after_step:
                 after_step(step + 1)

@@ -6,7 +6,6 @@ DATA holds the files that --settings names. WORK gets every model, and --ship-to
 """
 
 import contextlib
-import itertools
 import logging
 import shutil
 from dataclasses import replace
@@ -27,14 +26,18 @@ from scanner.training import examples, fitting
 from scanner.training.batches import UNBOUND_ODDS, Batches
 from scanner.training.calibration import calibrate, gather_evidence
 from scanner.training.evaluate import measure
-from scanner.training.optimise import optimise, seeded
+from scanner.training.optimise import seeded
 from scanner.training.segments import segments_of
 from scanner.version import VERSION
 
 SHIPPED = Path(__file__).parents[2] / "scanner/models/data"
 MIN_TEST_SUMMITS = 40
 MIN_TIMES_CHANCE = 10
-MIN_SITES_TO_RESCORE = 3400  # others stay so near the trunk that its hard tiles are theirs
+MOST_STEPS = 40_000
+MIN_SITES_TO_MINE = 3400  # others stay so near the trunk that its hard tiles are theirs
+# Each round's share of the steps and of the rate. Between two, the background is mined.
+ONE_ROUND, TWO_ROUNDS = [(1, 1)], [(0.25, 1), (0.75, 1)]
+THREE_ROUNDS = [(0.15, 1), (0.45, 1), (0.4, 0.7)]
 
 
 def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
@@ -42,28 +45,25 @@ def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
     summits, background = corpus.training_summits(tf), corpus.background
     sites = examples.gather_sites(corpus.genome, summits)
     unbound = examples.is_unbound(background.tiles, examples.summit_places(corpus.genome, summits))
-    tensors, logits = trunk.of_factor(tf)
     batches = Batches(sites, background.tiles[unbound], background, np.random.default_rng(0))
-    odds = np.average(
-        np.exp(logits[unbound].clip(max=0)), weights=background.weights(batches.tiles)
-    )
-    batches.hardness = probability(logits[unbound] - np.log(UNBOUND_ODDS * odds))
     # A factor with few sites does best close to the trunk.
     steps = int(np.clip(min(len(sites), 1550 + len(sites) / 3), 500, 10_000))
+    rounds = TWO_ROUNDS if len(sites) >= MIN_SITES_TO_MINE else ONE_ROUND
     if tf in corpus.settings.get("thorough", ()):
-        steps = int(np.clip(2 * len(sites), steps, 40_000))
+        steps, rounds = int(np.clip(2 * len(sites), steps, MOST_STEPS)), THREE_ROUNDS
     rate = fitting.RATE * min(len(sites) / 4000, 1) ** 0.5
+    start = None
+    if steps < MOST_STEPS:  # with more, the trunk is no help
+        tensors, logits = trunk.of_factor(tf)
+        start, logits = Model(tensors, {}), logits[unbound]
+        odds = np.average(np.exp(logits.clip(max=0)), weights=background.weights(batches.tiles))
+        batches.hardness = probability(logits - np.log(UNBOUND_ODDS * odds))
     with seeded(0):
-        learner = fitting.new_learner(batches, Model(tensors, {}))
-        calls = itertools.count()
-
-        def next_loss():
-            if next(calls) == steps // 4 and len(sites) >= MIN_SITES_TO_RESCORE:
-                middle = background.windows(batches.tiles, examples.TILE_WINDOWS // 2)
-                batches.hardness = probability(learner.logits(middle)[:, 0])
-            return batches.loss(learner.train())
-
-        optimise(learner, next_loss, steps, rate, None)
+        learner = fitting.new_learner(batches, start)
+        for number, (share, factor) in enumerate(rounds):
+            if number:
+                fitting.mine(learner, batches, 1, None)
+            fitting.train_round(learner, batches, int(share * steps), factor * rate, None)
         motif = as_published(fitting.motif_of(learner, sites), jaspar_matrices(tf))
     card = {
         "name": tf,
