@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import gc
 import importlib
 import logging
 import os
@@ -77,12 +78,16 @@ def run() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Nothing here gains from a BLAS thread on every core of a shared node.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The libraries' objects live to the end. Searching them for garbage as they are imported, and
+    # again at exit, would take a quarter of a short run.
+    gc.set_threshold(50_000)
     status = 0
     atexit.register(lambda: _leave_at_once(status) if status else None)  # the first runs last
     if status := main(sys.argv[1:]):
         # Abandoned chunks would complain as the libraries shut down under them.
         warnings.simplefilter("ignore")
         logging.disable()
+    gc.freeze()
     sys.exit(status)
 
 
