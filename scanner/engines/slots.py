@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from scanner.bases import Codes, N
 from scanner.engines import ALIGNMENT
 
-# The fused engine's rounding feels about ten bases beyond a window, and it skips blocks of
-# ALIGNMENT windows that all hold an N. So a SNV's 201 bases cost no more in their slot of 240
-# than packed end to end: two blocks for 101 windows, and two cheaper ones to warm up.
+# The fused engine's rounding feels about ten bases beyond a window. It skips the windows that hold
+# an N, so the room between sequences costs next to nothing.
 _MARGIN = 19
 _GAP = bytes([N])
 
