@@ -1,7 +1,7 @@
 """The experiments. Each returns a table with a row for each method, set and seed."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -74,12 +74,17 @@ class Experiments:
         """Test on each cell line after training on itself, on the other three, and on all four."""
         for factor in self.factors or factors_in_all_cells(self.peaks):
             splits = {cell: self._cell_set(factor, cell) for cell in CELLS}
-            for cell, (_, test) in splits.items():
-                others = [other for other in CELLS if other != cell]
-                sources = {"same cell line": [cell], "other three": others, "all four": CELLS}
-                for label, cells in sources.items():
-                    split = Split(joined(splits[one].train for one in cells), test)
-                    for row in self._compare({label: Method()}, factor, split):
+            for cell, (own, test) in splits.items():
+                others = joined(splits[other].train for other in CELLS if other != cell)
+                sources = {
+                    "same cell line": own,
+                    # Without this one, the cell line could not be told from the amount of data.
+                    "other three, as many rows": replace(self.trials, rows=len(own)).cut(others),
+                    "other three": others,
+                    "all four": joined(split.train for split in splits.values()),
+                }
+                for label, train in sources.items():
+                    for row in self._compare({label: Method()}, factor, Split(train, test)):
                         yield row | {"cell": cell}
 
     def gates(self):

@@ -54,10 +54,9 @@ def _summary(name: str, table: pd.DataFrame, published: pd.DataFrame) -> str:
     variance = (methods.roc_auc.var() / methods.size()).fillna(0)
     error = np.sqrt(variance + variance.iloc[0])
     summary["told_apart"] = (abs(summary.against_first) > 2 * error) & (error > 0)
-    if name == "shapes":
-        gains = summary.against_first.iloc[1:-1]
+    if name == "shapes" and (gains := summary.against_first.iloc[1:-1]).sum() > 0:
         summary["share_of_gain"] = gains / gains.sum()
-    if len(published) == table.set.nunique() and summary.index[0] in published:
+    if len(published) == table.set.nunique() and set(summary.index) <= set(published):
         summary["published_roc_auc"] = published.mean()
     by_set = table.groupby(["set", "method", "seed"], sort=False).roc_auc.mean()
     by_set = by_set.groupby(["set", "method"], sort=False).agg(["mean", "std"])
