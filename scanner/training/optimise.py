@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -53,7 +54,7 @@ def optimise(
     own = [item for item in network.named_parameters() if not any(item[1] is it for it in filters)]
     offsets = [p for name, p in own if name.endswith(("bias", "shift"))]
     weights = [p for name, p in own if not name.endswith(("bias", "shift"))]
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": weights, "weight_decay": 0 if plain else _WEIGHT_DECAY},
         {"params": offsets, "weight_decay": 0},
     ]
