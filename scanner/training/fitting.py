@@ -93,7 +93,8 @@ def new_learner(batches: Batches, start: Model | None) -> Learner:
 def train_round(
     learner: Learner, batches: Batches, steps: int, rate: float, label: str | None
 ) -> None:
-    filters = learner.sequence, learner.shape
+    # Muon learns better filters from nothing, but AdamW keeps more of a good start.
+    filters = () if learner.has_start else (learner.sequence, learner.shape)
     optimise(learner, lambda: batches.loss(learner), steps, rate, label, filters=filters)
 
 

@@ -76,6 +76,7 @@ class Learner(nn.Module):
         self.shift = nn.Parameter(torch.zeros(2, 1, filters))
         self.output = nn.Linear(2 * filters, outputs)
         self.inputs = Inputs()
+        self.has_start = False
         self.centre: Tensor
         self.variance: Tensor
         self.mask: Tensor
@@ -179,6 +180,7 @@ class Learner(nn.Module):
         sequence, shape = (
             torch.tensor(tensors[conv.format(b) + ".0.weight"])[:, 0].mT for b in _BRANCHES
         )
+        self.has_start = True
         self.sequence.copy_(sequence)
         self.shape.copy_(shape * shape.new_tensor(_SHAPE_SCALE))
         self.bias.copy_(both(conv + ".0.bias"))

@@ -23,7 +23,7 @@ def main() -> None:
             )
         )
     print(
-        f"\nthese seven: {geometric_mean(ratios[name] for name in HEADLINE):.2f} times the matrix"
+        f"\nthese seven: {geometric_mean(ratios[name] for name in HEADLINE):.3f} times the matrix"
     )
     overall = geometric_mean(ratios.values())
     print(f"the {len(ratios)} of {len(measured)} that have a matrix: {overall:.2f} times")
