@@ -205,3 +205,10 @@ def test_the_experiments_resume_from_their_cache(tmp_path, sequences, monkeypatc
         line.split("\t")[:7] for line in (out / "filters.tsv").read_text().splitlines()
     ] == table
     assert (out / "filters.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_card_runs_a_network_that_has_no_fused_form(machine):
+    model = as_model(untrained("deepbind"))
+    on_card, on_cpu = (create_engine("auto", model, device) for device in ("cuda:0", "cpu"))
+    codes = CODES[:2].ravel()
+    assert on_card.window_logits(codes) == pytest.approx(on_cpu.window_logits(codes), abs=1e-4)

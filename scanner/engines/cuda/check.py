@@ -24,7 +24,7 @@ def trial_codes() -> Codes:
 
 def require_agreement(engine: Engine, model: Model, device: str) -> None:
     codes = trial_codes()
-    logits, expected = engine.base_logits(codes), create_engine("fused", model).base_logits(codes)
+    logits, expected = engine.base_logits(codes), create_engine("auto", model).base_logits(codes)
     agrees = np.isclose(logits, expected, rtol=1e-4, atol=LOGIT_TOLERANCE, equal_nan=True)
     if not agrees.all():
         base = agrees.argmin()
