@@ -51,9 +51,6 @@ model = click.option(
 genome = click.option(
     "--genome", metavar="FILE", required=True, help="FASTA (plain, gzip or bgzip) or 2bit."
 )
-peaks = click.option(
-    "--peaks", metavar="FILE…", multiple=True, required=True, help="BED or narrowPeak files."
-)
 regions = click.option(
     "--regions",
     metavar="X",

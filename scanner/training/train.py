@@ -14,6 +14,7 @@ from scanner.genome.genome import Genome
 from scanner.genome.names import some
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Regions, Selection, count_bases
+from scanner.models.architectures import architecture_of
 from scanner.models.card import MAX_NAME_LENGTH
 from scanner.models.catalog import load_model
 from scanner.models.model import Model
@@ -63,6 +64,8 @@ def train(
         choose_device(device),
     )
     first = start if start is None or isinstance(start, Model) else load_model(start)
+    if first and "fused" not in architecture_of(first).engines(first):
+        raise UsageError(f"--start needs a D-SSCA of one layer and 101 bp, not {first.name}")
     workers, rng = workers or available_cores(), np.random.default_rng(seed)
 
     reference = open_genome(genome)
