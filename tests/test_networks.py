@@ -184,7 +184,8 @@ def test_one_filter_recovers_deepbinds_planted_motif(tmp_path):
     assert found == ["C", "AT", "CG", "G", "T"]
 
 
-def test_the_experiments_resume_from_their_cache(tmp_path, sequences, monkeypatch, capsys):
+def test_the_experiments_resume_from_their_cache(tmp_path, sequences, monkeypatch, capsys, caplog):
+    caplog.set_level("NOTSET", "scanner.genome")  # so that the level which it sets is undone
     folder, out = tmp_path / "sets/one", tmp_path / "out"
     folder.mkdir(parents=True)
     for part in ("train", "test"):
