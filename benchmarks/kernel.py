@@ -39,8 +39,8 @@ AVX2 = {
 
 @numba.njit
 def multiply(rows):
-    a, b, c, d, e, f = [load(rows, row) for row in range(6)]
-    x = load(rows, 6)
+    a, b, c, x = load(rows, 0), load(rows, 1), load(rows, 2), load(rows, 6)
+    d, e, f = load(rows, 3), load(rows, 4), load(rows, 5)
     for _ in range(ROUNDS):
         a, b, c, d, e, f = a * x + x, b * x + x, c * x + x, d * x + x, e * x + x, f * x + x
     store(rows, 7, a + b + c + d + e + f)
@@ -48,8 +48,8 @@ def multiply(rows):
 
 @numba.njit
 def multiply_and_add(rows):
-    a, b, c, d, e, f = [load(rows, row) for row in range(6)]
-    x = load(rows, 6)
+    a, b, c, x = load(rows, 0), load(rows, 1), load(rows, 2), load(rows, 6)
+    d, e, f = load(rows, 3), load(rows, 4), load(rows, 5)
     for _ in range(ROUNDS):
         a, b, c, d = a * x + x, b * x + x, c * x + x, d * x + x
         e, f = e + x, maximum(f, e)
