@@ -172,7 +172,7 @@ CASES = [  # the longest first
     Case("scan --tf all", 500_000, "bp", part_of_chr20(factors=SHIPPED)),
     Case("scan --bin 1", 20 * MB, "bp", part_of_chr20("--bin", 1)),
     Case("scan --accessibility, peaks", 10 * MB, "bp",
-         lambda at, n: in_cell_type(at, n, at.open_sites(n // 100))),
+         lambda at, n: in_cell_type(at, n, at.open_sites(n // 200))),
     Case("scan --accessibility, bigWig", 10 * MB, "bp",
          lambda at, n: in_cell_type(at, n, at.coverage(3 * n)), least=100_000),
     Case("scan --engine torchscript", 50_000, "bp", part_of_chr20("--engine", "torchscript")),
