@@ -52,7 +52,7 @@ def require_distinct(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
         taken[path.resolve()] = "another output"
 
 
-def require_no_folder(path: Path) -> None:
+def require_file_name(path: Path) -> None:
     if path.is_dir():
         raise ScanError(f"{path} is a folder; give a file name")
     if path.exists() and not path.is_file():  # --force would put a file in its place
@@ -64,7 +64,7 @@ def new_output(path: PathLike, force: bool, inputs: Iterable[object]) -> Path:
     file = Path(path).expanduser()
     require_writable(file)
     require_distinct([file], inputs)
-    require_no_folder(file)
+    require_file_name(file)
     if file.exists() and not force:
         raise ScanError(f"{file} exists; choose another path, or pass --force to replace it")
     return file

@@ -141,7 +141,7 @@ def test_a_mismatch_names_the_assemblies_that_would_fit():
 )
 def test_the_calibration_notice(caplog, assembly, trained_on, notice):
     with caplog.at_level(logging.INFO, "scanner"):
-        notice_other_species(assembly, "CTCF", trained_on)
+        notice_other_species(assembly, [{"name": "CTCF", "assembly": trained_on}])
     assert notice in caplog.text if notice else caplog.messages == []
 
 

@@ -99,7 +99,7 @@ def explain(
     else:
         opened = open_genome(genome)
         lengths, assembly = opened.lengths, recognise(opened.lengths)
-        notice_other_species(assembly, chosen.name, chosen.card.get("assembly"))
+        notice_other_species(assembly, [chosen.card])
         whole = select_regions(lengths, None, None, skipped_contigs(lengths, assembly, "primary"))
         named = select_regions(lengths, regions, None) if regions else None
         subjects = Subjects(search, opened, named, whole)

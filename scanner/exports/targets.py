@@ -14,7 +14,7 @@ from scanner.exports.bigwig import BigWig
 from scanner.exports.formats import Format
 from scanner.exports.hits import HitTable
 from scanner.exports.tabix import TabixBed, TabixNarrowPeak
-from scanner.files import PathLike, require_distinct, require_no_folder, require_writable, safe_name
+from scanner.files import PathLike, require_distinct, require_file_name, require_writable, safe_name
 from scanner.models.cutoff import CutOff
 from scanner.models.model import Model
 from scanner.store.place import Location, locate
@@ -158,7 +158,7 @@ def check_targets(targets: Sequence[Target], store: Location, inputs: Iterable[o
     folders = [store] if isinstance(store, Path) else []
     require_distinct([*folders, *files_of(targets)], inputs)
     for path in files_of(targets):
-        require_no_folder(path)
+        require_file_name(path)
         if any(folder.resolve() in path.resolve().parents for folder in folders):
             raise ScanError(f"{path} lies inside the store; choose another output path")
         require_writable(path)

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from scanner.errors import require_choice
 from scanner.genome.known import Assembly, find_assembly, known_assemblies
@@ -117,12 +118,15 @@ def skipped_contigs(lengths: Mapping[str, int], assembly: str | None, contigs: s
     return skipped
 
 
-def notice_other_species(assembly: str | None, model_name: str, trained_on: str | None) -> None:
-    ours, theirs = species_of(assembly), species_of(trained_on)
-    if theirs is None or ours == theirs:
-        return
-    notice = f"{model_name} was trained on {theirs}; its calibration may not hold in"
-    if ours:
-        logger.warning(f"{notice} {ours}")
-    else:
-        logger.info(f"{notice} this genome, whose species is not recognised (see --assembly)")
+def notice_other_species(assembly: str | None, cards: Iterable[Mapping[str, Any]]) -> None:
+    """Give one notice for each assembly that the models were trained on, naming its first model."""
+    ours = species_of(assembly)
+    first_names = {card.get("assembly"): card["name"] for card in reversed(list(cards))}
+    for trained_on, name in first_names.items():
+        if (theirs := species_of(trained_on)) in (None, ours):
+            continue
+        notice = f"{name} was trained on {theirs}; its calibration may not hold in"
+        if ours:
+            logger.warning(f"{notice} {ours}")
+        else:
+            logger.info(f"{notice} this genome, whose species is not recognised (see --assembly)")

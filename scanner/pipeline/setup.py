@@ -58,8 +58,7 @@ class Setup:
         self.genome = open_genome(path)
         lengths = self.genome.lengths
         assembly = choose_assembly(given.assembly, lengths)
-        for trained_on, name in {m.card.get("assembly"): m.name for m in reversed(models)}.items():
-            notice_other_species(assembly, name, trained_on)
+        notice_other_species(assembly, (model.card for model in models))
         skipped = skipped_contigs(lengths, None if regions else assembly, given.contigs)
         chosen = select_regions(lengths, regions, exclude, skipped)
         source = {"path": self.genome_file.path, "stamp": self.genome_file.stamp}

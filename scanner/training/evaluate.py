@@ -56,7 +56,7 @@ def evaluate(
     plot_path = None if plot is None else new_output(plot, force, [])
     matrices = {} if matrix is None else read_matrices(matrix)
     reference = open_genome(genome)
-    notice_other_species(recognise(reference.lengths), chosen.name, chosen.card.get("assembly"))
+    notice_other_species(recognise(reference.lengths), [chosen.card])
     summits = read_summits(peaks, reference, regions, exclude)
     engine = create_engine("auto", chosen)
 

@@ -56,8 +56,7 @@ def score_variants(
     with open_vcf(source, with_samples=annotator is not None) as variants:
         reference = open_genome(genome)
         known = choose_assembly(assembly, reference.lengths)
-        for trained_on, name in {it.card.get("assembly"): it.name for it in models[::-1]}.items():
-            notice_other_species(known, name, trained_on)
+        notice_other_species(known, (each.card for each in models))
         matcher = Matcher(reference, str(source), variants.declared_lengths, flank)
         batches = with_progress(variants.batches, len, "variants", shown=not quiet)
         scored = score_batches(matcher.matched(batches), engines, flank, threads)

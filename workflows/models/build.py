@@ -41,7 +41,7 @@ THREE_ROUNDS = [(0.15, 1), (0.45, 1), (0.4, 0.7)]
 
 
 def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
-    """Fine-tune the trunk, whose scores say which tiles are hard."""
+    """Fine-tune the trunk, whose scores say which tiles are hard, or else start from nothing."""
     summits, background = corpus.training_summits(tf), corpus.background
     sites = examples.gather_sites(corpus.genome, summits)
     unbound = examples.is_unbound(background.tiles, examples.summit_places(corpus.genome, summits))
