@@ -87,7 +87,7 @@ def report_command(folder: Path, bases: int, seed: int) -> None:
 def main(bases: int, seed: int, engines_only: bool) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     try:
-        (device,) = choose_devices("cuda", "torchscript", [])
+        (device,) = choose_devices("cuda", "torchscript", [load_model("CTCF")])
     except ScanError as error:
         raise click.ClickException(str(error)) from error
     print(f"{describe([device])}, {len(CORES)} cores")

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import scanner
+from scanner.engine_table import ENGINES
 from scanner.errors import UsageError
 from scanner.files import listed, require_distinct, safe_name
 
@@ -77,6 +78,12 @@ hits = click.option(
 )
 assembly = click.option(
     "--assembly", metavar="NAME", help="When the contig lengths do not identify it."
+)
+engine = click.option(
+    "--engine",
+    metavar="|".join(["auto", *ENGINES]),
+    default="auto",
+    help="auto, the default, takes the first of these that can run the model: the fastest.",
 )
 workers = click.option(
     "--workers",

@@ -49,12 +49,7 @@ _SCAN_OPTIONS: list[Callable[..., Any]] = [
     options.threshold,
     options.precision,
     options.p_value,
-    click.option(
-        "--engine",
-        metavar="auto|fused|torchscript",
-        default="auto",
-        help="fused is fast and the default; torchscript runs the network window by window.",
-    ),
+    options.engine,
     click.option(
         "--device",
         type=click.Choice(["auto", "cpu", "cuda"]),

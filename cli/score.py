@@ -15,6 +15,7 @@ from . import options
 @click.option(
     "--out", metavar="FILE", default="-", help="A .tsv or .tsv.gz.  [default: standard output]"
 )
+@options.engine
 @options.workers
 @options.force
 @options.quiet

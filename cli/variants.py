@@ -25,6 +25,7 @@ from . import options
     help="Where --out does not tell.  [default: tsv]",
 )
 @options.assembly
+@options.engine
 @options.workers
 @options.force
 @options.quiet

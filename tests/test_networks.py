@@ -14,6 +14,7 @@ from helpers import CTCF_SITE, planted, random_sequence
 import scanner
 from scanner.bases import encode, reverse_complement
 from scanner.engines import create_engine, resolve_engine
+from scanner.engines.devices import choose_devices
 from scanner.errors import ScanError
 from scanner.models.design import Design
 from scanner.models.model import Model
@@ -208,8 +209,10 @@ def test_the_experiments_resume_from_their_cache(tmp_path, sequences, monkeypatc
     assert (out / "filters.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_card_runs_a_network_that_has_no_fused_form(machine):
+def test_a_card_runs_a_network_that_has_no_fused_form(machine, monkeypatch):
     model = as_model(untrained("deepbind"))
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    assert choose_devices("cuda", "auto", [scanner.load_model("CTCF"), model]) == ["cuda:0"]
     on_card, on_cpu = (create_engine("auto", model, device) for device in ("cuda:0", "cpu"))
     codes = CODES[:2].ravel()
     assert on_card.window_logits(codes) == pytest.approx(on_cpu.window_logits(codes), abs=1e-4)

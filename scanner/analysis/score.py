@@ -65,6 +65,7 @@ def score_sequences(
     tf: Factors = None,
     model: ModelFiles = None,
     out: PathLike | None = None,
+    engine: str = "auto",
     workers: int | None = None,
     force: bool = False,
     quiet: bool = False,
@@ -81,8 +82,8 @@ def score_sequences(
     threads, path = thread_count(workers), checked_output(out, force, [sequences, *listed(model)])
     models = choose_models(tf, model)
     names = [safe_name(each.name) for each in models]
-    engines = [engine_for(each) for each in models]
-    parts = _parts(_pieces(sequences), overlap=max(engine.window for engine in engines) - 1)
+    engines = [engine_for(each, engine) for each in models]
+    parts = _parts(_pieces(sequences), overlap=max(each.window for each in engines) - 1)
     batches = with_progress(_batches(parts), lambda it: it.slots.lengths.sum(), "bases", not quiet)
     scorers = [partial(_score, *each) for each in zip(models, engines, strict=True)]
     rows = _rows(under_each(batches, scorers, threads), names)

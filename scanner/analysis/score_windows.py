@@ -56,9 +56,9 @@ class _WindowByWindow(Engine):
         return logits
 
 
-def engine_for(model: Model) -> Engine:
-    if model.is_matrix or "fused" in architecture_of(model).engines(model):
-        return create_engine("auto", model)
+def engine_for(model: Model, name: str) -> Engine:
+    if name != "auto" or model.is_matrix or "fused" in architecture_of(model).engines(model):
+        return create_engine(name, model)
     return _WindowByWindow(model)
 
 

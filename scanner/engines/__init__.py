@@ -2,12 +2,13 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import FLANK, WINDOW, Codes, reverse_complement
+from scanner.bases import FLANK, WINDOW, Codes, N
+from scanner.engine_table import ENGINES
 from scanner.errors import ScanError, UsageError, require_choice, require_extra
 from scanner.models.architectures import architecture_of
 from scanner.models.model import Model
@@ -20,21 +21,10 @@ Logits = NDArray[np.float32]
 ALIGNMENT = 80
 CONTEXT = 140
 
-
-class _Entry(NamedTuple):
-    kind: str  # it runs the models whose `Architecture.engines` name this
-    on_cpu: str  # a class, below this package
-    on_card: str | None = None
-
-
-# The fastest first.
-_ENGINES = {
-    "fused": _Entry("fused", "cpu.engine:FusedEngine", "cuda.fused:FusedCardEngine"),
-    "torchscript": _Entry(
-        "torchscript", "torchscript:TorchScriptEngine", "cuda.torchscript:TorchScriptCardEngine"
-    ),
-    "matrix": _Entry("matrix", "matrix:MatrixEngine"),
-}
+# Hidden bases: a network may round as it would beside them, but scores no window that holds one.
+# So the other windows have the logits of a whole scan, to the bit.
+HIDE = bytes(code + 8 if code < N else code for code in range(256))
+_COMPLEMENT = bytes(code if code == N else code ^ 3 for code in range(256))  # keeps them hidden
 
 
 class Engine(ABC):
@@ -44,7 +34,7 @@ class Engine(ABC):
 
     @abstractmethod
     def window_logits(self, codes: Codes) -> Logits:
-        """Return the forward logit of every whole window, NaN where one holds an N."""
+        """Return the forward logit of every whole window, NaN where a code is N or above."""
 
     def base_logits(self, codes: Codes, strand: str = "both") -> Logits:
         """Return the logit of the window centred on each base, NaN where there is none."""
@@ -52,7 +42,8 @@ class Engine(ABC):
         if strand != "reverse":
             strands.append(self.window_logits(codes))
         if strand != "forward":
-            strands.append(self.window_logits(reverse_complement(codes))[::-1])
+            turned = np.frombuffer(codes[::-1].tobytes().translate(_COMPLEMENT), np.uint8)
+            strands.append(self.window_logits(turned)[::-1])
         logits = np.full(len(codes), np.nan, np.float32)
         logits[FLANK:-FLANK] = (strands[0] + strands[-1]) / 2
         return logits
@@ -66,36 +57,35 @@ class Engine(ABC):
 
 
 def resolve_engine(name: str, *models: Model) -> str:
-    """Check that an engine can run the models here. "auto" becomes the one they all run best on.
-
-    The choice is among the networks' engines: a matrix always has its own.
-    """
-    require_choice("--engine", name, ["auto", *_ENGINES])
-    chosen = set()
-    networks = [model for model in models if not model.is_matrix]
-    if models and not networks:
-        return "matrix"
-    for model in networks:
-        kinds = architecture_of(model).engines(model)
-        if not (possible := [known for known, entry in _ENGINES.items() if entry.kind in kinds]):
-            raise ScanError(
-                f"{model.name} was not trained on {WINDOW} bp, so it cannot slide along a genome; "
-                "use it with `tfbs-scan score`"
-            )
-        if name not in ("auto", *possible):
-            raise UsageError(f"--engine {name} cannot run {model.name}; use {possible[0]}")
-        chosen.add(possible[0] if name == "auto" else name)
+    """Check that `--engine` suits the models. Return the one that runs them all, or else `name`."""
+    require_choice("--engine", name, ["auto", *ENGINES])
+    chosen = {_engine_of(name, model) for model in models}
     if "torchscript" in chosen:
         require_extra("torch", "torch", "--engine torchscript")
     return chosen.pop() if len(chosen) == 1 else name
 
 
-def create_engine(name: str, model: Model, device: str = "cpu") -> Engine:
-    """Make an engine on one of the devices that `devices.choose_devices` returns.
+def _engine_of(name: str, model: Model) -> str:
+    named = architecture_of(model).engines(model)
+    if not (possible := [key for key, entry in ENGINES.items() if (entry.like or key) in named]):
+        raise ScanError(
+            f"{model.name} was not trained on {WINDOW} bp, so it cannot slide along a genome; "
+            "use it with `tfbs-scan score` and no --engine"
+        )
+    if name in possible:
+        return name
+    if name == "auto" or model.is_matrix:  # which may be scanned beside networks
+        return possible[0]
+    raise UsageError(f"--engine {name} cannot run {model.name}; use {possible[0]}")
 
-    One that has no class for a card, as a matrix's has not, runs on the CPU.
-    """
-    entry = _ENGINES[resolve_engine(name, model)]
+
+def engine_class(path: str) -> Any:
+    return pkgutil.resolve_name(f"{__name__}.{path}")
+
+
+def create_engine(name: str, model: Model, device: str = "cpu") -> Engine:
+    """Make an engine on a device from `devices.choose_devices`. A matrix stays on the CPU."""
+    entry = ENGINES[resolve_engine(name, model)]
     if device == "cpu" or entry.on_card is None:
-        return pkgutil.resolve_name(f"{__name__}.{entry.on_cpu}")(model)
-    return pkgutil.resolve_name(f"{__name__}.{entry.on_card}")(model, device)
+        return engine_class(entry.on_cpu)(model)
+    return engine_class(entry.on_card)(model, device)

@@ -4,7 +4,8 @@ import importlib.util
 import logging
 from collections.abc import Sequence
 
-from scanner.engines.cuda.source import CHANNELS
+from scanner.engine_table import ENGINES
+from scanner.engines import engine_class, resolve_engine
 from scanner.errors import ScanError, require_choice, require_extra
 from scanner.models.model import Model
 
@@ -26,7 +27,8 @@ def choose_devices(request: str, engine: str, models: Sequence[Model]) -> list[s
     require_extra("cupy", "cuda", "--device cuda")
     try:
         cards = _usable_cards()
-        _require_engine_runs(engine, networks)
+        for model in networks:
+            _require_runs_on_cards(resolve_engine(engine, model), model)
     except ScanError as obstacle:
         if request == "cuda":
             raise ScanError(f"--device cuda: {obstacle}") from obstacle
@@ -65,16 +67,7 @@ def _usable_cards() -> list[str]:
     )
 
 
-def _require_engine_runs(engine: str, models: Sequence[Model]) -> None:
-    if engine == "torchscript":
-        import torch
-
-        if not torch.cuda.is_available():
-            raise ScanError(f"torch {torch.__version__} cannot use a GPU; install a CUDA build")
-        return
-    for model in models:
-        if model.tensors["convolution_seq_1.0.bias"].size > CHANNELS:
-            raise ScanError(
-                f"{model.name} has more than the {CHANNELS} filters of the fused GPU engine; "
-                "--engine torchscript takes any number"
-            )
+def _require_runs_on_cards(engine: str, model: Model) -> None:
+    if (on_card := ENGINES[engine].on_card) is None:
+        raise ScanError(f"--engine {engine} runs on no GPU")
+    engine_class(on_card).require_runs(model)

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from scanner.cores import available_cores
+from scanner.engines import resolve_engine
 from scanner.engines.devices import choose_devices
 from scanner.errors import ScanError, UsageError
 from scanner.exports.ownership import require_replaceable
@@ -130,8 +131,9 @@ def finish(store: PathLike, *, workers: int | None = None) -> Store:
         targets = [Target.of_record(output) for output in record["outputs"]]
         check_targets(targets, location, [])
         require_replaceable(targets, opened)
-        run = {"engine": record["engine"], "device": "a job array", "workers": record["parts"]}
         for each in scans:
+            engine = resolve_engine(record["engine"], *each.models)
+            run = {"engine": engine, "device": "a job array", "workers": record["parts"]}
             each.finish(run, on_threads(workers))
         sweep(opened)
         write_targets(opened, targets, workers)

@@ -4,6 +4,7 @@ import contextlib
 import time
 from types import SimpleNamespace
 
+from scanner.engines import resolve_engine
 from scanner.exports.writing import write_targets
 from scanner.files import PathLike
 from scanner.genome.regions import Selection
@@ -65,9 +66,10 @@ def scan(
         for each in plan_scans(opened, models, track, chunk, runner.workers):
             began = time.perf_counter()
             on_cpu = each.of_matrices and runner is local
-            its = LocalRunner("matrix", ["cpu"], workers) if on_cpu else runner
+            its = LocalRunner(engine, ["cpu"], workers) if on_cpu else runner
             done = its.scan_chunks(each, source, each.chunks, quiet)
-            run = {"engine": its.engine, "device": its.where, "workers": its.workers}
+            used = resolve_engine(engine, *each.models)
+            run = {"engine": used, "device": its.where, "workers": its.workers}
             run |= {"seconds": round(time.perf_counter() - began, 3), "resumed_at_bp": done}
             each.finish(run, runner.map_tasks)
         sweep(opened)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from scanner.bases import FLANK
-from scanner.engines import Engine, Logits
-from scanner.engines.hiding import HIDE, network_logits
+from scanner.engines import HIDE, Engine, Logits
 from scanner.genome.regions import Intervals, merge, subtract
 from scanner.pipeline.packing import Packed
 from scanner.pipeline.peaks import FLOOR_LOGIT, REACH
@@ -44,4 +43,4 @@ class SparseScorer(HostScorer):
         edges = _widened(centres, FLANK).ravel().clip(0, len(self._codes))
         lengths = np.diff(edges, prepend=0, append=len(self._codes))
         is_shown = (np.arange(len(lengths)) % 2 == 1).repeat(lengths)
-        return network_logits(engine, np.where(is_shown, self._codes, self._hidden), strand)
+        return engine.base_logits(np.where(is_shown, self._codes, self._hidden), strand)

@@ -1,6 +1,6 @@
 """The logits of a batch of alleles under each model."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import starmap
 from typing import NamedTuple
@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanner.engines import Engine
-from scanner.engines.hiding import network_logits
 from scanner.engines.slots import Slots
-from scanner.models.model import Model
 from scanner.results import probability
 from scanner.streams import under_each
 from scanner.variants.alleles import OK, Edit, Edits
@@ -38,10 +36,10 @@ class _Batch:
         scored = [edit for each in edits for edit in each if isinstance(edit, Edit)]
         self._slots = pack(scored) if scored else None
 
-    def score(self, model: Model, engine: Engine, flank: int) -> NDArray[np.float64]:
+    def score(self, engine: Engine, flank: int) -> NDArray[np.float64]:
         if self._slots is None:
             return np.empty((0, len(_NO_EFFECT)))
-        logits = _allele_logits(model, engine, self._slots, flank).reshape(2, -1).T
+        logits = _allele_logits(engine, self._slots, flank).reshape(2, -1).T
         return np.column_stack([probability(logits), np.diff(logits)])
 
     def with_effects(self, by_model: list[NDArray[np.float64]]) -> Scored:
@@ -56,28 +54,22 @@ class _Batch:
             yield record, found
 
 
-def _allele_logits(model: Model, engine: Engine, slots: Slots, flank: int) -> NDArray[np.float64]:
+def _allele_logits(engine: Engine, slots: Slots, flank: int) -> NDArray[np.float64]:
     """Pool the windows that hold any base of the allele between each slot's flanks."""
     spare = flank - (engine.window - 1)  # of a flank that was cut for a wider model
     counts = slots.lengths - 2 * spare - (engine.window - 1)
     firsts = counts.cumsum() - counts
     shifts = slots.starts + spare + engine.window // 2 - firsts
     centres = np.arange(counts.sum()) + shifts.repeat(counts)
-    logits = (
-        engine.base_logits(slots.codes) if model.is_matrix else network_logits(engine, slots.codes)
-    )
-    return engine.pooled(logits[centres], firsts)
+    return engine.pooled(engine.base_logits(slots.codes)[centres], firsts)
 
 
 def score_batches(
     batches: Iterable[tuple[list[Record], Edits]],
-    engines: Mapping[Model, Engine],
+    engines: Sequence[Engine],
     flank: int,
     threads: int,
 ) -> Iterator[Scored]:
-    scorers = [
-        partial(_Batch.score, model=model, engine=engine, flank=flank)
-        for model, engine in engines.items()
-    ]
+    scorers = [partial(_Batch.score, engine=engine, flank=flank) for engine in engines]
     for batch, by_model in under_each(starmap(_Batch, batches), scorers, threads):
         yield batch.with_effects(by_model)

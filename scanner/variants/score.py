@@ -36,6 +36,7 @@ def score_variants(
     out: PathLike | None = None,
     format: str | None = None,
     assembly: str | None = None,
+    engine: str = "auto",
     workers: int | None = None,
     force: bool = False,
     quiet: bool = False,
@@ -50,8 +51,8 @@ def score_variants(
     models = choose_models(tf, model)
     names = [safe_name(each.name) for each in models]
     annotator = Annotator(names) if _is_vcf(path, format) else None
-    engines = {each: create_engine("auto", each) for each in models}
-    flank = max(engine.window for engine in engines.values()) - 1
+    engines = [create_engine(engine, each) for each in models]
+    flank = max(each.window for each in engines) - 1
 
     with open_vcf(source, with_samples=annotator is not None) as variants:
         reference = open_genome(genome)

@@ -33,6 +33,11 @@ class CardEngine(Engine):
             cause = str(error).strip().rpartition("\n")[2]
             raise ScanError(f"{device} could not start: {cause}; pass --device cpu") from error
 
+    @staticmethod
+    @abstractmethod
+    def require_runs(model: Model) -> None:
+        """Say what keeps the model off a card, before any is opened."""
+
     @abstractmethod
     def _load(self, model: Model) -> None: ...
 

@@ -6,6 +6,7 @@ from scanner.engines.cuda.lanes import lay_out, record_tables
 from scanner.engines.cuda.logits import CardCodes
 from scanner.engines.cuda.source import CHANNELS, FUSED_THREADS, SEGMENT, SHARED_BYTES
 from scanner.engines.folding import fold
+from scanner.errors import ScanError
 from scanner.models.model import Model
 
 _KERNELS = ("score_sequence", "score_shape")
@@ -13,6 +14,14 @@ _KERNELS = ("score_sequence", "score_shape")
 
 class FusedCardEngine(CardEngine):
     PARTS = len(_KERNELS)
+
+    @staticmethod
+    def require_runs(model: Model) -> None:
+        if model.tensors["convolution_seq_1.0.bias"].size > CHANNELS:
+            raise ScanError(
+                f"{model.name} has more than the {CHANNELS} filters of the fused GPU engine; "
+                "--engine torchscript takes any number"
+            )
 
     def _load(self, model: Model) -> None:
         folded = fold(model.tensors, channel_multiple=CHANNELS)

@@ -11,6 +11,7 @@ from scanner.engines.cuda.card import CardArray
 from scanner.engines.cuda.engine import CardEngine
 from scanner.engines.cuda.logits import CardCodes
 from scanner.engines.torchscript import script
+from scanner.errors import ScanError
 from scanner.models.model import Model
 from scanner.models.network import build_network
 from scanner.models.shapes import pentamer_shapes
@@ -22,6 +23,11 @@ _OUT_OF_MEMORY = re.compile("out of memory|ALLOC_FAILED|ALLOCATION_FAILED", re.I
 
 
 class TorchScriptCardEngine(CardEngine):
+    @staticmethod
+    def require_runs(model: Model) -> None:
+        if not torch.cuda.is_available():
+            raise ScanError(f"torch {torch.__version__} cannot use a GPU; install a CUDA build")
+
     def _load(self, model: Model) -> None:
         # TF32 keeps 10 bits, too few for uncentred shapes. torch has these switches per process.
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
