@@ -63,6 +63,7 @@ def test_long_records_are_cut_without_losing_a_window(tmp_path, monkeypatch):
         records[f"only{shift}"] = "N" * shift + SITE[:101] + "N" * 200
     whole = scanner.score_sequences(records, model=REFERENCE, tf="MAX", workers=1)
     monkeypatch.setattr(score, "_PART", 160)
+    monkeypatch.setattr(score, "_ROWS_AT_ONCE", 1)
     monkeypatch.setattr(rewrite, "_BLOCK", 500)
     fasta = write_fasta(tmp_path / "in.fa", records)
     cut = scanner.score_sequences(fasta, model=REFERENCE, tf="MAX", workers=3)

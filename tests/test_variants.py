@@ -18,7 +18,7 @@ from scanner.engines import create_engine
 from scanner.genome.opening import open_genome
 from scanner.models.architectures.matrix import matrix_model
 from scanner.results import probability
-from scanner.variants import alleles
+from scanner.variants import alleles, effects
 from scanner.variants import vcf as reader
 
 _PLANTED = planted(3000, {400: CTCF_SITE}, seed=5)
@@ -133,6 +133,7 @@ def test_no_bit_depends_on_order_neighbours_or_workers(score, monkeypatch):
     models = [REFERENCE, random_model(1, filters=16)]
     together = score(variants, model=models)
     monkeypatch.setattr(reader, "_LINES_AT_ONCE", 3)
+    monkeypatch.setattr(effects, "_ROWS_AT_ONCE", 2)
     apart = score(variants[::-1], model=models[::-1], workers=3)[::-1]
     pd.testing.assert_frame_equal(together, apart.reset_index(drop=True), check_exact=True)
     assert list(together.tf[:3]) == ["ref", "random", "ref"]
@@ -192,7 +193,7 @@ def test_each_allele_has_a_row_and_a_reason(score, caplog):
 
 
 def test_another_assembly_is_refused_before_any_scoring(score, tmp_path, monkeypatch):
-    monkeypatch.setattr("scanner.variants.effects._allele_logits", None)
+    monkeypatch.setattr(effects, "_allele_logits", None)
     shifted = [("chr1", start, *at(start)[2:]) for start in range(200, 900)] * 2
     for variants, meta, message in [
         ([*shifted, ("chr1", "never read", "A", "C")], "", "REF differs .* line 3.* another assem"),

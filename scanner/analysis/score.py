@@ -1,14 +1,17 @@
 """Each sequence's best window under each model."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from itertools import repeat
+from itertools import chain, product
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from scanner.analysis.score_windows import Best, best_windows, engine_for
+import numpy as np
+
+from scanner.analysis.score_windows import BEST, Best, best_windows, engine_for
 from scanner.bases import encode
 from scanner.engines import Engine
 from scanner.engines.slots import Slots, fill_slots
@@ -17,6 +20,7 @@ from scanner.files import PathLike, listed, safe_name
 from scanner.genome.records import record_pieces
 from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.models.model import Model
+from scanner.results import probability
 from scanner.streams import (
     Columns,
     Row,
@@ -43,20 +47,20 @@ COLUMNS: Columns = {
     "strand": ("string", ""),
     "status": ("str", ""),
 }
+_TOO_SHORT, _NO_WINDOW = "too_short", "no_window_without_n"
 _PART = 2**18  # windows of a long record in one task, and about the bases in any
 _SLOT = 80  # what a record adds to a task, however short
+_ROWS_AT_ONCE = 4096  # a task has a million under a library of matrices
 
-
-class _Part(NamedTuple):
-    name: str
-    start: int
-    codes: bytes
-    is_last: bool
+_Part = tuple[str, int, bytes, bool]  # a record's name, a start, the codes, and whether they end it
 
 
 class _Batch(NamedTuple):
-    parts: list[_Part]
+    """Whole records, except that the first may have begun earlier and the last may go on."""
+
+    names: list[str]  # of those that end here
     slots: Slots
+    start: int  # of the first slot, in its record
 
 
 def score_sequences(
@@ -81,36 +85,43 @@ def score_sequences(
         sequences = input_stream(sequences, "FASTA")
     threads, path = thread_count(workers), checked_output(out, force, [sequences, *listed(model)])
     models = choose_models(tf, model)
-    names = [safe_name(each.name) for each in models]
     engines = [engine_for(each, engine) for each in models]
-    parts = _parts(_pieces(sequences), overlap=max(each.window for each in engines) - 1)
+    windows = {safe_name(each.name): its.window for each, its in zip(models, engines, strict=True)}
+    parts = _parts(_pieces(sequences), overlap=max(windows.values()) - 1)
     batches = with_progress(_batches(parts), lambda it: it.slots.lengths.sum(), "bases", not quiet)
     scorers = [partial(_score, *each) for each in zip(models, engines, strict=True)]
-    rows = _rows(under_each(batches, scorers, threads), names)
+    rows = _rows(under_each(batches, scorers, threads), windows)
     return write_text(path, table_text(COLUMNS, rows)) if path else data_frame(COLUMNS, rows)
 
 
-def _score(model: Model, engine: Engine, batch: _Batch) -> list[Best]:
+def _score(model: Model, engine: Engine, batch: _Batch) -> Best:
     return best_windows(model, engine, batch.slots)
 
 
 def _rows(
-    scored: Iterable[tuple[_Batch, list[list[Best]]]], names: list[str]
+    scored: Iterable[tuple[_Batch, list[Best]]], windows: Mapping[str, int]
 ) -> Iterator[list[Row]]:
-    held: list[Best] = []
-    for batch, by_model in scored:
-        rows: list[Row] = []
-        for part, *found in zip(batch.parts, *by_model, strict=True):
-            held = list(map(_better, held, found, repeat(part.start))) if part.start else found
-            if part.is_last:
-                rows += [(part.name, tf, *best[1:]) for tf, best in zip(names, held, strict=True)]
-        yield rows
+    held = np.empty(0, BEST)  # the last slot's, by model
+    for (names, slots, start), by_model in scored:
+        best = np.stack(by_model, axis=1)
+        if start:
+            best["position"][0] += start
+            best[0] = np.where(best[0]["logit"] > held["logit"], best[0], held)
+        held, lengths, step = best[-1], slots.lengths.tolist(), _ROWS_AT_ONCE // len(windows) + 1
+        for at in range(0, len(names), step):
+            part = slice(at, min(at + step, len(names)))
+            yield _block(zip(names[part], lengths[part], strict=True), windows, best[part].ravel())
 
 
-def _better(held: Best, new: Best, start: int) -> Best:
-    if new.position is None or new.logit <= held.logit:
-        return held
-    return new._replace(position=start + new.position)
+def _block(records: Iterable[tuple[str, int]], windows: Mapping[str, int], best: Best) -> list[Row]:
+    scores = probability(best["logit"]).tolist()
+    cells = zip(product(records, windows), best.tolist(), scores, strict=True)
+    return [
+        (name, tf, score, position, "+" if is_forward else "-", "ok")
+        if logit > -math.inf
+        else (name, tf, None, None, None, _TOO_SHORT if length < windows[tf] else _NO_WINDOW)
+        for ((name, length), tf), (logit, position, is_forward), score in cells
+    ]
 
 
 def _pieces(sequences: Sequences) -> Iterator[tuple[str | None, bytes]]:
@@ -129,23 +140,25 @@ def _parts(pieces: Iterable[tuple[str | None, bytes]], overlap: int) -> Iterator
     for opening, piece in pieces:
         if opening is not None:
             if name is not None:
-                yield _Part(name, start, codes, is_last=True)
+                yield name, start, codes, True
             name, start, codes = opening, 0, b""
         codes += piece
-        cuts = range(0, len(codes) - _PART - overlap, _PART)
-        for cut in cuts:
-            yield _Part(name or "", start + cut, codes[cut : cut + _PART + overlap], is_last=False)
-        start, codes = start + len(cuts) * _PART, codes[len(cuts) * _PART :]
+        if len(codes) > _PART + overlap:
+            cuts = range(0, len(codes) - _PART - overlap, _PART)
+            for cut in cuts:
+                yield name or "", start + cut, codes[cut : cut + _PART + overlap], False
+            start, codes = start + len(cuts) * _PART, codes[len(cuts) * _PART :]
     if name is not None:
-        yield _Part(name, start, codes, is_last=True)
+        yield name, start, codes, True
 
 
 def _batches(parts: Iterator[_Part]) -> Iterator[_Batch]:
-    while True:
-        batch, size = [], 0
-        while size < _PART and (part := next(parts, None)):
-            batch.append(part)
-            size += len(part.codes) + _SLOT
-        if not batch:
-            return
-        yield _Batch(batch, fill_slots([part.codes for part in batch]))
+    for first in parts:
+        names, held, size = [], [], 0
+        for name, _, codes, is_last in chain([first], parts):
+            held.append(codes)
+            if is_last:
+                names.append(name)
+            if (size := size + len(codes) + _SLOT) >= _PART:  # as after any part but a last
+                break
+        yield _Batch(names, fill_slots(held), start=first[1])

@@ -1,7 +1,6 @@
 """The best window in each slot, and the strand of its site."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,22 +13,13 @@ from scanner.engines.slots import Slots
 from scanner.models.architectures import architecture_of
 from scanner.models.model import Model
 from scanner.pipeline.peaks import match_strands
-from scanner.results import probability
 from scanner.sequences.scoring import input_length, sequence_logits
 
 _WINDOWS_AT_ONCE = 2**13
 
-
-class Best(NamedTuple):
-    logit: float
-    score: float | None
-    position: int | None  # of the window's centre, from 0
-    strand: str | None
-    status: str
-
-
-TOO_SHORT = Best(-math.inf, None, None, None, "too_short")
-NO_WINDOW = Best(-math.inf, None, None, None, "no_window_without_n")
+# `position` is the window's centre, from 0. With no window the logit is minus infinity.
+BEST = np.dtype([("logit", "f4"), ("position", "i8"), ("is_forward", "?")])
+Best = NDArray[np.void]
 
 
 class _WindowByWindow(Engine):
@@ -62,8 +52,8 @@ def engine_for(model: Model, name: str) -> Engine:
     return _WindowByWindow(model)
 
 
-def best_windows(model: Model, engine: Engine, slots: Slots) -> list[Best]:
-    codes, starts, lengths = slots
+def best_windows(model: Model, engine: Engine, slots: Slots) -> Best:
+    codes, starts, _ = slots
     forward, reverse = (engine.base_logits(codes, strand) for strand in ("forward", "reverse"))
     logits = np.maximum(forward, reverse) if model.is_matrix else (forward + reverse) / 2
     logits[np.isnan(logits)] = -np.inf
@@ -78,15 +68,7 @@ def best_windows(model: Model, engine: Engine, slots: Slots) -> list[Best]:
         is_forward[scored] = _motif_is_forward(
             codes, centres[scored] - engine.window // 2, engine.window, model.motif.log_odds
         )
-    columns = tops, probability(tops), centres - starts, is_forward, lengths
-    return [
-        Best(logit, score, position, "+" if along else "-", "ok")
-        if logit > -math.inf
-        else (TOO_SHORT if length < engine.window else NO_WINDOW)
-        for logit, score, position, along, length in zip(
-            *(c.tolist() for c in columns), strict=True
-        )
-    ]
+    return np.rec.fromarrays([tops, centres - starts, is_forward], BEST)
 
 
 @kernel

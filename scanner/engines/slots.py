@@ -1,6 +1,7 @@
 """Many short sequences in one call of an engine, each scored to the bit as it would be alone."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +23,12 @@ class Slots(NamedTuple):
 
 
 def fill_slots(sequences: Sequence[bytes]) -> Slots:
-    """Lay sequences of codes apart, each in a whole number of the engines' blocks."""
+    """Lay sequences of codes apart, each in a whole number of the engines' blocks.
+
+    A window costs less the earlier it lies in its block. The middle of a slot serves both strands.
+    """
     lengths = np.fromiter(map(len, sequences), np.intp, len(sequences))
     sizes = -(-(lengths + 2 * _MARGIN) // ALIGNMENT) * ALIGNMENT
-    margin = _GAP * _MARGIN
-    filled = b"".join(
-        (margin + codes).ljust(size, _GAP)
-        for codes, size in zip(sequences, sizes.tolist(), strict=True)
-    )
-    return Slots(np.frombuffer(filled, np.uint8), sizes.cumsum() - sizes + _MARGIN, lengths)
+    filled = b"".join(map(bytes.center, sequences, sizes.tolist(), repeat(_GAP)))
+    starts = sizes.cumsum() - sizes + (sizes - lengths) // 2
+    return Slots(np.frombuffer(filled, np.uint8), starts, lengths)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import starmap
+from itertools import islice, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from scanner.variants.vcf import Record
 Effect = Sequence[float | None]  # the ref score, the alt score and delta
 
 _NO_EFFECT = (None, None, None)
+_ROWS_AT_ONCE = 4096  # a batch has a million under a library of matrices
 
 
 class Allele(NamedTuple):
@@ -27,7 +28,7 @@ class Allele(NamedTuple):
     effects: Sequence[Effect]  # by model
 
 
-Scored = Iterable[tuple[Record, list[Allele]]]
+Scored = tuple[Record, list[Allele]]
 
 
 class _Batch:
@@ -42,7 +43,7 @@ class _Batch:
         logits = _allele_logits(engine, self._slots, flank).reshape(2, -1).T
         return np.column_stack([probability(logits), np.diff(logits)])
 
-    def with_effects(self, by_model: list[NDArray[np.float64]]) -> Scored:
+    def with_effects(self, by_model: list[NDArray[np.float64]]) -> Iterator[Scored]:
         effects, none = iter(np.stack(by_model, axis=1)), [_NO_EFFECT] * len(by_model)
         for record, edits in zip(self._records, self._edits, strict=True):
             found = [
@@ -69,7 +70,9 @@ def score_batches(
     engines: Sequence[Engine],
     flank: int,
     threads: int,
-) -> Iterator[Scored]:
+) -> Iterator[list[Scored]]:
     scorers = [partial(_Batch.score, engine=engine, flank=flank) for engine in engines]
     for batch, by_model in under_each(starmap(_Batch, batches), scorers, threads):
-        yield batch.with_effects(by_model)
+        scored = batch.with_effects(by_model)
+        while block := list(islice(scored, _ROWS_AT_ONCE // len(engines) + 1)):
+            yield block

@@ -32,7 +32,7 @@ _FIELDS = {
 _INFO = FIXED_COLUMNS.index("INFO")
 
 
-def table_rows(scored: Scored, names: list[str]) -> list[Row]:
+def table_rows(scored: list[Scored], names: list[str]) -> list[Row]:
     return [
         (record.chrom, record.pos, record.id, record.ref, alt, name, *effect, status)
         for record, alleles in scored
@@ -52,7 +52,7 @@ class Annotator:
         self._forms = [form for form, _ in _FIELDS.values()] * len(names)
         self._replaced = {_STATUS, *self._keys, ".", ""}
 
-    def text(self, vcf: Vcf, batches: Iterable[Scored]) -> Iterator[str]:
+    def text(self, vcf: Vcf, batches: Iterable[list[Scored]]) -> Iterator[str]:
         named = [name.upper() for name in vcf.columns[5 : _INFO + 1]]
         if named != FIXED_COLUMNS[5:][: len(named)]:
             raise ScanError("the columns after ALT are not QUAL, FILTER and INFO; write a .tsv")
@@ -83,16 +83,14 @@ class Annotator:
         return "\n".join(lines) + "\n"
 
     def _line(self, record: Record, alleles: list[Allele]) -> str:
-        fields = [field or "." for field in record.fields] + ["."] * (
-            _INFO + 1 - len(record.fields)
-        )
+        fields = [field or "." for field in record.fields]
+        fields += ["."] * (len(FIXED_COLUMNS) - len(fields))
         info = [it for it in fields[_INFO].split(";") if it.partition("=")[0] not in self._replaced]
         info.append(f"{_STATUS}={','.join(allele.status for allele in alleles)}")
         values = ([value for effect in allele.effects for value in effect] for allele in alleles)
         if any(allele.effects[0][0] is not None for allele in alleles):
             for key, form, *each in zip(self._keys, self._forms, *values, strict=True):
-                info.append(
-                    f"{key}={','.join('.' if v is None else format(v, form) for v in each)}"
-                )
+                cells = ["." if value is None else format(value, form) for value in each]
+                info.append(f"{key}={','.join(cells)}")
         fields[_INFO] = ";".join(info)
         return "\t".join(fields) + "\n"
