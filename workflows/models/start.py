@@ -72,7 +72,7 @@ def main(data: Path, settings: Path, out: Path) -> None:
         learner = Learner()
         optimise(learner, next_loss, STEPS, RATE, "pre-training")
     record = {"sites": len(sites), "factors": len(by_factor), "steps": STEPS, "version": VERSION}
-    card = {"name": "sites against shuffles", "credit": corpus.settings["credit"]}
+    card = {"name": "sites against shuffles", "credit": corpus.settings.get("credit")}
     Model(learner.tensors(), {**card, "training": record}).save(out)
 
 

@@ -1,0 +1,95 @@
+"""`workflows/models`, from end to end on made-up data."""
+
+import importlib
+import logging
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import CTCF_SITE, planted, write_fasta
+from reference import reverse_complement
+
+import scanner
+from scanner.bases import decode
+
+pytest.importorskip("torch")
+
+FOLDER = Path(__file__).parents[1] / "workflows/models"
+SITES = {"CTCF": reverse_complement(CTCF_SITE), "MINE": "GGATGACGCAAG"}
+LENGTHS, SPACING = {"chr1": 800_000, "chr2": 200_000}, 4000
+SETTINGS = """
+peaks = "peaks"
+genome = "train.fa"
+blacklist = "blacklist.bed"
+test_region = "chr2:1-180,000"
+test_genome = "test.fa"
+"""
+
+
+def summits(tf, contig):
+    return range({"CTCF": 1000, "MINE": 3000}[tf], LENGTHS[contig], SPACING)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """Two factors in two cell lines, one of which has no peak on the test contig."""
+    folder = tmp_path_factory.mktemp("data")
+    contigs = {
+        name: planted(length, {at: SITES[tf] for tf in SITES for at in summits(tf, name)}, length)
+        for name, length in LENGTHS.items()
+    }
+    write_fasta(folder / "train.fa", {"chr1": contigs["chr1"]})
+    write_fasta(folder / "test.fa", {"chr2": contigs["chr2"]})
+    (folder / "peaks").mkdir()
+    for tf in SITES:
+        for cell, names in (("K562", ["chr1", "chr2"]), ("HepG2", ["chr1"])):
+            rows = (f"{name}\t{at - 50}\t{at + 50}\n" for name in names for at in summits(tf, name))
+            (folder / f"peaks/{tf}__{cell}.bed").write_text("".join(rows))
+    (folder / "blacklist.bed").write_text("chr1\t0\t100\nchr2\t0\t4000\n")
+    (folder / "settings.toml").write_text(SETTINGS)
+    (folder / "benchmark/CTCF__K562").mkdir(parents=True)
+    seen = (contigs["chr1"][at - 50 : at + 51] for at in summits("MINE", "chr1")[:30])
+    (folder / "benchmark/CTCF__K562/train.data").write_text("\n".join(seen))
+    return folder
+
+
+@pytest.fixture
+def script(data, monkeypatch, capsys):
+    """Run one of the scripts in this process, and return the lines that it prints."""
+    monkeypatch.syspath_prepend(FOLDER)
+    for module, steps in (("trunk", 300), ("start", 5)):
+        monkeypatch.setattr(f"{module}.STEPS", steps)
+
+    def run(name, *words):
+        words = map(str, [data, *words, "--settings", data / "settings.toml"])
+        importlib.import_module(name).main(list(words), standalone_mode=False)
+        return capsys.readouterr().out.splitlines()
+
+    yield run
+    logging.disable(logging.NOTSET)
+    for path in FOLDER.glob("*.py"):  # other folders of scripts use the same names
+        sys.modules.pop(path.stem, None)
+
+
+def test_only_a_model_that_beats_its_matrix_is_shipped(script, tmp_path):
+    words = tmp_path / "work", "--ship-to", tmp_path / "shipped"
+    assert script("build", *words) == ["CTCF left out", "MINE shipped"]
+    (path,) = (tmp_path / "shipped").iterdir()
+    card = scanner.load_model(path).card
+    assert (card["cell_lines"], card["training"]["sites"]) == (["HepG2", "K562"], 200)
+    assert card["measured"]["summits"] == 45 and card["measured"]["average_precision"] > 0.95
+
+    ctcf = scanner.load_model(tmp_path / "work/CTCF.safetensors")
+    assert ctcf.card["measured"]["matrix_average_precision"] == 1
+    assert CTCF_SITE[2:14] in decode(np.argmax(ctcf.motif.log_odds, axis=1))
+
+    made = (tmp_path / "work/MINE.safetensors").stat().st_mtime_ns
+    assert script("build", *words, "MINE") == ["MINE shipped"]
+    assert (tmp_path / "work/MINE.safetensors").stat().st_mtime_ns == made
+
+
+def test_the_start_sees_nothing_of_the_benchmark(script, tmp_path):
+    script("start", "--out", tmp_path / "start.safetensors")
+    record = scanner.load_model(tmp_path / "start.safetensors").card["training"]
+    assert (record["factors"], record["sites"]) == (1, 200 - 30)
