@@ -13,9 +13,9 @@ from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.models.network import Inputs, build_network
 from scanner.motifs.logo import probability_logo
-from scanner.sequences.classifier import Classifier, loss_of
 from scanner.sequences.evaluate import evaluate
 from scanner.sequences.labelled import Labelled, read_labelled
+from scanner.training.learner import AnyLearner, loss_of
 from scanner.training.optimise import optimise, seeded
 
 MOTIF = ("C", "AT", "CG", "G", "T")
@@ -42,17 +42,17 @@ def filter_counts(model: Model, test: Path) -> np.ndarray:
     return one_hot.unfold(2, len(MOTIF), 1)[range(len(places)), :, places].sum(0).T.numpy()
 
 
-def fit(data: Labelled, rng: np.random.Generator) -> Classifier:
-    classifier = Classifier(DESIGN)
-    classifier.network.convolution[0].weight.data *= 0.02  # so that the data picks the pattern
-    classifier.network.convolution[0].bias.data.zero_()
+def fit(data: Labelled, rng: np.random.Generator) -> AnyLearner:
+    learner = AnyLearner(DESIGN)
+    learner.network.convolution[0].weight.data *= 0.02  # so that the data picks the pattern
+    learner.network.convolution[0].bias.data.zero_()
 
     def next_loss() -> torch.Tensor:
         batch = data[rng.integers(len(data), size=100)]
-        return loss_of(classifier(batch.codes), batch.bound)
+        return loss_of(learner(batch.codes), batch.bound)
 
-    optimise(classifier, next_loss, 150, 0.05, None)
-    return classifier
+    optimise(learner, next_loss, 150, 0.05, None)
+    return learner
 
 
 def check(folder: Path) -> tuple[float, np.ndarray, int]:
@@ -66,10 +66,10 @@ def check(folder: Path) -> tuple[float, np.ndarray, int]:
     test, held = write_set(folder / "test.tsv", 500, rng), np.arange(len(data)) % 10 == 0
     with seeded(0):
         for starts in range(1, MAX_STARTS + 1):  # noqa: B007 (read after the loop)
-            classifier = fit(data[~held], rng)
-            if np.mean((classifier.logits(data.codes[held]) > 0) == data.bound[held]) > 0.93:
+            learner = fit(data[~held], rng)
+            if np.mean((learner.logits(data.codes[held]) > 0) == data.bound[held]) > 0.93:
                 break
-    model = Model(classifier.tensors(), {"name": "planted", **DESIGN.as_card()})
+    model = Model(learner.model().tensors, {"name": "planted", **DESIGN.as_card()})
     model.save(folder / "planted.safetensors")
     report = evaluate(sequences=test, model=folder / "planted.safetensors", strand="forward")
     return report["accuracy"], filter_counts(model, test), starts

@@ -37,13 +37,11 @@ def sources(command: Any) -> Any:
 @options.exclude
 @options.assembly
 @click.option(
-    "--arch",
-    metavar="NAME",
-    help="With --sequences: dssca (the default), deepbind, danq, dlbss, crpts, transformer or cnn.",
+    "--recipe", type=click.Choice(["paper", "best"]), help="For --sequences.  [default: best]"
 )
-@click.option("--recipe", type=click.Choice(["paper", "best"]), help="[default: best]")
 @click.option("--length", type=int, metavar="BP", help="Train on the middle of each sequence.")
 @click.option("--epochs", type=int, metavar="N", help="[default: the recipe's]")
+@click.option("--arch", metavar="NAME", help="The network, such as deepbind.  [default: dssca]")
 @click.option("--filters", type=int, metavar="N", help="Of dssca (128), deepbind (16) or cnn (32).")
 @click.option("--layers", type=int, metavar="N", help="Convolutions of dssca.  [default: 1]")
 @click.option("--attention/--no-attention", default=None, help="The gates of dssca.")

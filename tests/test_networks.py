@@ -16,6 +16,7 @@ from scanner.bases import encode, reverse_complement
 from scanner.engines import create_engine, resolve_engine
 from scanner.engines.devices import choose_devices
 from scanner.errors import ScanError
+from scanner.models.architectures import ARCHITECTURES
 from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.models.reading import parse_model
@@ -23,7 +24,8 @@ from scanner.sequences.scoring import sequence_logits
 
 torch = pytest.importorskip("torch")
 
-from scanner.sequences.classifier import Classifier, loss_of  # noqa: E402
+from scanner.models.network import rescaled  # noqa: E402
+from scanner.training.learner import AnyLearner, loss_of  # noqa: E402
 
 CODES = np.random.default_rng(0).integers(0, 4, (12, 101), np.uint8)
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
@@ -32,17 +34,17 @@ BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 def untrained(architecture, length=101, standardised=False, **options):
     """Batch norm gets scales of both signs, and statistics of its own."""
     torch.manual_seed(0)
-    classifier = Classifier(Design(architecture, length, options), standardised)
-    for layer in classifier.modules():
+    learner = AnyLearner(Design(architecture, length, options), standardised)
+    for layer in learner.modules():
         if hasattr(layer, "running_mean"):
             layer.weight.data.normal_()
             layer.running_mean.normal_(0, 0.1)
-    return classifier
+    return learner
 
 
-def as_model(classifier, **changes):
-    card = {"name": "net", **classifier.design.as_card(), **changes}
-    return parse_model(Model(classifier.tensors(), card).to_bytes(), "net.safetensors")
+def as_model(learner, **changes):
+    card = {"name": "net", **learner.design.as_card(), **changes}
+    return parse_model(Model(learner.model().tensors, card).to_bytes(), "net.safetensors")
 
 
 @pytest.fixture
@@ -60,21 +62,21 @@ def sequences(tmp_path):
         ("dssca", {"filters": 8, "shapes": [], "attention": False}, "fused"),
         ("dssca", {"filters": 8, "fusion": "data", "shapes": ["MGW"]}, "torchscript"),
         ("dssca", {"filters": 8, "layers": 2, "attention": False}, "torchscript"),
-        *((name, {}, "torchscript") for name in ("deepbind", "danq", "dlbss", "crpts", "cnn")),
-        ("transformer", {"k": 3}, "torchscript"),
+        *((name, {}, "torchscript") for name in ARCHITECTURES if name not in ("dssca", "matrix")),
     ],
 )
 def test_a_saved_network_scans_as_it_was_trained(architecture, options, engine):
-    classifier = untrained(architecture, standardised=True, **options)
-    expected = classifier.logits(CODES[:3])
+    learner = untrained(architecture, standardised=True, **options)
+    expected = learner.logits(CODES[:3])
     assert np.ptp(expected) > 1e-5
-    model = as_model(classifier)
+    model = as_model(learner)
     assert resolve_engine("auto", model) == engine
     codes = np.r_[CODES[0], 4].astype(np.uint8)
     assert create_engine("auto", model).window_logits(codes) == pytest.approx(
         [expected[0], np.nan], abs=2e-5, nan_ok=True
     )
-    assert sequence_logits(model, CODES[:3], "forward") == pytest.approx(expected, abs=2e-5)
+    calibrated = sequence_logits(rescaled(model, 0.5, -2), CODES[:3], "forward")
+    assert 2 * (calibrated + 2) == pytest.approx(expected, abs=2e-5)
 
 
 def test_the_default_is_the_published_network():
@@ -97,10 +99,10 @@ def test_the_quick_step_is_torchs(length, options):
 
 
 def test_another_length_scores_sequences_and_does_not_scan(scan):
-    classifier, codes = untrained("dssca", 60, filters=4), CODES[:, :60].copy()
-    expected = (classifier.logits(codes) + classifier.logits(reverse_complement(codes))) / 2
+    learner, codes = untrained("dssca", 60, filters=4), CODES[:, :60].copy()
+    expected = (learner.logits(codes) + learner.logits(reverse_complement(codes))) / 2
     codes[0], expected[0] = encode("N" * 60), np.nan
-    model = as_model(classifier)
+    model = as_model(learner)
     assert sequence_logits(model, codes) == pytest.approx(expected, abs=1e-4, nan_ok=True)
     with pytest.raises(ScanError, match="not trained on 101 bp"):
         scan(model=model)
@@ -165,7 +167,8 @@ def test_the_seed_decides_the_model(command, tmp_path, sequences):
     [
         ((), "either --peaks"),
         (("--peaks", "a.bed"), "--peaks needs --genome"),
-        (("--peaks", "a.bed", "--genome", "g.fa", "--arch", "cnn"), "--arch has no meaning"),
+        (("--peaks", "a.bed", "--genome", "g.fa", "--epochs", 1), "--epochs has no meaning"),
+        (("--peaks", "a.bed", "--genome", "g.fa", "--start", "MAX", "--layers", 2), "its own"),
         (("--sequences", "train.tsv", "--genome", "g.fa"), "--genome has no meaning"),
         (("--sequences", "train.tsv", "--arch", "matrix"), "--arch must be one of"),
         (("--sequences", "train.tsv", "--arch", "danq", "--layers", 2), "danq has no option"),

@@ -11,8 +11,8 @@ import scanner
 from scanner.bases import encode
 from scanner.genome.opening import open_genome
 from scanner.training import examples, fitting
+from scanner.training.dssca_learner import DsscaLearner
 from scanner.training.holdout import hold_out
-from scanner.training.learner import Learner
 from scanner.training.motif import learn_motif
 from scanner.training.muon import Muon
 from scanner.training.summits import merge_summits, read_summits
@@ -195,7 +195,7 @@ def windows():
 
 def test_the_cpu_kernels_give_torchs_values_and_gradients(windows):
     torch.manual_seed(0)
-    learner, slopes = Learner(), torch.randn(40, 2, 128)
+    learner, slopes = DsscaLearner(), torch.randn(40, 2, 128)
     filters = [learner.sequence, learner.shape, learner.bias]
     ours, theirs = (
         pool(torch.from_numpy(windows)) for pool in (learner.pool_on_cpu, learner.pool_literally)
@@ -212,10 +212,10 @@ def test_a_learner_takes_over_and_gives_back_the_published_network(windows, filt
         tensors[f"convolution_{branch}_1.2.weight"] **= 2
     sequences = ["".join("ACGT"[code] for code in window) for window in windows]
     expected = [reference.logit(tensors, sequence) for sequence in sequences]
-    learner = Learner(filters=filters, hidden=hidden)
+    learner = DsscaLearner(filters=filters, hidden=hidden)
     learner.start_from(tensors, windows)
-    np.testing.assert_allclose(learner.logits(windows)[:, 0], expected, atol=1e-4)
-    returned = learner.tensors()
+    np.testing.assert_allclose(learner.logits(windows), expected, atol=1e-4)
+    returned = learner.model().tensors
     np.testing.assert_allclose(
         [reference.logit(returned, s) for s in sequences], expected, atol=1e-4
     )

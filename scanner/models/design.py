@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from scanner.bases import WINDOW
-from scanner.errors import require_extra
-from scanner.models.architectures import definition
+from scanner.errors import UsageError, require_choice, require_extra
+from scanner.files import listed
+from scanner.models.architectures import ARCHITECTURES, definition
 from scanner.models.model import Model, Tensors
 
 if TYPE_CHECKING:
@@ -18,8 +19,16 @@ MAX_LENGTH = 2000
 
 
 class Option(NamedTuple):
-    default: Any  # a list if any number of the allowed values may be given
+    default: Any  # a list if any number of the allowed names may be given
     allowed: Sequence[Any]
+
+    def read(self, value: Any) -> Any:
+        """Take a list as users write it: in any case, with commas, or as 'all' or 'none'."""
+        if not isinstance(self.default, list):
+            return value
+        words = {word.strip().lower() for word in ",".join(listed(value)).split(",")}
+        known = [name for name in self.allowed if words & {name.lower(), "all"}]
+        return known + sorted(words - {"", "none", "all", *map(str.lower, known)})
 
     def fault(self, name: str, value: Any) -> str | None:
         several = isinstance(self.default, list)
@@ -42,8 +51,24 @@ class Design:
 
     @classmethod
     def of(cls, model: Model) -> "Design":
-        architecture = model.card.get("architecture", "dssca")
-        return cls(architecture, model.card.get("length", WINDOW), model.card.get("options", {}))
+        card = model.card
+        return cls(model.architecture, card.get("length", WINDOW), card.get("options", {}))
+
+    @classmethod
+    def chosen(cls, architecture: str, length: int, options: Mapping[str, Any]) -> "Design":
+        """Resolve `--arch` and its options."""
+        trainable = [name for name in ARCHITECTURES if hasattr(definition(name), "build")]
+        require_choice("--arch", architecture, trainable)
+        known = definition(architecture).OPTIONS
+        given = {name: known[name].read(v) if name in known else v for name, v in options.items()}
+        design = cls(architecture, length, given)
+        if found := design.fault():
+            raise UsageError(found)
+        return design
+
+    @property
+    def is_published_dssca(self) -> bool:
+        return self.as_card() == Design("dssca", WINDOW, {}).as_card()
 
     @property
     def options(self) -> dict[str, Any]:

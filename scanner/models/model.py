@@ -40,8 +40,12 @@ class Model:
         return self.card["name"]
 
     @property
+    def architecture(self) -> str:
+        return self.card.get("architecture", "dssca")
+
+    @property
     def is_matrix(self) -> bool:
-        return self.card.get("architecture") == "matrix"
+        return self.architecture == "matrix"
 
     @property
     def threshold(self) -> float | None:

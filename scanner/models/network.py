@@ -1,4 +1,6 @@
-"""D-SSCA in torch, with the authors' tensor names, and the lookup of its inputs."""
+"""Networks in torch: the inputs of all of them, and D-SSCA with the authors' tensor names."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -7,6 +9,10 @@ from torch import Tensor, nn
 from scanner.models.architectures import architecture_of
 from scanner.models.model import Model
 from scanner.models.shapes import STEP_ROWS, pentamer_shapes
+
+# The unpadded convolutions that read shapes, each with its rows among the nine of both inputs.
+ShapeLayers = list[tuple[nn.Module, list[int]]]
+SHAPE_ROWS = [4, 5, 6, 7, 8]
 
 
 class Inputs(nn.Module):
@@ -79,3 +85,17 @@ class DSSCA(nn.Module):
 def build_network(model: Model) -> nn.Module:
     """Return any model's network. It takes the two results of `Inputs`, and gives logits."""
     return architecture_of(model).network(model)
+
+
+def output_layer(network: nn.Module) -> str:
+    """Name the layer that gives the logit, which in every architecture is the last linear one."""
+    return [name for name, layer in network.named_modules() if isinstance(layer, nn.Linear)][-1]
+
+
+def rescaled(model: Model, slope: float, intercept: float) -> Model:
+    """Fold a line into the output layer."""
+    layer, tensors = output_layer(build_network(model)), dict(model.tensors)
+    for name in (f"{layer}.weight", f"{layer}.bias"):
+        tensors[name] = tensors[name] * np.float32(slope)
+    tensors[f"{layer}.bias"] += np.float32(intercept)
+    return replace(model, tensors=tensors)

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from scanner.bases import WINDOW, reverse_complement
+from scanner.bases import reverse_complement
 from scanner.models.design import Design
 from scanner.models.model import Tensors
 from scanner.models.reading import read_model
-from scanner.sequences.classifier import Classifier, loss_of
 from scanner.sequences.labelled import Labelled
 from scanner.sequences.shuffle import dinucleotide_shuffle
-from scanner.training.learner import Learner
+from scanner.training.dssca_learner import DsscaLearner
+from scanner.training.learner import AnyLearner, Learner, either_strand, loss_of
 from scanner.training.optimise import optimise
 
 START = Path(__file__).parent / "data/start.safetensors"
@@ -44,28 +44,26 @@ def fit(
         batch.codes[batch.shuffled] = dinucleotide_shuffle(batch.codes[batch.shuffled], rng)
         return batch
 
-    if design.as_card() == Design("dssca", WINDOW, {}).as_card():
+    if design.is_published_dssca:
         epochs = epochs or max(_TUNING_EPOCHS, _FEWEST_TUNING_STEPS // steps_per_epoch)
-        learner, start = Learner(dropout=_DROPOUT), read_model(START)
+        learner, start = DsscaLearner(dropout=_DROPOUT), read_model(START)
         learner.start_from(start.tensors, np.concatenate([draw().codes for _ in range(8)]))
         learner.to(device)
         steps = epochs * steps_per_epoch
         optimise(learner, lambda: loss_on_both_strands(learner, draw()), steps, _TUNING_RATE, label)
-        return learner.tensors(), {"epochs": epochs, "start": start.name}
+        return learner.model().tensors, {"epochs": epochs, "start": start.name}
 
-    network, epochs = Classifier(design, standardised=True).to(device), epochs or _EPOCHS
+    network, epochs = AnyLearner(design, standardised=True).to(device), epochs or _EPOCHS
 
     def next_loss() -> torch.Tensor:
         batch = draw()
-        batch.codes[::2] = reverse_complement(batch.codes[::2])
-        return loss_of(network(batch.codes), batch.bound)
+        return loss_of(network(either_strand(batch.codes)), batch.bound)
 
     optimise(network, next_loss, epochs * steps_per_epoch, _RATE, label)
-    return network.tensors(), {"epochs": epochs}
+    return network.model().tensors, {"epochs": epochs}
 
 
 def loss_on_both_strands(learner: Learner, batch: Labelled) -> torch.Tensor:
     """Judge the mean logit, as scoring does, so that a motif needs a filter on one strand only."""
     codes = np.concatenate([batch.codes, reverse_complement(batch.codes)])
-    logits = learner(torch.tensor(codes, device=learner.bias.device)).view(2, -1)
-    return loss_of(logits.mean(0), batch.bound)
+    return loss_of(learner(codes).view(2, -1).mean(0), batch.bound)

@@ -18,10 +18,13 @@ def dispatch(
     given = {name: value for name, value in arguments.items() if value not in (None, ())}
     if ("peaks" in given) == ("sequences" in given):
         raise UsageError("give either --peaks and --genome, or --sequences")
-    source, function = ("peaks", on_peaks) if "peaks" in given else ("sequences", on_sequences)
-    taken = inspect.signature(function).parameters.keys()
-    if foreign := given.keys() - taken - _HARMLESS:
-        raise UsageError(f"--{min(foreign).replace('_', '-')} has no meaning with --{source}")
+    source, function, other = "sequences", on_sequences, on_peaks
+    if "peaks" in given:
+        source, function, other = "peaks", on_peaks, on_sequences
+    own, others = (inspect.signature(each).parameters.keys() for each in (function, other))
+    foreign = given.keys() & (others - own)
+    if refused := foreign - _HARMLESS:
+        raise UsageError(f"--{min(refused).replace('_', '-')} has no meaning with --{source}")
     if source == "peaks" and "genome" not in given:
         raise UsageError("--peaks needs --genome")
-    return function(**{name: given[name] for name in given.keys() & taken})
+    return function(**{name: given[name] for name in given.keys() - foreign})

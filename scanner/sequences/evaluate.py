@@ -9,7 +9,7 @@ from scanner.sequences.dispatch import dispatch
 from scanner.sequences.labelled import Files, read_labelled
 from scanner.sequences.metrics import metrics
 from scanner.sequences.scoring import input_length, sequence_logits, trained_strand
-from scanner.training.evaluate import evaluate as evaluate_on_peaks
+from scanner.training.evaluate import evaluate_on_peaks
 
 
 def evaluate(genome: PathLike | None = None, **arguments: Any) -> dict[str, Any]:

@@ -7,9 +7,9 @@ import torch
 
 from scanner.models.design import Design
 from scanner.models.model import Tensors
-from scanner.sequences.classifier import Classifier, loss_of
 from scanner.sequences.labelled import Labelled
 from scanner.sequences.metrics import roc_auc
+from scanner.training.learner import AnyLearner, Learner, loss_of
 from scanner.training.optimise import optimise
 
 BATCH = 100
@@ -33,9 +33,9 @@ def fit(
     results = []
     for fold in range(folds):
         held = np.isin(np.arange(len(data)), order[fold::FOLDS])
-        classifier = Classifier(design).to(device)
+        learner = AnyLearner(design).to(device)
         name = label and f"{label}, fold {fold + 1} of {folds}"
-        results.append(_fit_fold(classifier, data[~held], data[held], epochs, rng, name))
+        results.append(_fit_fold(learner, data[~held], data[held], epochs, rng, name))
     scores, best_epochs, weights = zip(*results, strict=True)
     best = int(np.argmax(scores))
     record = {"epochs": epochs, "fold": best + 1, "epoch": best_epochs[best]}
@@ -43,7 +43,7 @@ def fit(
 
 
 def _fit_fold(
-    classifier: Classifier,
+    learner: Learner,
     data: Labelled,
     held: Labelled,
     epochs: int,
@@ -58,14 +58,14 @@ def _fit_fold(
 
     def next_loss() -> torch.Tensor:
         batch = data[next(batches)]
-        return loss_of(classifier(batch.codes), batch.bound)
+        return loss_of(learner(batch.codes), batch.bound)
 
     def validate(done: int) -> None:
         nonlocal best
         if done % steps == 0:
-            score = roc_auc(classifier.logits(held.codes), held.bound)
+            score = roc_auc(learner.logits(held.codes), held.bound)
             if score >= best[0]:
-                best = score, done // steps, classifier.tensors()
+                best = score, done // steps, learner.model().tensors
 
-    optimise(classifier, next_loss, epochs * steps, _RATE, label, plain=True, after_step=validate)
+    optimise(learner, next_loss, epochs * steps, _RATE, label, plain=True, after_step=validate)
     return best

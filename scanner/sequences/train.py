@@ -1,6 +1,7 @@
 """`train`: from peaks, which `scanner/training` does, or from labelled sequences."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,12 @@ import numpy as np
 from scanner.bases import WINDOW
 from scanner.errors import ScanError, UsageError, require_choice, require_extra
 from scanner.files import PathLike, listed, new_output
-from scanner.models.architectures import ARCHITECTURES, architecture_of, definition
-from scanner.models.architectures.dssca import SHAPE_NAMES
+from scanner.models.architectures import architecture_of
 from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.sequences.dispatch import dispatch
 from scanner.sequences.labelled import Files, Labelled, read_labelled
-from scanner.training.train import checked_name
-from scanner.training.train import train as train_on_peaks
+from scanner.training.train import checked_name, train_on_peaks
 from scanner.version import VERSION
 
 logger = logging.getLogger(__name__)
@@ -42,35 +41,26 @@ def train_on_sequences(
     recipe: str = "best",
     length: int | None = None,
     epochs: int | None = None,
-    filters: int | None = None,
-    layers: int | None = None,
-    attention: bool | None = None,
-    fusion: str | None = None,
-    shapes: str | list[str] | None = None,
-    width: int | None = None,
-    k: int | None = None,
     seed: int = 0,
     device: str = "auto",
     force: bool = False,
     quiet: bool = False,
+    **options: Any,
 ) -> Model:
-    """Train on labelled sequences, write the model to `out`, and return it (`docs/networks.md`)."""
+    """Train on labelled sequences, write the model to `out`, and return it.
+
+    `options` are those of the architecture (`docs/networks.md`).
+    """
     require_extra("torch", "torch", "training")
-    require_choice("--arch", arch, [a for a in ARCHITECTURES if hasattr(definition(a), "build")])
     require_choice("--recipe", recipe, ("paper", "best"))
     if epochs is not None and epochs < 1:
         raise UsageError(f"--epochs must be 1 or more, not {epochs}")
-    options: dict[str, Any]
-    options = {"filters": filters, "layers": layers, "attention": attention, "fusion": fusion}
-    options |= {"shapes": None if shapes is None else _shape_names(shapes), "width": width, "k": k}
-    given = {option: value for option, value in options.items() if value is not None}
-    if fault := Design(arch, WINDOW if length is None else length, given).fault():
-        raise UsageError(fault)
+    design = Design.chosen(arch, WINDOW if length is None else length, options)
     name, files = checked_name(name, Path(out)), [*listed(sequences), *listed(negatives)]
     path = new_output(out, force, files)
 
     data = read_labelled(sequences, negatives, length, seed)
-    design = Design(arch, data.codes.shape[1], given)
+    design = replace(design, length=data.codes.shape[1])
     if fault := design.fault():
         raise ScanError(f"{files[0]}: {fault}; --length cuts long sequences to their middle")
     counts = f"{data.bound.sum():,} bound and {(~data.bound).sum():,} unbound sequences"
@@ -110,10 +100,3 @@ def fit_model(
     if fault := architecture_of(model).fault(model):
         raise ScanError(f"training failed: {fault}; try another --seed")
     return model
-
-
-def _shape_names(shapes: str | list[str]) -> list[str]:
-    """Read names in any case, with commas between them, or 'all' or 'none'."""
-    words = {word.strip().lower() for word in ",".join(listed(shapes)).split(",")} - {"", "none"}
-    known = [name for name in SHAPE_NAMES if words & {name.lower(), "all"}]
-    return known + sorted(words - {"all", *map(str.lower, known)})

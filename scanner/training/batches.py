@@ -11,11 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from scanner.bases import Codes, reverse_complement
+from scanner.bases import Codes
 from scanner.engines import Engine
 from scanner.results import probability
 from scanner.training.examples import TILE_BASES, TILE_WINDOWS, Background, Table, site_windows
-from scanner.training.learner import Learner
+from scanner.training.learner import Learner, either_strand
 from scanner.training.segments import in_threads
 
 BOUND, UNBOUND = 64, 192  # windows in a batch
@@ -27,11 +27,6 @@ _SUPPORT_POWER = 0.8
 _WHOLE_SITE_WEIGHT = 3  # of a site in long sequence, where others lie in fragments
 _REDRAW_STEPS = 250
 _MINING_TILES = 10_000
-
-
-def either_strand(windows: Codes, learner: Learner) -> Tensor:
-    windows[::2] = reverse_complement(windows[::2])
-    return torch.from_numpy(windows).to(learner.bias.device)
 
 
 class Batches:
@@ -87,7 +82,7 @@ class Batches:
 
     def loss(self, learner: Learner) -> Tensor:
         windows, tiles, weights = self.draw()
-        bound, unbound = learner(either_strand(windows, learner))[:, 0].split([BOUND, UNBOUND])
+        bound, unbound = learner(either_strand(windows)).split([BOUND, UNBOUND])
         self.hardness[tiles] = (self.hardness[tiles] + unbound.detach().sigmoid().cpu().numpy()) / 2
         softplus = torch.nn.functional.softplus
         return softplus(-bound).mean() + (softplus(unbound) * unbound.new_tensor(weights)).mean()

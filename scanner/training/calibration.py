@@ -133,15 +133,6 @@ def fit_line(bases: Rows) -> tuple[float, float]:
     return float(line[0]), float(line[1])
 
 
-def rescaled(model: Model, slope: float, intercept: float) -> Model:
-    """Fold a line into the output layer."""
-    output = {
-        "output.2.weight": model.tensors["output.2.weight"] * np.float32(slope),
-        "output.2.bias": model.tensors["output.2.bias"] * np.float32(slope) + np.float32(intercept),
-    }
-    return replace(model, tensors={**model.tensors, **output})
-
-
 def _counts(evidence: Evidence, threshold: float, segments: int) -> Values:
     """Return true peaks, peaks, found summits and summits, 4 × segments."""
 
@@ -207,6 +198,8 @@ def cross_fitted(evidence: Evidence, in_first: NDArray[np.bool_]) -> dict[str, A
 
 def calibrate(model: Model, evidence: Evidence, region: str) -> tuple[Model, tuple[float, float]]:
     """Return the model with calibrated scores, a cut-off and its figures, and the line applied."""
+    from scanner.models.network import rescaled
+
     line = fit_line(evidence.bases)
     table = cut_off_table(evidence.rescaled(*line))
     segments = 1 + max(

@@ -30,7 +30,7 @@ from scanner.training.summits import PeakFiles, Summits, read_summits
 _PLOT_ENDINGS = (".png", ".svg", ".pdf")
 
 
-def evaluate(
+def evaluate_on_peaks(
     genome: PathLike,
     *,
     peaks: PeakFiles,

@@ -12,10 +12,13 @@ import torch
 from scanner.bases import WINDOW, Codes, reverse_complement
 from scanner.engines import create_engine
 from scanner.errors import ScanError
-from scanner.models.model import Model, Motif, Tensors
+from scanner.models.design import Design
+from scanner.models.model import Model, Motif
+from scanner.models.network import output_layer, rescaled
 from scanner.training.batches import UNBOUND_ODDS, Batches
+from scanner.training.dssca_learner import DsscaLearner
 from scanner.training.examples import TILE_WINDOWS, Background, Table, site_windows
-from scanner.training.learner import Learner
+from scanner.training.learner import AnyLearner, Learner
 from scanner.training.measure import Values, precision_recall
 from scanner.training.motif import learn_motif
 from scanner.training.optimise import optimise
@@ -38,7 +41,7 @@ class Standing(NamedTuple):
 
 
 def _both_strands(learner: Learner, windows: Codes) -> Values:
-    return (learner.logits(windows) + learner.logits(reverse_complement(windows)))[:, 0] / 2
+    return (learner.logits(windows) + learner.logits(reverse_complement(windows))) / 2
 
 
 def _site_logits(learner: Learner, sites: Table) -> Values:
@@ -71,35 +74,39 @@ class Validation:
         return Standing(curve.average_precision, float(np.average(beaten, weights=weights)))
 
 
-def new_learner(batches: Batches, start: Model | None) -> Learner:
-    if start is None:
-        learner = Learner(dropout=DROPOUT)
-    else:
+def new_learner(batches: Batches, start: Model | Design) -> Learner:
+    """Begin with a D-SSCA's weights, or with a design's random ones."""
+    learner: Learner
+    if isinstance(start, Model):
         hidden, filters = start.tensors["attention_seq.shared_layer.0.weight"].shape
-        learner = Learner(dropout=DROPOUT, filters=filters, hidden=hidden)
+        learner = DsscaLearner(dropout=DROPOUT, filters=filters, hidden=hidden)
         learner.start_from(start.tensors, np.concatenate([batches.draw()[0] for _ in range(8)]))
+    elif start.is_published_dssca:
+        learner = DsscaLearner(dropout=DROPOUT)
+    else:
+        learner = AnyLearner(start, standardised=True)
     # Begin where the unbound windows weigh as much in the loss as the bound ones.
     rows = batches.rng.integers(len(batches.tiles), size=5000)
-    logits = learner.logits(batches.background.windows(batches.tiles[rows], 0))[:, 0]
+    logits = learner.logits(batches.background.windows(batches.tiles[rows], 0))
     odds = np.average(
         np.exp(logits.clip(max=np.percentile(logits, 99.9))),
         weights=batches.background.weights(batches.tiles[rows]),
     )
     with torch.no_grad():
-        learner.output.bias.sub_(math.log(UNBOUND_ODDS * odds))
+        learner.get_parameter(f"{output_layer(learner)}.bias").sub_(math.log(UNBOUND_ODDS * odds))
     return learner
 
 
 def train_round(
     learner: Learner, batches: Batches, steps: int, rate: float, label: str | None
 ) -> None:
-    # Muon learns better filters from nothing, but AdamW keeps more of a good start.
-    filters = () if learner.has_start else (learner.sequence, learner.shape)
-    optimise(learner, lambda: batches.loss(learner), steps, rate, label, filters=filters)
+    optimise(
+        learner, lambda: batches.loss(learner), steps, rate, label, filters=learner.muon_filters
+    )
 
 
 def mine(learner: Learner, batches: Batches, workers: int, label: str | None) -> None:
-    batches.mine(create_engine("fused", Model(learner.tensors(), {})), workers, label)
+    batches.mine(create_engine("auto", learner.model()), workers, label)
 
 
 def fit(
@@ -131,11 +138,9 @@ def fit(
     learner.load_state_dict(best_state)
 
 
-def roughly_calibrated(learner: Learner, summits_per_base: float) -> Tensors:
-    """Return the weights, moved from the odds of a batch to those of the genome."""
-    tensors = learner.tensors()
-    tensors["output.2.bias"] += math.log(UNBOUND_ODDS * WINDOW * summits_per_base)
-    return tensors
+def roughly_calibrated(learner: Learner, summits_per_base: float) -> Model:
+    """Return the model, moved from the odds of a batch to those of the genome."""
+    return rescaled(learner.model(), 1, math.log(UNBOUND_ODDS * WINDOW * summits_per_base))
 
 
 def motif_of(learner: Learner, sites: Table) -> Motif | None:

@@ -2,9 +2,11 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from scanner.bases import WINDOW
 from scanner.cores import available_cores
 from scanner.engines import create_engine
 from scanner.errors import ScanError, UsageError, require_extra
@@ -17,6 +19,7 @@ from scanner.genome.regions import Regions, Selection, count_bases
 from scanner.models.architectures import architecture_of
 from scanner.models.card import MAX_NAME_LENGTH
 from scanner.models.catalog import load_model
+from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.training import examples
 from scanner.training.calibration import calibrate, gather_evidence
@@ -30,15 +33,20 @@ logger = logging.getLogger(__name__)
 MIN_SITES, MIN_SITES_WITH_START = 200, 100
 _MIN_TILES = 100
 _MAX_CALIBRATION_BASES = 250_000_000
+_SLOW = (
+    "this network scans window by window, so finding negatives and calibrating may take hours; "
+    "--regions shortens that"
+)
 
 
-def train(
+def train_on_peaks(
     genome: PathLike,
     *,
     peaks: PeakFiles,
     out: PathLike,
     name: str | None = None,
     start: PathLike | Model | None = None,
+    arch: str = "dssca",
     regions: Selection = None,
     exclude: Selection = None,
     assembly: str | None = None,
@@ -47,10 +55,12 @@ def train(
     workers: int | None = None,
     force: bool = False,
     quiet: bool = False,
+    **options: Any,
 ) -> Model:
     """Train on a factor's BED or narrowPeak files, write the model to `out`, and return it.
 
     `start` is a shipped model's name, or a model, to fine-tune. `name` defaults to that of `out`.
+    `options` are those of the architecture (`docs/networks.md`).
     """
     require_extra("torch", "torch", "training")
     from scanner.training import fitting
@@ -59,12 +69,12 @@ def train(
 
     peaks, regions, exclude = listed(peaks), listed(regions), listed(exclude)
     name = checked_name(name, Path(out))
-    path, where = (
-        new_output(out, force, [genome, start, *peaks, *regions, *exclude]),
-        choose_device(device),
-    )
+    design, where = Design.chosen(arch, WINDOW, options), choose_device(device)
+    if start is not None and not design.is_published_dssca:
+        raise UsageError("--start brings its own network; leave out --arch and its options")
+    path = new_output(out, force, [genome, start, *peaks, *regions, *exclude])
     first = start if start is None or isinstance(start, Model) else load_model(start)
-    if first and "fused" not in architecture_of(first).engines(first):
+    if first and not _is_fused(first):
         raise UsageError(f"--start needs a D-SSCA of one layer and 101 bp, not {first.name}")
     workers, rng = workers or available_cores(), np.random.default_rng(seed)
 
@@ -89,12 +99,15 @@ def train(
     batches = Batches(sites[~site_is_held], tiles[~tile_is_held], background, rng)
     validation = fitting.Validation(sites[site_is_held], tiles[tile_is_held], background, density)
     with seeded(seed):
-        learner = fitting.new_learner(batches, first).to(where)
+        learner = fitting.new_learner(batches, first or design).to(where)
+        if not _is_fused(learner.model()):
+            logger.warning(_SLOW)
         fitting.fit(learner, batches, validation, workers, quiet)
         motif = fitting.motif_of(learner, batches.sites)
+        model = fitting.roughly_calibrated(learner, density)
     card = {
         "name": name,
-        "architecture": "dssca",
+        **model.card,
         "assembly": choose_assembly(assembly, reference.lengths),
         "sources": [Path(source).name for source in peaks],
         "training": {
@@ -105,7 +118,7 @@ def train(
         },
         "motif": motif and motif.as_card(),
     }
-    model = Model(fitting.roughly_calibrated(learner, density), card)
+    model = Model(model.tensors, card)
     model = _calibrated(model, reference, summits, held, background.fragment_weight, workers, quiet)
     model.save(path)
     measured = model.card["measured"]
@@ -123,6 +136,10 @@ def checked_name(name: str | None, out: Path) -> str:
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
         raise UsageError(f"--name must have 1 to {MAX_NAME_LENGTH} printable characters")
     return name
+
+
+def _is_fused(model: Model) -> bool:
+    return "fused" in architecture_of(model).engines(model)
 
 
 def _require_enough_sites(usable: int, summits: int, has_start: bool) -> None:
@@ -143,7 +160,7 @@ def _calibrated(
     workers: int,
     quiet: bool,
 ) -> Model:
-    engine, segments = create_engine("fused", model), segments_of(held)
+    engine, segments = create_engine("auto", model), segments_of(held)
     segments = segments[:: -(-count_bases(held) // _MAX_CALIBRATION_BASES)]
     evidence = gather_evidence(
         genome,

@@ -19,7 +19,9 @@ from filelock import FileLock, Timeout
 from trunk import Trunk, train_trunk
 
 import scanner
+from scanner.bases import WINDOW
 from scanner.engines import create_engine
+from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.results import probability
 from scanner.training import examples, fitting
@@ -52,10 +54,10 @@ def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
     if tf in corpus.settings.get("thorough", ()):
         steps, rounds = int(np.clip(2 * len(sites), steps, MOST_STEPS)), THREE_ROUNDS
     rate = fitting.RATE * min(len(sites) / 4000, 1) ** 0.5
-    start = None
+    start = Design("dssca", WINDOW, {})
     if steps < MOST_STEPS:  # with more, the trunk is no help
-        tensors, logits = trunk.of_factor(tf)
-        start, logits = Model(tensors, {}), logits[unbound]
+        start, logits = trunk.of_factor(tf)
+        logits = logits[unbound]
         odds = np.average(np.exp(logits.clip(max=0)), weights=background.weights(batches.tiles))
         batches.hardness = probability(logits - np.log(UNBOUND_ODDS * odds))
     with seeded(0):
@@ -72,7 +74,7 @@ def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
         "training": {"sites": len(sites), "steps": steps, "seed": 0, "version": VERSION},
         "motif": motif and motif.as_card(),
     }
-    return Model(fitting.roughly_calibrated(learner, summits.per_base), card)
+    return Model(fitting.roughly_calibrated(learner, summits.per_base).tensors, card)
 
 
 def calibrate_and_measure(corpus: Corpus, model: Model) -> Model:

@@ -19,7 +19,7 @@ from scanner.models.model import Model
 from scanner.sequences import best
 from scanner.sequences.labelled import read_labelled, with_shuffles
 from scanner.training import examples
-from scanner.training.learner import Learner
+from scanner.training.dssca_learner import DsscaLearner
 from scanner.training.optimise import optimise, seeded
 from scanner.version import VERSION
 
@@ -69,11 +69,11 @@ def main(data: Path, settings: Path, out: Path) -> None:
         return best.loss_on_both_strands(learner, batch)
 
     with seeded(0):
-        learner = Learner()
+        learner = DsscaLearner()
         optimise(learner, next_loss, STEPS, RATE, "pre-training")
     record = {"sites": len(sites), "factors": len(by_factor), "steps": STEPS, "version": VERSION}
     card = {"name": "sites against shuffles", "credit": corpus.settings.get("credit")}
-    Model(learner.tensors(), {**card, "training": record}).save(out)
+    Model(learner.model().tensors, {**card, "training": record}).save(out)
 
 
 if __name__ == "__main__":

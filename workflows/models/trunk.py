@@ -8,9 +8,10 @@ from corpus import Corpus
 
 from scanner.bases import FLANK
 from scanner.files import written_whole
+from scanner.models.model import Model
 from scanner.training import examples
-from scanner.training.batches import either_strand
-from scanner.training.learner import Learner
+from scanner.training.dssca_learner import DsscaLearner
+from scanner.training.learner import either_strand
 from scanner.training.optimise import optimise, seeded
 from scanner.training.summits import distance_to
 
@@ -62,15 +63,17 @@ def train_trunk(corpus: Corpus, path: Path) -> None:
         windows = np.concatenate([bound, background.windows(background.tiles[tiles], offsets)])
         truth = torch.from_numpy(np.concatenate([site_labels[rows], tile_labels[tiles]])).float()
         return torch.nn.functional.binary_cross_entropy_with_logits(
-            learner(either_strand(windows, learner)), truth.relu(), weights * (truth != UNKNOWN)
+            learner(either_strand(windows)).view_as(truth),
+            truth.relu(),
+            weights * (truth != UNKNOWN),
         )
 
     with seeded(0):
-        learner = Learner(outputs=len(factors), dropout=0.05)
+        learner = DsscaLearner(outputs=len(factors), dropout=0.05)
         torch.nn.init.constant_(learner.output.bias, -3)
         optimise(learner, next_loss, STEPS, RATE, "all factors")
         early, late = (learner.logits(background.windows(background.tiles, at)) for at in (24, 75))
-    logits = np.maximum(early, late).T.astype(np.float16)
+    logits = np.maximum(early, late).reshape(-1, len(factors)).T.astype(np.float16)
     saved = {
         "factors": factors,
         "state": learner.state_dict(),
@@ -84,10 +87,10 @@ class Trunk:
     def __init__(self, path: Path) -> None:
         saved = torch.load(path, mmap=True)
         self.factors, self._logits = saved["factors"], saved["logits"]
-        self._learner = Learner(outputs=len(self.factors))
+        self._learner = DsscaLearner(outputs=len(self.factors))
         self._learner.load_state_dict(saved["state"])
 
-    def of_factor(self, tf: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    def of_factor(self, tf: str) -> tuple[Model, np.ndarray]:
         """Return one factor's network, and its logit in each background tile."""
         column = self.factors.index(tf)
-        return self._learner.tensors(column), self._logits[column].float().numpy()
+        return self._learner.model(column), self._logits[column].float().numpy()

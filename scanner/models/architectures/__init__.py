@@ -2,6 +2,7 @@
 
 One that can be trained has `build(length, **options)`, which makes its network, the `LENGTHS` that
 it takes, and its `OPTIONS`. Unless it also is an `Architecture`, `models/design.py` acts for it.
+`docs/networks.md` says what is asked of the network.
 """
 
 import importlib
@@ -30,7 +31,7 @@ class Architecture(Protocol):
 
 
 def architecture_of(model: Model) -> Architecture:
-    module = definition(model.card.get("architecture", "dssca"))
+    module = definition(model.architecture)
     if not hasattr(module, "fault"):
         module = importlib.import_module("scanner.models.design")
     return cast(Architecture, module)

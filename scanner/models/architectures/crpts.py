@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from scanner.models.design import MAX_LENGTH, Option
+from scanner.models.network import SHAPE_ROWS, ShapeLayers
 
 LENGTHS = range(13, MAX_LENGTH + 1)
 OPTIONS: dict[str, Option] = {}
@@ -28,6 +29,9 @@ class CRPTS(nn.Module):
         features = self.convolution(torch.cat([sequence, self.shape(shape).relu()]))
         both = self.memory(features.max(2).values.relu()[None])[0][0]
         return self.output(torch.cat(both.chunk(2), 1))[:, 0]
+
+    def shape_layers(self) -> ShapeLayers:
+        return [(self.shape, SHAPE_ROWS)]
 
 
 build = CRPTS

@@ -1,6 +1,6 @@
 """D-SSCA, as a model file holds it.
 
-A variant with one layer in two branches is saved as the plain network that computes the same.
+Any form with one layer in two branches is saved as the plain network that computes the same.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -26,9 +26,9 @@ OPTIONS = {
 
 
 def build(length: int, **options: Any) -> "nn.Module":
-    from scanner.models.variant import Variant
+    from scanner.models.configurable import ConfigurableDSSCA
 
-    return Variant(**options)
+    return ConfigurableDSSCA(**options)
 
 
 def is_plain(options: dict[str, Any]) -> bool:

@@ -1,6 +1,6 @@
 """D-SSCA's first layer on a CPU, with all that the later ones ask of it, and its exact gradient.
 
-Unlike `training/pooling.py` it is the published layer: batch norm sees every position, its scale
+Unlike `dssca_kernels.py` it is the published layer: batch norm sees every position, its scale
 may be negative, and the mean passes its gradient on. A window's map never leaves the cache.
 """
 

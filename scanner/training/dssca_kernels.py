@@ -1,4 +1,4 @@
-"""The convolutions of training on a CPU, ten times faster than torch's.
+"""The convolutions of `DsscaLearner` on a CPU, ten times faster than torch's.
 
 A channel's maximum comes from one place, so its gradient is one patch of the input. The mean,
 which only steers the gate, passes no gradient to the filters.

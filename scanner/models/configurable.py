@@ -1,5 +1,7 @@
 """D-SSCA with the choices that its paper tried. With the defaults it is the published network."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,7 +9,7 @@ from torch import Tensor, nn
 from scanner.models.architectures.dssca import MAX_HIDDEN, SHAPE_NAMES, dssca_shapes
 from scanner.models.design import weights_of
 from scanner.models.model import Tensors
-from scanner.models.network import Attention, first_layer
+from scanner.models.network import Attention, ShapeLayers, first_layer
 
 
 class _Maximum(nn.Module):
@@ -32,12 +34,12 @@ class Branch(nn.Module):
         return self.attention(self.convolution(inputs[:, self.rows].unsqueeze(1)))
 
 
-class Variant(nn.Module):
+class ConfigurableDSSCA(nn.Module):
     def __init__(
         self, filters: int, layers: int, attention: bool, fusion: str, shapes: list[str]
     ) -> None:
         super().__init__()
-        bases = [0, 1, 2, 3]
+        self.layers, bases = layers, [0, 1, 2, 3]
         chosen = [4 + row for row, name in enumerate(SHAPE_NAMES) if name in shapes]
         groups = [bases, chosen] if chosen and fusion == "features" else [bases + chosen]
         self.branches = nn.ModuleList(Branch(rows, filters, layers, attention) for rows in groups)
@@ -46,6 +48,10 @@ class Variant(nn.Module):
     def forward(self, sequence: Tensor, shape: Tensor) -> Tensor:
         inputs = torch.cat([sequence, shape], 1)
         return self.output(torch.cat([branch(inputs) for branch in self.branches], 1))[:, 0]
+
+    def shape_layers(self) -> ShapeLayers:
+        branches: Any = self.branches
+        return [(branch.convolution[0], branch.rows) for branch in branches]
 
     def plain_tensors(self) -> Tensors:
         """Return the plain network that equals one layer in separate branches."""
