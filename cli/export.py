@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 import scanner
+from scanner.exports import PEAK_FORMATS, TABLE_ENDINGS, TRACK_FORMATS, endings_of
 
 from . import options
 
@@ -12,8 +13,8 @@ from . import options
 @click.option(
     "--out",
     metavar="FILE",
-    help="Its ending picks the format: .bw, .bed, .bed.gz, .narrowPeak, .narrowPeak.gz or .bb; "
-    ".tsv or .tsv.gz for a table.",
+    help=f"Its ending picks the format. A track: {endings_of(TRACK_FORMATS)}. "
+    f"Peaks: {endings_of(PEAK_FORMATS)}. A table: {', '.join(TABLE_ENDINGS)}.",
 )
 @options.hits
 @options.tf

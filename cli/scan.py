@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 import scanner
+from scanner.exports import PEAK_FORMATS, TRACK_FORMATS, endings_of
 
 from . import options
 
@@ -17,8 +18,16 @@ _SCAN_OPTIONS: list[Callable[..., Any]] = [
         metavar="FILE",
         help="Score for the cell type of this DNase or ATAC data: BED, narrowPeak or bigWig.",
     ),
-    click.option("--out", metavar="FILE.bw", help="The track. With several factors, holds {tf}."),
-    click.option("--peaks", metavar="FILE", help="The peaks.  [default: --out with .bed]"),
+    click.option(
+        "--out",
+        metavar="FILE",
+        help=f"The track: {endings_of(TRACK_FORMATS)}. With several factors, holds {{tf}}.",
+    ),
+    click.option(
+        "--peaks",
+        metavar="FILE",
+        help=f"The peaks: {endings_of(PEAK_FORMATS)}.  [default: --out with .bed]",
+    ),
     options.hits,
     click.option(
         "--store", metavar="FOLDER", help="The zarr store, or s3://….  [default: --out with .zarr]"

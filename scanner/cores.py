@@ -2,6 +2,10 @@
 
 import os
 
+from scanner.errors import require_between
+
+MAX_WORKERS = 4096
+
 # SLURM, Grid Engine, LSF, PBS Pro and Torque. Not every site enforces a grant with cgroups.
 _GRANTS = (
     "SLURM_CPUS_PER_TASK",
@@ -19,3 +23,9 @@ def available_cores() -> int:
 
     granted = [int(text) for name in _GRANTS if (text := os.environ.get(name, "")).isdecimal()]
     return min([cpu_count(), *filter(None, granted)])
+
+
+def thread_count(workers: int | None) -> int:
+    """Check `--workers`, or give its default."""
+    require_between("--workers", workers, 1, MAX_WORKERS)
+    return int(workers or available_cores())

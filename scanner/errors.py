@@ -17,6 +17,11 @@ def require_choice(option: str, value: object, choices: Collection[str]) -> None
         raise UsageError(f"{option} must be one of {', '.join(choices)}, not {value!r}")
 
 
+def require_between(option: str, value: int | None, low: int, high: int) -> None:
+    if value is not None and not (low <= value <= high and value == int(value)):
+        raise UsageError(f"{option} must be a whole number from {low:,} to {high:,}, not {value}")
+
+
 def require_extra(module: str, extra: str, purpose: str) -> None:
     """Stop with the install command unless an optional dependency is there."""
     if importlib.util.find_spec(module) is None:

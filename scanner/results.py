@@ -29,4 +29,6 @@ def probability(logits: ArrayLike) -> NDArray[np.float64]:
 
 
 def track_values(track: Track) -> NDArray[np.float32]:
-    return np.where(track == NO_VALUE, np.nan, track.astype(np.float32) / TRACK_SCALE)
+    values = np.divide(track, TRACK_SCALE, dtype=np.float32)
+    np.putmask(values, track == NO_VALUE, np.nan)
+    return values

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from Bio.bgzf import BgzfWriter
 
-from scanner.cores import available_cores
 from scanner.errors import UsageError
 from scanner.files import PathLike, input_file, new_output, written_whole
 from scanner.tasks import map_ahead
@@ -33,12 +32,6 @@ _FORMULA_OR_QUOTE = ("=", "+", "-", "@", '"')
 _OTHER_FORMATS = re.compile(
     r"(?i)\.(bb|bed|bedgraph|bg|bz2|csv|json|np[yz]|parquet|wig|xlsx?|xz|zarr|zip|zst)(\.b?gz)?$"
 )
-
-
-def thread_count(workers: int | None) -> int:
-    if workers is not None and workers < 1:
-        raise UsageError(f"--workers must be 1 or more, not {workers}")
-    return workers or available_cores()
 
 
 def under_each(

@@ -21,6 +21,7 @@ from helpers import (
 from reference import sigmoid
 
 import scanner
+from scanner.exports import PEAK_FORMATS, TRACK_FORMATS, endings_of
 from scanner.exports.bed import Bed
 from scanner.exports.tabix import TabixBed
 
@@ -224,3 +225,34 @@ def test_a_forced_file_that_is_restored_is_the_users_again(scan, tmp_path):
     with pytest.raises(scanner.ScanError, match="did not write it"):
         scan()
     assert mine.read_text() == "my own"
+
+
+@pytest.mark.parametrize("size", [1, 7])
+def test_slabs_and_sections_of_any_size_hold_the_track(scan, tmp_path, monkeypatch, contigs, size):
+    """Chunks smaller and larger than a slab, with gaps and cut bins on the borders."""
+    monkeypatch.setattr("scanner.exports.slabs.SLAB_BINS", 64)
+    options = {"bin": size, "exclude": ["chr2:451-453", "chr2:900-1100"]}
+    small, large = scan("a", chunk=100, **options), scan("b", chunk=1500, workers=3, **options)
+    assert small.track.read_bytes() == large.track.read_bytes()
+    file = pybigtools.open(str(small.track))
+    for name in filter(contigs.get, contigs):
+        values = small.store.track(name).repeat(size)[: len(contigs[name])].astype(float)
+        if name == "chr2":
+            values[450:453] = values[899:1100] = np.nan
+        np.testing.assert_array_equal(read_track(small.track, name), values)
+        for level in file.zooms():
+            records = [record for *_, record in file.zoom_records(level, name)]
+            assert sum(it["bases_covered"] for it in records) == np.isfinite(values).sum()
+            assert sum(it["sum"] for it in records) == pytest.approx(np.nansum(values), 1e-5)
+
+
+def test_help_and_errors_name_every_format(scan, command):
+    store = scan().store.path
+    for option, formats in [("--out", TRACK_FORMATS), ("--peaks", PEAK_FORMATS)]:
+        texts = [
+            command("--help").out,
+            command("export", "--help").out,
+            command("export", store, "--out", "x.gff").err,
+            command("--tf", "CTCF", "--genome", "genome.fa", option, "x.gff").err,
+        ]
+        assert all(endings_of(formats) in " ".join(text.split()) for text in texts)

@@ -8,16 +8,15 @@ import pandas as pd
 
 from scanner.analysis.overlaps import Integers, Overlaps, count_overlaps
 from scanner.analysis.tiles import Tiles
-from scanner.errors import ScanError, UsageError
-from scanner.exports.export import chosen_results
+from scanner.cores import thread_count
+from scanner.errors import ScanError, UsageError, require_between
 from scanner.files import PathLike, new_output, write_together
 from scanner.models.catalog import Factors
 from scanner.models.cutoff import CutOff
-from scanner.pipeline.planning import require_between
 from scanner.progress import progress_bar
 from scanner.results import PEAK
 from scanner.store.store import Result, Store, open_store
-from scanner.streams import frame_text, thread_count
+from scanner.streams import frame_text
 from scanner.tasks import map_ahead
 from scanner.view.sequence import scanned_genome
 
@@ -55,7 +54,7 @@ def cobinding(
         if path is not None and Path(path).suffix.lower() not in endings:
             raise UsageError(f"{option} {path} must end in {' or '.join(endings)}")
     opened = store if isinstance(store, Store) else open_store(store)
-    results = chosen_results(opened, tf)
+    results = opened.chosen(tf)
     names = [result.model.name for result in results]
     if len(results) < 2:
         raise ScanError(

@@ -11,8 +11,9 @@ from scanner.analysis.page import render_page
 from scanner.analysis.similarity import TAXA
 from scanner.analysis.sites import Search
 from scanner.analysis.subjects import Subjects, site_codes
+from scanner.cores import thread_count
 from scanner.engines import create_engine, resolve_engine
-from scanner.errors import UsageError, require_choice
+from scanner.errors import UsageError, require_between, require_choice
 from scanner.files import PathLike, listed, new_output, write_together
 from scanner.genome.assemblies import notice_other_species, recognise, skipped_contigs
 from scanner.genome.opening import open_genome
@@ -20,8 +21,7 @@ from scanner.genome.regions import Selection, select_regions
 from scanner.models.architectures import architecture_of
 from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.models.cutoff import CutOff
-from scanner.pipeline.planning import require_between
-from scanner.streams import frame_text, thread_count
+from scanner.streams import frame_text
 
 logger = logging.getLogger(__name__)
 

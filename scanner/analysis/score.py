@@ -13,6 +13,7 @@ import numpy as np
 
 from scanner.analysis.score_windows import BEST, Best, best_windows, engine_for
 from scanner.bases import encode
+from scanner.cores import thread_count
 from scanner.engines import Engine
 from scanner.engines.slots import Slots, fill_slots
 from scanner.errors import ScanError
@@ -28,7 +29,6 @@ from scanner.streams import (
     data_frame,
     input_stream,
     table_text,
-    thread_count,
     under_each,
     with_progress,
     write_text,

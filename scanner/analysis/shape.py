@@ -2,27 +2,30 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import compress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from scanner.analysis.shape_values import SHAPES, Stretch, read_stretches, shape_table
-from scanner.compiled import numba_cache
-from scanner.errors import ScanError, UsageError
+from scanner.cores import thread_count
+from scanner.errors import UsageError
 from scanner.exports.bbi import MAX_CONTIG_LENGTH
-from scanner.exports.bigwig import BigWig, add_empty_index
+from scanner.exports.bigwig import write_bigwig
+from scanner.exports.formats import require_contigs_within
+from scanner.exports.slabs import Floats, Source
 from scanner.files import PathLike, listed, new_output, written_whole
+from scanner.genome.genome import Genome
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Selection, count_bases, select_regions
 from scanner.progress import progress_bar
+from scanner.store.layout import Layout
 from scanner.streams import (
     as_text,
     checked_output,
     is_stream,
     require_own_format,
-    thread_count,
     write_text,
 )
 
@@ -56,9 +59,11 @@ def shape_tracks(
     )
     reference = open_genome(genome)
     chosen = select_regions(reference.lengths, regions, exclude)
-    # A bigWig's contigs go in byte order; a table's stay in the genome's.
-    order = sorted(reference.lengths, key=str.encode) if tracks else reference.lengths
-    chosen = {name: chosen[name] for name in order if name in chosen}
+    if tracks:
+        layout = Layout.of_genome(reference.lengths, chosen, 1)
+        _write_bigwigs(tracks, reference, layout, threads, quiet)
+        return tracks
+    chosen = {name: chosen[name] for name in reference.lengths if name in chosen}
 
     def stretches() -> Iterator[Stretch]:
         shown = not quiet and out is not None
@@ -67,10 +72,6 @@ def shape_tracks(
                 yield stretch
                 bar.update(len(stretch.hexamers))
 
-    if tracks:
-        sizes = {name: size for name in order if (size := reference.lengths[name])}
-        _write_bigwigs(tracks, sizes, stretches(), threads)
-        return tracks
     if table:
         write_text(table, _text(stretches()))
         return [table]
@@ -81,7 +82,7 @@ def _track_paths(out: str) -> list[Path]:
     path = Path(out).expanduser()
     if path.is_dir() or out.endswith("/"):
         return [path / f"{shape}.bw" for shape in SHAPES]
-    if not out.lower().endswith(BigWig.endings):
+    if not out.lower().endswith((".bw", ".bigwig")):
         if path.suffix.lower() == ".gz":
             raise UsageError(f"--out {out}: only a table is compressed; end it in .tsv.gz")
         path = Path(f"{path}.bw")
@@ -91,30 +92,24 @@ def _track_paths(out: str) -> list[Path]:
 
 
 def _write_bigwigs(
-    paths: list[Path], sizes: dict[str, int], stretches: Iterator[Stretch], threads: int
+    paths: list[Path], genome: Genome, layout: Layout, threads: int, quiet: bool
 ) -> None:
-    with numba_cache():
-        from figwig import BigWigWriter
+    require_contigs_within(layout, MAX_CONTIG_LENGTH, "bigWig", "write a .tsv.gz")
 
-    if sizes[longest := max(sizes, key=sizes.__getitem__)] > MAX_CONTIG_LENGTH:
-        raise ScanError(
-            f"{longest} is longer than bigWig's limit of {MAX_CONTIG_LENGTH:,} bp; write a .tsv.gz"
-        )
-    table, is_empty = shape_table().astype(np.float32), [True] * len(SHAPES)
-    with ExitStack() as files:
-        partials = [files.enter_context(written_whole(path)) for path in paths]
-        with ExitStack() as writing:
-            writers = [
-                writing.enter_context(BigWigWriter(path, sizes, level=1, n_jobs=threads))
-                for path in partials
-            ]
-            for contig, start, hexamers in stretches:
-                for row, writer in enumerate(writers):
-                    if not np.isnan(values := table[row].take(hexamers)).all():
-                        writer.write(contig, [start], values[None], missing=np.nan)
-                        is_empty[row] = False
-        for path in compress(partials, is_empty):
-            add_empty_index(path)
+    def values(table: Floats, bins: slice) -> Floats:
+        found = np.full(bins.stop - bins.start, np.nan, np.float32)
+        for contig, first, end in np.column_stack(layout.pieces(bins)[:3]).tolist():
+            origin, piece = layout.first_bins[contig] - bins.start, np.array([[first, end]])
+            for _, start, hexamers in read_stretches(genome, {layout.names[contig]: piece}):
+                found[origin + start :][: len(hexamers)] = table.take(hexamers)
+        bar.update(layout.bases(bins))
+        return found
+
+    total = len(paths) * layout.total_bases
+    with ExitStack() as files, progress_bar("shape", total, unit="", shown=not quiet) as bar:
+        for path, table in zip(paths, shape_table().astype(np.float32), strict=True):
+            source = Source(layout, partial(values, table))
+            write_bigwig(files.enter_context(written_whole(path)), source, threads)
 
 
 def _text(stretches: Iterator[Stretch]) -> Iterator[str]:

@@ -1,29 +1,154 @@
-"""The two indexes of UCSC's bigBed and bigWig formats (Kent et al. 2010): by name and by place."""
+"""What UCSC's bigBed and bigWig share (Kent et al. 2010): deflated blocks, and their indexes."""
 
+import shutil
 import struct
-import zlib
-from collections.abc import Callable, Sequence
-from typing import BinaryIO, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, NamedTuple, TypeVar
+
+import deflate
 
 MAX_CONTIG_LENGTH = 2**31 - 1  # IGV and UCSC's tools hold positions in signed 32 bits
+_VERSION = 4
 _FANOUT = 256
 _NAME_TREE, _PLACE_TREE = 0x78CA8C91, 0x2468ACE0
+_HEADER = struct.Struct("<IHHQQQHHQQI8x")
+_ZOOM_HEADER = struct.Struct("<I4xQQ")
+_SUMMARY = struct.Struct("<Q4d")
+_ZOOM_BYTES_HELD = 2**22  # of each level, which waits for the end of the data
 
 _Leaf = TypeVar("_Leaf")
 
 
+class Kind(NamedTuple):
+    signature: int
+    empty: bytes  # a block's content: IGV and UCSC's reader fail on a file with no block
+    fields: int = 0
+    auto_sql: bytes = b""
+
+
 class Block(NamedTuple):
-    """Compressed items of one contig, and where they lie in the file."""
+    deflated: bytearray
+    size: int  # before that
+    items: int
+    bounds: Sequence[int]  # the first contig and start, and the last contig and end
 
-    contig: int
-    start: int
-    end: int
-    offset: int
-    size: int
+    @classmethod
+    def of(cls, content: bytes, items: int, bounds: Sequence[int], level: int = 1) -> "Block":
+        """libdeflate's bytes are the same on every run, which ISA-L does not promise."""
+        return cls(deflate.zlib_compress(content, level), len(content), items, bounds)
 
 
-def write_block(file: BinaryIO, content: bytes, contig: int, start: int, end: int) -> Block:
-    return Block(contig, start, end, file.tell(), file.write(zlib.compress(content)))
+class Summary(NamedTuple):
+    bases: int
+    lowest: float
+    highest: float
+    total: float
+    squares: float
+
+
+class Batch(NamedTuple):
+    """The next stretch of a file."""
+
+    levels: list[list[Block]]  # the data, and then each zoom level
+    summary: Summary
+
+
+def write_file(
+    path: Path,
+    kind: Kind,
+    lengths: Mapping[str, int],
+    batches: Iterable[Batch],
+    zoom_widths: Sequence[int] = (),
+) -> None:
+    """Contigs are in byte order, and each one's number is its place among them."""
+    sql_at = _HEADER.size + _ZOOM_HEADER.size * len(zoom_widths)
+    summary_at = sql_at + len(kind.auto_sql)
+    names_at = summary_at + _SUMMARY.size
+    with path.open("wb") as file, ExitStack() as stack:
+        file.seek(names_at)
+        file.write(_name_index(lengths, names_at))
+        data_at = file.tell()
+        file.write(bytes(8))
+        data, summaries = _Level(file), []
+        spool = partial(SpooledTemporaryFile, _ZOOM_BYTES_HELD, "w+b", dir=str(path.parent))
+        zooms = [_Level(stack.enter_context(spool())) for _ in zoom_widths]
+        for batch in batches:
+            summaries.append(batch.summary)
+            for level, blocks in zip([data, *zooms], batch.levels, strict=True):
+                level.add(blocks)
+        if not summaries:
+            data.add([Block.of(kind.empty, 0, [0, 0, 0, 0])])
+            summaries, zooms = [Summary(0, 0, 0, 0, 0)], []
+        index_at = data.write_index(file)
+
+        zoom_headers = []
+        for width, level in zip(zoom_widths, zooms, strict=False):
+            level_at = file.tell()
+            file.write(struct.pack("<I", level.items))
+            level.file.seek(0)
+            shutil.copyfileobj(level.file, file)
+            zoom_headers.append(_ZOOM_HEADER.pack(width, level_at, level.write_index(file)))
+        file.write(struct.pack("<I", kind.signature))
+
+        columns = (kind.fields, kind.fields, sql_at) if kind.fields else (0, 0, 0)
+        largest = max(level.largest for level in [data, *zooms])
+        places = names_at, data_at, index_at, *columns, summary_at
+        file.seek(0)
+        file.write(_HEADER.pack(kind.signature, _VERSION, len(zooms), *places, largest))
+        file.writelines(zoom_headers)
+        file.seek(sql_at)
+        bases, lowest, highest, total, squares = zip(*summaries, strict=True)
+        file.write(kind.auto_sql)
+        file.write(_SUMMARY.pack(sum(bases), min(lowest), max(highest), sum(total), sum(squares)))
+        file.seek(data_at)
+        file.write(struct.pack("<Q", data.items))
+
+
+class _Level:
+    """Blocks that lie end to end, in the genome's order."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+        self.items, self.largest, self._bytes = 0, 1, 0
+        self._leaves: list[tuple[bytes, int, int]] = []
+
+    def add(self, blocks: Iterable[Block]) -> None:
+        for deflated, size, items, bounds in blocks:
+            self._leaves.append((struct.pack("<4I", *bounds), self._bytes, len(deflated)))
+            self._bytes += self.file.write(deflated)
+            self.items, self.largest = self.items + items, max(self.largest, size)
+
+    def write_index(self, file: IO[bytes]) -> int:
+        """Index the blocks, which end where `file` stands, and return that place."""
+        leaves, at = self._leaves, file.tell()
+
+        def bounds(run: Sequence[tuple[bytes, int, int]]) -> bytes:
+            return run[0][0][:8] + run[-1][0][8:]
+
+        def place(leaf: tuple[bytes, int, int]) -> bytes:
+            return struct.pack("<QQ", at - self._bytes + leaf[1], leaf[2])
+
+        header = struct.pack(
+            "<IIQ16sQI4x", _PLACE_TREE, _FANOUT, len(leaves), bounds(leaves), at, 1
+        )
+        file.write(header + _tree(leaves, at + len(header), bounds, place))
+        return at
+
+
+def _name_index(lengths: Mapping[str, int], offset: int) -> bytes:
+    names, sizes = [name.encode() for name in lengths], list(lengths.values())
+    width = max(map(len, names))
+    header = struct.pack("<4IQ8x", _NAME_TREE, min(_FANOUT, len(names)), width, 8, len(names))
+    return header + _tree(
+        range(len(names)),
+        offset + len(header),
+        lambda contigs: names[contigs[0]].ljust(width, b"\0"),
+        lambda contig: struct.pack("<II", contig, sizes[contig]),
+    )
 
 
 def _tree(
@@ -54,31 +179,3 @@ def _tree(
             parts.append(b"".join([head, *node]).ljust(node_size, b"\0"))
         span //= _FANOUT
     return b"".join(parts)
-
-
-def name_index(names: Sequence[str], lengths: Sequence[int], offset: int) -> bytes:
-    """Index contigs that are in byte order; each one's number is its place among them."""
-    width = max(len(name.encode()) for name in names)
-    header = struct.pack("<4IQ8x", _NAME_TREE, min(_FANOUT, len(names)), width, 8, len(names))
-    return header + _tree(
-        range(len(names)),
-        offset + len(header),
-        lambda contigs: names[contigs[0]].encode().ljust(width, b"\0"),
-        lambda contig: struct.pack("<II", contig, lengths[contig]),
-    )
-
-
-def _bounds(blocks: Sequence[Block]) -> bytes:
-    first = min((block.contig, block.start) for block in blocks)
-    last = max((block.contig, block.end) for block in blocks)
-    return struct.pack("<4I", *first, *last)
-
-
-def place_index(blocks: Sequence[Block], offset: int) -> bytes:
-    """Index the blocks. IGV fails on an index of none, so a file with no data has an empty one."""
-    header = struct.pack(
-        "<IIQ16sQI4x", _PLACE_TREE, _FANOUT, len(blocks), _bounds(blocks), offset, 1
-    )
-    return header + _tree(
-        blocks, offset + len(header), _bounds, lambda it: struct.pack("<QQ", it.offset, it.size)
-    )

@@ -42,8 +42,6 @@ def peak_columns(request: Request) -> Iterator[Columns]:
 
 
 class Bed(Format):
-    endings: tuple[str, ...] = (".bed",)
-
     def lines(self, peaks: Columns) -> list[str]:
         return [
             f"{contig}\t{start}\t{end}\t{name}\t{score}\t{strand}\t{summit}\t{summit + 1}\n"
@@ -59,8 +57,6 @@ class Bed(Format):
 
 
 class NarrowPeak(Bed):
-    endings: tuple[str, ...] = (".narrowpeak",)
-
     def lines(self, peaks: Columns) -> list[str]:
         return [
             f"{contig}\t{start}\t{end}\t{name}\t{score}\t{strand}\t{logit:.4f}\t-1\t-1\t"

@@ -1,121 +1,139 @@
-"""The track as bigWig, with runs of equal bins merged."""
+"""The track as bigWig.
+
+Each slab is encoded on its own, zoom levels included, so a file is written in one pass on every
+core. The libraries that write the format take its values in one thread, and then read them all
+back for the zoom levels.
+"""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise, starmap
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scanner.compiled import kernel, numba_cache
+from scanner.compiled import kernel
 from scanner.exports import bbi
 from scanner.exports.formats import Format, Request, require_contigs_within
-from scanner.results import NO_VALUE, TRACK_SCALE, Track
+from scanner.exports.slabs import SLAB_BINS, Intervals, Source, map_slabs
 from scanner.store.layout import Integers, Layout
-from scanner.store.store import Result
-from scanner.tasks import map_ahead
 
-_DEFLATE_LEVEL = 2  # here as small as 3, and smaller than both 1 and 6
-_MAX_READERS = 6  # which keep the writer busy; each holds a chunk
-_INDEX_OFFSET_AT = 24
-_EMPTY_SECTION = struct.pack("<20xB3x", 1)  # of type bedGraph, with no items
+Words = NDArray[np.uint32]
+Zooms = NDArray[np.void]
 
+_RUNS, _FIXED_STEP = 1, 3  # the types of section
+_SECTION_BINS = 8192
+_KIND = bbi.Kind(0x888FFC26, struct.pack("<20xB3x", _RUNS))
 
-class _Runs(NamedTuple):
-    contig: Integers
-    start: Integers
-    end: Integers
-    value: Integers
-
-    def part(self, rows: slice) -> "_Runs":
-        return _Runs(*(column[rows] for column in self))
-
-
-@kernel
-def _find_runs(track: Track, pieces: Integers, size: int) -> Integers:
-    """Return `_Runs` by column. A piece is a contig, a start, an end and the contig's bin 0."""
-    count = len(pieces)
-    for i in range(1, len(track)):
-        count += track[i] != track[i - 1]
-    runs, count = np.empty((4, count), np.int64), 0
-    for contig, start, end, origin in pieces:
-        bin, last = start // size, (end - 1) // size
-        while bin <= last:
-            value, low = track[origin + bin], max(bin * size, start)
-            while bin <= last and track[np.uintp(origin + bin)] == value:
-                bin += 1
-            if value != NO_VALUE:
-                runs[0, count], runs[1, count] = contig, low
-                runs[2, count], runs[3, count] = min(bin * size, end), value
-                count += 1
-    return runs[:, :count]
-
-
-def _chunk_runs(result: Result, chunk: int) -> _Runs:
-    layout, bins = result.scan.layout, result.scan.bins_of(chunk)
-    contig, start, end, *_ = layout.pieces(bins)
-    pieces = np.column_stack([contig, start, end, layout.first_bins[contig] - bins.start])
-    return _Runs(*_find_runs(result.scan.read_track(result.index, bins), pieces, layout.bin))
-
-
-def _runs(result: Result, threads: int) -> Iterator[_Runs]:
-    """Also merge across the borders of chunks, so that the file does not depend on them."""
-    chunks = map_ahead(partial(_chunk_runs, result), result.scan.chunks, min(threads, _MAX_READERS))
-    held = None
-    for runs in filter(lambda runs: len(runs.value), chunks):
-        if held is not None:
-            last = held.contig[-1], held.end[-1], held.value[-1]
-            if last == (runs.contig[0], runs.start[0], runs.value[0]):
-                runs.start[0], held = held.start[-1], held.part(slice(-1))
-            yield held
-        held = runs
-    if held is not None:
-        yield held
-
-
-def _by_contig(contig: Integers, names: list[str]) -> Iterator[tuple[Any, slice]]:
-    """Yield rows with their name, or with one each: a call of figwig costs as much as 200 names."""
-    edges = np.flatnonzero(np.diff(contig, prepend=-1, append=-1))
-    own = [names[number] for number in contig[edges[:-1]].tolist()]
-    if len(own) > 1 and len(contig) < 200 * len(own):
-        yield np.repeat(own, np.diff(edges)), slice(None)
-    else:
-        yield from zip(own, starmap(slice, pairwise(edges.tolist())), strict=True)
+_PLACES, _STATISTICS = ("contig", "start", "end", "bases"), ("min", "max", "sum", "squares")
+_ZOOM = np.dtype([(name, "<u4") for name in _PLACES] + [(name, "<f4") for name in _STATISTICS])
+_ZOOM_BINS = [bins for power in range(3, 16) if (bins := 4**power) <= SLAB_BINS]
+_ZOOMS_PER_BLOCK = 1024
 
 
 class BigWig(Format):
-    endings = (".bw", ".bigwig")
-    holds_peaks = False
-
     def check(self, layout: Layout) -> None:
         require_contigs_within(layout, bbi.MAX_CONTIG_LENGTH, "bigWig", "pass --no-track")
 
     def write(self, request: Request, path: Path) -> None:
-        with numba_cache():
-            from figwig import BigWigWriter
-
-        request.result.require_track()
-        layout, is_empty = request.result.scan.layout, True
-        sizes = {name: size for name, size in layout.contig_lengths.items() if size}
-        with BigWigWriter(path, sizes, level=_DEFLATE_LEVEL, n_jobs=request.threads) as writer:
-            for contig, start, end, value in _runs(request.result, request.threads):
-                values, is_empty = value.astype(np.float32) / TRACK_SCALE, False
-                for name, rows in _by_contig(contig, layout.names):
-                    writer.write(name, start[rows], values[rows], end[rows], np.nan)
-        if is_empty:
-            add_empty_index(path)
+        write_bigwig(path, Source.of(request.result), request.threads)
 
 
-def add_empty_index(path: Path) -> None:
-    """figwig leaves the index out of a file with no values, which UCSC's reader then rejects."""
-    with path.open("r+b") as file:
-        end = file.seek(-4, 2)
-        signature = file.read()
-        file.seek(end)
-        block = bbi.write_block(file, _EMPTY_SECTION, 0, 0, 0)
-        index_offset = file.tell()
-        file.write(bbi.place_index([block], index_offset) + signature)
-        file.seek(_INDEX_OFFSET_AT)
-        file.write(struct.pack("<Q", index_offset))
+def write_bigwig(path: Path, source: Source, threads: int) -> None:
+    layout = source.layout
+    lengths = {name: length for name, length in layout.contig_lengths.items() if length}
+    numbers = np.cumsum(layout.lengths > 0) - 1
+    finest, *coarser = (bins * layout.bin for bins in _ZOOM_BINS)
+    widths = [finest, *(width for width in coarser if width < layout.lengths.max())]
+    batches = map_slabs(partial(_batch, numbers, layout.bin, widths), source, threads)
+    bbi.write_file(path, _KIND, lengths, batches, widths)
+
+
+def _batch(numbers: Integers, size: int, widths: Sequence[int], intervals: Intervals) -> bbi.Batch:
+    words, edges = _sections(intervals, numbers, size)
+    bounds = words[np.add.outer(edges[:-1], [0, 1, 0, 2])].tolist()
+    sections = zip(edges.tolist(), edges[1:].tolist(), bounds, strict=False)
+    levels = [[bbi.Block.of(words[low:high].tobytes(), 1, its) for low, high, its in sections]]
+
+    zooms = np.empty(len(intervals), _ZOOM)  # of which the pages not used cost nothing
+    zooms = zooms[: _summarise(intervals, numbers, widths[0], zooms)]
+    for width in widths:
+        zooms = _coarsened(zooms, width)
+        firsts = range(0, len(zooms), _ZOOMS_PER_BLOCK)
+        levels.append([_zoom_block(zooms[first:][:_ZOOMS_PER_BLOCK]) for first in firsts])
+    bases, total, squares = (zooms[it].sum(dtype=float) for it in ("bases", "sum", "squares"))
+    summary = bbi.Summary(int(bases), zooms["min"].min(), zooms["max"].max(), total, squares)
+    return bbi.Batch(levels, summary)
+
+
+@kernel
+def _sections(intervals: Intervals, numbers: Integers, size: int) -> tuple[Words, Integers]:
+    """Return sections end to end, and their edges. Each takes the form with the fewer words."""
+    contigs = intervals[-1]["contig"] - intervals[0]["contig"] + 1
+    edges = np.empty(len(intervals) // _SECTION_BINS + contigs + 1, np.int64)
+    words = np.empty(3 * len(intervals) + 6 * len(edges), np.uint32)
+    floats, done, count, at = words.view(np.float32), 0, 0, 0
+    while done < len(intervals):
+        rows, first = intervals[done : done + _SECTION_BINS], intervals[done]
+        bins, runs, bases, end, value = 0, 0, 0, -1, first["value"]
+        for row in rows:
+            if row["contig"] != first["contig"]:
+                break
+            runs += (row["start"] != end) | (row["value"] != value)
+            end, value = row["end"], row["value"]
+            bins, bases = bins + 1, bases + end - row["start"]
+
+        edges[count], head, at = at, words[at:], at + 6
+        head[0], head[1], head[2] = numbers[first["contig"]], first["start"], end
+        if bases == bins * size == end - first["start"] and bins < 3 * runs:
+            head[3], head[4], head[5] = size, size, _FIXED_STEP | bins << 16
+            for row in rows[:bins]:
+                floats[np.uintp(at)], at = row["value"], at + 1
+        else:
+            head[3], head[4], head[5], end = 0, 0, _RUNS | runs << 16, -1
+            for row in rows[:bins]:
+                if row["start"] != end or row["value"] != value:
+                    words[at], floats[at + 2], at = row["start"], row["value"], at + 3
+                words[np.uintp(at - 2)], end, value = row["end"], row["end"], row["value"]
+        done, count = done + bins, count + 1
+    edges[count] = at
+    return words[:at], edges[: count + 1]
+
+
+@kernel
+def _summarise(intervals: Intervals, numbers: Integers, width: int, zooms: Zooms) -> int:
+    """Write a record for each `width` bases of a contig that have a value, and count them."""
+    i = count = 0
+    while i < len(intervals):
+        contig, start = intervals[i]["contig"], intervals[i]["start"]
+        limit, lowest = (start // width + 1) * width, intervals[i]["value"]
+        highest, bases, total, squares = lowest, 0, 0.0, 0.0
+        while i < len(intervals):
+            row = intervals[np.uintp(i)]
+            if row["contig"] != contig or row["start"] >= limit:
+                break
+            value, span = row["value"], row["end"] - row["start"]
+            lowest, highest, bases = min(lowest, value), max(highest, value), bases + span
+            total, squares, i = total + span * value, squares + span * value * value, i + 1
+        zoom, count = zooms[count], count + 1
+        zoom["contig"], zoom["start"], zoom["end"] = numbers[contig], start, intervals[i - 1]["end"]
+        zoom["bases"], zoom["min"], zoom["max"] = bases, lowest, highest
+        zoom["sum"], zoom["squares"] = total, squares
+    return count
+
+
+def _coarsened(zooms: Zooms, width: int) -> Zooms:
+    windows = zooms["contig"].astype(np.int64) << 32 | zooms["start"] // width
+    firsts = np.append(0, np.flatnonzero(windows[1:] != windows[:-1]) + 1)
+    merged = zooms[firsts]
+    for name in ("bases", "sum", "squares"):
+        merged[name] = np.add.reduceat(zooms[name], firsts)
+    for name, pick in (("end", np.maximum), ("min", np.minimum), ("max", np.maximum)):
+        merged[name] = pick.reduceat(zooms[name], firsts)
+    return merged
+
+
+def _zoom_block(zooms: Zooms) -> bbi.Block:
+    first, last = zooms[0].item(), zooms[-1].item()
+    return bbi.Block.of(zooms.tobytes(), len(zooms), (first[0], first[1], last[0], last[2]))

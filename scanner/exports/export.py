@@ -4,18 +4,18 @@ import contextlib
 import os
 from pathlib import Path
 
-from scanner.cores import available_cores
+from scanner.cores import thread_count
 from scanner.errors import ScanError, UsageError
+from scanner.exports import PEAK_FORMATS, TABLE_ENDINGS, TRACK_FORMATS
 from scanner.exports.ownership import adopt, record, require_replaceable
-from scanner.exports.table import Table
-from scanner.exports.targets import Target, check_targets, expand, format_of, hit_targets
+from scanner.exports.targets import Target, check_targets, file_targets, hit_targets
 from scanner.exports.writing import write_targets
 from scanner.files import PathLike, listed
 from scanner.genome.regions import Selection
-from scanner.models.catalog import Factors, factor_names
+from scanner.models.catalog import Factors
 from scanner.models.cutoff import CutOff
 from scanner.store.editing import locked, open_for_editing
-from scanner.store.store import Result, Store, open_store
+from scanner.store.store import Store, open_store
 
 
 def export(
@@ -38,13 +38,16 @@ def export(
     every hit of the weight matrices.
     """
     cut_off, regions = CutOff(threshold, precision, p_value), listed(regions)
+    threads = thread_count(workers)
     if (path := out or hits) is None or (out and hits):
         raise UsageError("say what to write with either --out or --hits")
     opened = open_store(store)
-    results, name = chosen_results(opened, tf), os.fspath(path).lower()
+    results, name = opened.chosen(tf), os.fspath(path).lower()
     models = [result.model for result in results]
     cut_off.require_use(models)
-    if out and name.endswith(Table.endings):
+    if out and name.endswith(TABLE_ENDINGS):
+        from scanner.exports.table import Table  # with numba, which peaks do without
+
         table = Table(opened, results, bin, regions, compressed=name.endswith(".gz"))
         targets = [Target(Path(out).expanduser(), table, results[0].model.name, 0)]
     elif bin is not None or regions:
@@ -52,14 +55,13 @@ def export(
     elif hits:
         targets = hit_targets(hits, models, cut_off)
     else:
-        targets = expand(
-            path, format_of(path, "--out", other_endings=Table.endings), models, cut_off
-        )
+        formats = TRACK_FORMATS | PEAK_FORMATS | {"table": TABLE_ENDINGS}
+        targets = file_targets("--out", path, formats, models, cut_off)
     check_targets(targets, opened.path, regions)
     by_name = opened.results
     for target in targets:
         target.format.check(opened.layout)
-        if not target.format.holds_peaks:
+        if target.is_track:
             by_name[target.factor].require_track()
             if cut_off != CutOff():
                 raise UsageError(
@@ -71,7 +73,7 @@ def export(
         if force:
             record(opened, {**adopt(targets), **opened.header["exports"]})
         require_replaceable(targets, opened)
-        write_targets(opened, targets, workers or available_cores())
+        write_targets(opened, targets, threads)
     return [target.path for target in targets]
 
 
@@ -85,10 +87,3 @@ def _held_if_writable(store: Store, stack: contextlib.ExitStack) -> Store:
         if isinstance(error.__cause__, PermissionError):
             return store
         raise
-
-
-def chosen_results(store: Store, tf: Factors) -> list[Result]:
-    """Resolve `--tf` among a store's factors; without it, take them all."""
-    names = [name for name in factor_names(tf) if name.lower() != "all"]
-    results = map(store.result, names) if names else store.results.values()
-    return list(dict.fromkeys(results)) or [store.result()]

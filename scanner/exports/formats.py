@@ -1,4 +1,4 @@
-"""The formats that a result can be written in, by file name ending."""
+"""What every output format provides."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -18,8 +18,6 @@ class Request:
 
 
 class Format(ABC):
-    endings: tuple[str, ...]  # in lower case
-    holds_peaks = True
     index_ending: str | None = None  # added to the name, for a format with an index beside it
 
     def check(self, layout: Layout) -> None:  # noqa: B027 (most formats have no limits)
@@ -28,7 +26,7 @@ class Format(ABC):
     def recipe(self, request: Request) -> str:
         """Name all that decides the file's content."""
         result = request.result
-        return f"{result.scan.id} {result.index} {self.endings[0]} {request.threshold}"
+        return f"{result.scan.id} {result.index} {type(self).__name__} {request.threshold}"
 
     @abstractmethod
     def write(self, request: Request, path: Path) -> None: ...

@@ -25,8 +25,6 @@ _LETTERS = np.frombuffer(b"ACGT", np.uint8)
 
 
 class HitTable(Format):
-    endings = (".tsv", ".tsv.gz")
-
     def __init__(self, compressed: bool) -> None:
         self._compressed = compressed
 
@@ -48,8 +46,7 @@ class HitTable(Format):
 def _sites_scanned(scan: Scan) -> int:
     """A store does not count the sites that hold an N, so those raise the q-values a little."""
     options: Any = scan.place.group().attrs["options"]
-    bases = int(np.diff(scan.layout.regions[:, 1:]).sum())
-    return bases * (2 if options["strand"] == "both" else 1)
+    return scan.layout.total_bases * (2 if options["strand"] == "both" else 1)
 
 
 def _hits(request: Request) -> Iterator[Hits]:

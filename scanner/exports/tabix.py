@@ -23,7 +23,6 @@ def _htslib() -> Iterator[Any]:
 
 
 class TabixBed(Bed):
-    endings: tuple[str, ...] = (".bed.gz",)
     index_ending = ".tbi"
 
     def check(self, layout: Layout) -> None:
@@ -40,4 +39,4 @@ class TabixBed(Bed):
 
 
 class TabixNarrowPeak(TabixBed, NarrowPeak):
-    endings = (".narrowpeak.gz",)
+    """The lines of the one, written as the other."""

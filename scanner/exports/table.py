@@ -27,9 +27,6 @@ _TAB, _NEWLINE, _POINT, _ZERO, _N, _A = b"\t\n.0NA"
 
 
 class Table(Format):
-    endings = (".tsv", ".tsv.gz")
-    holds_peaks = False
-
     def __init__(
         self,
         store: Store,

@@ -1,6 +1,7 @@
 """Which files a command writes, and where."""
 
 import os
+import pkgutil
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,25 +9,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from scanner.errors import ScanError, UsageError
-from scanner.exports.bed import Bed, NarrowPeak
-from scanner.exports.bigbed import BigBed
-from scanner.exports.bigwig import BigWig
+from scanner.exports import PEAK_FORMATS, TABLE_ENDINGS, TRACK_FORMATS, Formats, endings_of
 from scanner.exports.formats import Format
 from scanner.exports.hits import HitTable
-from scanner.exports.tabix import TabixBed, TabixNarrowPeak
 from scanner.files import PathLike, require_distinct, require_file_name, require_writable, safe_name
 from scanner.models.cutoff import CutOff
 from scanner.models.model import Model
 from scanner.store.place import Location, locate
 
-FORMATS: tuple[Format, ...] = (
-    BigWig(),
-    Bed(),
-    TabixBed(),
-    NarrowPeak(),
-    TabixNarrowPeak(),
-    BigBed(),
-)
 _FACTOR = "{tf}"
 
 
@@ -39,18 +29,18 @@ class Target:
     others: tuple[tuple[str, float], ...] = ()  # further factors in the file, with their thresholds
 
     def as_record(self) -> dict[str, Any]:
-        record = {
-            "path": str(self.path.absolute()),
-            "factor": self.factor,
-            "threshold": self.threshold,
-        }
-        return {**record, "others": self.others}
+        path, others = str(self.path.absolute()), self.others
+        return {"path": path, "factor": self.factor, "threshold": self.threshold, "others": others}
 
     @classmethod
     def of_record(cls, record: dict[str, Any]) -> Self:
         path, others = record["path"], tuple(map(tuple, record.get("others", ())))
-        kind = _split(path)[1] or _hits_format(path)
+        kind = _created(name) if (name := _split(path)[1]) else _hits_format(path)
         return cls(Path(path), kind, record["factor"], record["threshold"], others)
+
+    @property
+    def is_track(self) -> bool:
+        return self.threshold == 0
 
     @property
     def files(self) -> list[Path]:
@@ -63,31 +53,37 @@ def files_of(targets: Iterable[Target]) -> list[Path]:
     return [path for target in targets for path in target.files]
 
 
-def _split(path: PathLike) -> tuple[str, Format | None]:
-    """Return a path without the ending that names its format, and that format."""
+def _split(path: PathLike) -> tuple[str, str]:
+    """Return a path without the ending that names its format, and that format's class, if any."""
     text = os.fspath(path)
     if Path(text).name.startswith(".") and not Path(text).suffix:
         raise UsageError(f"{text} has an ending but no name; is a shell variable empty?")
-    for known in FORMATS:
-        for ending in known.endings:
-            if text.lower().endswith(ending):
-                return text[: -len(ending)], known
-    return text, None
+    for name, endings in (TRACK_FORMATS | PEAK_FORMATS).items():
+        for ending in endings:
+            if text.lower().endswith(ending.lower()):
+                return text[: -len(ending)], name
+    return text, ""
 
 
-def format_of(
-    path: PathLike, option: str, holds_peaks: bool | None = None, other_endings: Sequence[str] = ()
-) -> Format:
-    allowed = [known for known in FORMATS if holds_peaks in (None, known.holds_peaks)]
-    found = _split(path)[1]
-    if found is None or found not in allowed:
-        endings = [ending for known in allowed for ending in known.endings] + [*other_endings]
-        raise UsageError(f"{option} {path} must end in one of {', '.join(endings)}")
-    return found
+def _created(name: str) -> Format:
+    return pkgutil.resolve_name(f"{__package__}.{name}")()
 
 
-def expand(
-    template: PathLike, kind: Format, models: Sequence[Model], cut_off: CutOff
+def file_targets(
+    option: str,
+    template: PathLike,
+    allowed: Formats,
+    models: Sequence[Model],
+    cut_off: CutOff,
+) -> list[Target]:
+    """Return each model's track or peaks, in the format that the path's ending picks."""
+    if (name := _split(template)[1]) not in allowed:
+        raise UsageError(f"{option} {template} must end in one of {endings_of(allowed)}")
+    return _expand(template, _created(name), models, cut_off if name in PEAK_FORMATS else None)
+
+
+def _expand(
+    template: PathLike, kind: Format, models: Sequence[Model], cut_off: CutOff | None
 ) -> list[Target]:
     """Return a target for each model, with its name in place of `{tf}`."""
     text = os.fspath(template)
@@ -98,15 +94,15 @@ def expand(
             Path(text.replace(_FACTOR, safe_name(model.name))).expanduser(),
             kind,
             model.name,
-            cut_off.for_model(model) if kind.holds_peaks else 0,
+            cut_off.for_model(model) if cut_off else 0,
         )
         for model in models
     ]
 
 
 def _hits_format(path: PathLike) -> HitTable:
-    if not (name := os.fspath(path).lower()).endswith(HitTable.endings):
-        raise UsageError(f"--hits {path} must end in one of {', '.join(HitTable.endings)}")
+    if not (name := os.fspath(path).lower()).endswith(TABLE_ENDINGS):
+        raise UsageError(f"--hits {path} must end in one of {', '.join(TABLE_ENDINGS)}")
     return HitTable(compressed=name.endswith(".gz"))
 
 
@@ -116,7 +112,7 @@ def hit_targets(template: PathLike, models: Sequence[Model], cut_off: CutOff) ->
         raise UsageError("--hits is for weight matrices (--motif); a network has only peaks")
     kind = _hits_format(template)
     if _FACTOR in os.fspath(template):
-        return expand(template, kind, matrices, cut_off)
+        return _expand(template, kind, matrices, cut_off)
     first, *others = ((model.name, cut_off.for_model(model)) for model in matrices)
     return [Target(Path(template).expanduser(), kind, *first, tuple(others))]
 
@@ -133,12 +129,12 @@ def scan_targets(
     """Return a scan's files and its store. Those not given are named after those that are."""
     targets = []
     if out is not None and track:
-        targets += expand(out, format_of(out, "--out", holds_peaks=False), models, cut_off)
+        targets += file_targets("--out", out, TRACK_FORMATS, models, cut_off)
     if out is not None and peaks is None:
-        stem, kind = _split(out)
-        peaks = out if kind and kind.holds_peaks else f"{stem}.bed"
+        stem, name = _split(out)
+        peaks = out if name in PEAK_FORMATS else f"{stem}.bed"
     if peaks is not None:
-        targets += expand(peaks, format_of(peaks, "--peaks", holds_peaks=True), models, cut_off)
+        targets += file_targets("--peaks", peaks, PEAK_FORMATS, models, cut_off)
     if hits is not None:
         targets += hit_targets(hits, models, cut_off)
     if store is None:

@@ -53,7 +53,7 @@ def write_targets(
             outdated[number] = target
 
     def tracks() -> int:
-        return sum(not target.format.holds_peaks for target in outdated.values())
+        return sum(target.is_track for target in outdated.values())
 
     def write(map_tasks: TaskMap, threads: int, with_beacons: bool) -> None:
         tasks = []

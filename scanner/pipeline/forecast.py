@@ -14,7 +14,7 @@ from scanner.store.scans import Scan
 
 # As measured for CTCF on human sequence.
 _STORE_BYTES_PER_BIN = 0.45
-_BIGWIG_BYTES_PER_BIN = 1.9
+_BIGWIG_BYTES_PER_BIN = 1.0
 _CANDIDATES_PER_BASE = 0.002
 _BYTES_PER_CANDIDATE = 20  # in its part and in its table, which briefly lie side by side
 _FILES_PER_STORE, _FILES_PER_MODEL, _CANDIDATES_PER_FILE = 40, 20, 2**20 // 6
@@ -53,7 +53,7 @@ def forecast(
     layout: Layout, scans: Sequence[Scan], targets: Sequence[Target], engine: str, strand: str
 ) -> Forecast:
     """Describe the work left as one part."""
-    whole = layout.bases(slice(0, int(layout.first_bins[-1])))
+    whole = layout.total_bases
     chunks = bases = 0
     seconds, store_bytes, files = 0.0, 0.0, float(_FILES_PER_STORE + len(files_of(targets)))
     for scan in scans:
@@ -66,6 +66,6 @@ def forecast(
         store_bytes += left * len(models) * per_base
         per_model = _FILES_PER_MODEL + whole * _CANDIDATES_PER_BASE / _CANDIDATES_PER_FILE
         files += len(missing) * (1 + has_track) + len(models) * per_model
-    tracks = sum(not target.format.holds_peaks for target in targets)
+    tracks = sum(target.is_track for target in targets)
     export_bytes = tracks * whole / layout.bin * _BIGWIG_BYTES_PER_BIN
     return Forecast(1, chunks, bases, seconds, int(store_bytes), int(export_bytes), int(files))

@@ -8,17 +8,17 @@ import math
 from types import SimpleNamespace
 from typing import Any
 
-from scanner.cores import available_cores
+from scanner.cores import MAX_WORKERS, thread_count
 from scanner.engines import resolve_engine
 from scanner.engines.devices import choose_devices
-from scanner.errors import ScanError, UsageError
+from scanner.errors import ScanError, UsageError, require_between
 from scanner.exports.ownership import require_replaceable
 from scanner.exports.targets import Target, check_targets
 from scanner.exports.writing import write_targets
 from scanner.files import PathLike
 from scanner.pipeline.forecast import Forecast, forecast
 from scanner.pipeline.job import GenomeFile
-from scanner.pipeline.planning import MAX_WORKERS, plan_scans, require_between
+from scanner.pipeline.planning import plan_scans
 from scanner.pipeline.runners import LocalRunner
 from scanner.pipeline.scan import scan
 from scanner.pipeline.setup import Setup
@@ -122,8 +122,7 @@ def _require_all_parts(store: Store, scans: list[Scan], parts: int) -> None:
 
 def finish(store: PathLike, *, workers: int | None = None) -> Store:
     """Complete a planned store and write its files, or name the parts that are missing."""
-    require_between("--workers", workers, 1, MAX_WORKERS)
-    location, workers = open_store(store).path, workers or available_cores()
+    workers, location = thread_count(workers), open_store(store).path
     with locked(location) as place:
         opened = store_at(place)
         record, scans = _planned(opened)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-from scanner.errors import UsageError, require_choice
+from scanner.errors import require_between, require_choice
 from scanner.models.model import Model
 from scanner.pipeline.reuse import find_scan
 from scanner.store.editing import add_scan
@@ -18,7 +18,6 @@ from scanner.version import VERSION
 logger = logging.getLogger(__name__)
 
 MAX_BIN = 1_000_000
-MAX_WORKERS = 4096
 MIN_CHUNK, MAX_CHUNK = 100, 100_000_000
 _CHUNKS_PER_WORKER = 32  # so that the last ones leave few workers idle
 _DEFAULT_CHUNKS = (2_000_000, 1_000_000, 500_000, 250_000)
@@ -35,11 +34,6 @@ def scoring_options(bin: int, bin_stat: str, strand: str) -> dict[str, Any]:
     require_choice("--strand", strand, ("both", "forward", "reverse"))
     require_between("--bin", bin, 1, MAX_BIN)
     return {"bin": int(bin), "bin_stat": bin_stat, "strand": strand}
-
-
-def require_between(option: str, value: int | None, low: int, high: int) -> None:
-    if value is not None and not (low <= value <= high and value == int(value)):
-        raise UsageError(f"{option} must be a whole number from {low:,} to {high:,}, not {value}")
 
 
 def _chunk_bins(

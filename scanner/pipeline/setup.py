@@ -6,9 +6,10 @@ from typing import Any
 from scanner.accessibility.fits import for_cell_type, notice_shared_fits
 from scanner.accessibility.reading import covered_regions, read_open_sites
 from scanner.accessibility.sites import OpenSites
+from scanner.cores import MAX_WORKERS
 from scanner.engines import resolve_engine
 from scanner.engines.devices import DEVICE_CHOICES, choose_devices
-from scanner.errors import UsageError, require_choice
+from scanner.errors import UsageError, require_between, require_choice
 from scanner.exports.ownership import adopt, require_replaceable
 from scanner.exports.targets import check_targets, scan_targets
 from scanner.files import input_file, listed
@@ -31,8 +32,8 @@ class Setup:
     def __init__(self, given: SimpleNamespace, scans_here: bool) -> None:
         """Take the arguments of `scan`, and refuse bad ones without writing anything."""
         options = planning.scoring_options(given.bin, given.bin_stat, given.strand)
-        planning.require_between("--chunk", given.chunk, planning.MIN_CHUNK, planning.MAX_CHUNK)
-        planning.require_between("--workers", given.workers, 1, planning.MAX_WORKERS)
+        require_between("--chunk", given.chunk, planning.MIN_CHUNK, planning.MAX_CHUNK)
+        require_between("--workers", given.workers, 1, MAX_WORKERS)
         require_choice("--device", given.device, DEVICE_CHOICES)
         cut_off = CutOff(given.threshold, given.precision, given.p_value)
         self._track, self._force = given.track, given.force

@@ -47,6 +47,11 @@ class Layout:
         """Each contig's first bin, and then the length of the axis."""
         return np.concatenate([[0], np.cumsum(-(-self.lengths // self.bin))])
 
+    @property
+    def total_bases(self) -> int:
+        """Of all regions."""
+        return int(np.diff(self.regions[:, 1:]).sum())
+
     @cached_property
     def _region_bins(self) -> tuple[Integers, Integers]:
         """Each region's first and last bin."""
@@ -71,6 +76,12 @@ class Layout:
             (edge - self.first_bins[contig]) * self.bin for edge in (bins.start, bins.stop)
         )
         return Pieces(contig, np.maximum(start, low), np.minimum(end, high), start, end)
+
+    def trimmed(self, bins: slice) -> slice:
+        """Narrow a range of bins that reaches into a region to its first and last that do."""
+        first, last = self._region_bins
+        low, high = first[last.searchsorted(bins.start)], last[first.searchsorted(bins.stop) - 1]
+        return slice(max(bins.start, int(low)), min(bins.stop, int(high) + 1))
 
     def bases(self, bins: slice) -> int:
         pieces = self.pieces(bins)

@@ -1,6 +1,6 @@
 """A store: the genome's layout, the scans made of it, and their results by factor."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -105,6 +105,12 @@ class Store:
             raise ScanError(f"{self.path} is unfinished; run the same scan again to finish it")
         raise ScanError(f"name a factor that is finished in {self.path}: {', '.join(results)}")
 
+    def chosen(self, tf: Factors) -> list[Result]:
+        """Resolve `--tf` among the store's factors; without it, take them all."""
+        names = [name for name in factor_names(tf) if name.lower() != "all"]
+        results = map(self.result, names) if names else self.results.values()
+        return list(dict.fromkeys(results)) or [self.result()]
+
     def track(self, region: str, tf: str | None = None) -> NDArray[np.float32]:
         """Return the probability in each bin that `region` touches, NaN where there is none."""
         return self.result(tf).values(self._bins(region)[1])
@@ -137,8 +143,7 @@ class Store:
         layout, (contig, bins) = self.layout, self._bins(region)
         starts = (np.arange(bins.start, bins.stop) - layout.first_bins[contig]) * layout.bin
         ends = np.minimum(starts + layout.bin, layout.lengths[contig])
-        names: Sequence[str | None] = factor_names(tf) or self.factors or [None]
-        tracks = {each.model.name: each.values(bins) for each in map(self.result, names)}
+        tracks = {each.model.name: each.values(bins) for each in self.chosen(tf)}
         return pd.DataFrame({"chrom": layout.names[contig], "start": starts, "end": ends, **tracks})
 
     def _bins(self, region: str) -> tuple[int, slice]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from scanner.cores import thread_count
 from scanner.engines import create_engine
 from scanner.errors import UsageError, require_choice
 from scanner.files import PathLike, listed, safe_name
@@ -14,7 +15,6 @@ from scanner.streams import (
     data_frame,
     input_stream,
     table_text,
-    thread_count,
     with_progress,
     write_text,
 )

@@ -30,14 +30,13 @@ def _igv_js() -> str:
 
 def render_page(store: Store, genome: Genome, factors: Sequence[Factor], locus: Locus) -> str:
     template = jinja2.Template((_DATA / "page.html").read_text(encoding="utf-8"), autoescape=True)
-    regions = store.layout.regions
     keys = ("name", "colour", "track", "peaks", "summary")
     return template.render(
         title=store.path.name,
         genome=genome.path.name,
         record=store.record,
         record_json=json.dumps(store.record, indent=1, ensure_ascii=False),
-        bases=f"{(regions[:, 2] - regions[:, 1]).sum():,}",
+        bases=f"{store.layout.total_bases:,}",
         factors=factors,
         settings={
             "genome": identifier(store.header["assembly"] or "genome"),

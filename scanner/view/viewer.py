@@ -12,7 +12,6 @@ from pathlib import Path
 
 from scanner.cores import available_cores
 from scanner.errors import ScanError
-from scanner.exports.export import chosen_results
 from scanner.files import PathLike
 from scanner.genome.assemblies import ucsc_assembly
 from scanner.genome.genome import Genome
@@ -52,7 +51,7 @@ def view_store(
     The arguments are the options of `tfbs-scan view`, with `serve=False` for `--no-serve`.
     """
     opened = open_store(store)
-    results, cut_off = chosen_results(opened, tf), CutOff(threshold, precision, p_value)
+    results, cut_off = opened.chosen(tf), CutOff(threshold, precision, p_value)
     cut_off.require_use([result.model for result in results])
     factors = list_factors(results, cut_off)
     place = nearby_path(opened).resolve()

@@ -1,0 +1,71 @@
+"""A track as intervals, a slab at a time. Slabs are the same whatever the scan's chunks were."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.compiled import kernel
+from scanner.store.layout import Integers, Layout
+from scanner.store.store import Result
+from scanner.tasks import map_ahead
+
+Floats = NDArray[np.float32]
+Made = TypeVar("Made")
+
+# Bins that have a value, in order, each cut to the regions scanned.
+Intervals = NDArray[np.void]
+INTERVAL = np.dtype([("contig", "<i4"), ("value", "<f4"), ("start", "<i8"), ("end", "<i8")])
+
+SLAB_BINS = 2**19
+_MAX_THREADS = 16  # each holds a slab
+
+
+class Source(NamedTuple):
+    layout: Layout
+    values: Callable[[slice], Floats]  # of a range of bins, NaN where there is none
+    least_read: int = 1  # reading fewer bins costs as much
+
+    @classmethod
+    def of(cls, result: Result) -> "Source":
+        return cls(result.scan.layout, result.values, result.scan.record["chunk_bins"])
+
+
+def map_slabs(
+    function: Callable[[Intervals], Made], source: Source, threads: int
+) -> Iterator[Made]:
+    """Yield, in order, what `function` makes of each slab that has a value."""
+    layout, together = source.layout, -(-source.least_read // SLAB_BINS)
+
+    def task(slabs: list[int]) -> list[Made]:
+        read = layout.trimmed(slice(slabs[0] * SLAB_BINS, (slabs[-1] + 1) * SLAB_BINS))
+        values, made = source.values(read), []
+        for slab in slabs:
+            contig, start, end, *_ = layout.pieces(slice(slab * SLAB_BINS, (slab + 1) * SLAB_BINS))
+            pieces = np.column_stack([contig, start, end, layout.first_bins[contig] - read.start])
+            intervals = np.empty(min(len(values), SLAB_BINS) + len(pieces), INTERVAL)
+            if count := _list_intervals(values, pieces, layout.bin, intervals):
+                made.append(function(intervals[:count]))
+        return made
+
+    groups = itertools.groupby(layout.chunks(SLAB_BINS), lambda slab: slab // together)
+    tasks = [list(slabs) for _, slabs in groups]
+    return itertools.chain.from_iterable(map_ahead(task, tasks, min(threads, _MAX_THREADS)))
+
+
+@kernel
+def _list_intervals(values: Floats, pieces: Integers, size: int, intervals: Intervals) -> int:
+    """A piece is a contig, a start, an end, and where the contig's bin 0 would lie in `values`."""
+    count = 0
+    for contig, start, end, origin in pieces:
+        for bin in range(start // size, (end - 1) // size + 1):
+            value = values[np.uintp(origin + bin)]
+            if not math.isnan(value):
+                row = intervals[np.uintp(count)]
+                row["contig"], row["value"] = contig, value
+                row["start"], row["end"] = max(bin * size, start), min((bin + 1) * size, end)
+                count += 1
+    return count
