@@ -112,6 +112,7 @@ def test_counts_equal_a_plain_count(store):
         tiles[name] = [tile in held for tile in rows]
     table = cobinding(store, threshold=0.1, quiet=True)
     assert len(table) == 6
+    np.testing.assert_allclose(table.q, stats.false_discovery_control(table.p))
     for row in table.itertuples():
         a, b = tiles[row.tf_a], tiles[row.tf_b]
         assert (row.sites_a, row.sites_b, row.observed) == (a.sum(), b.sum(), (a & b).sum())

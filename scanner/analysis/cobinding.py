@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from scanner.analysis.overlaps import Integers, Overlaps, count_overlaps
+from scanner.analysis.overlaps import Integers, Overlaps, count_overlaps, q_values
 from scanner.analysis.tiles import Tiles
 from scanner.cores import thread_count
 from scanner.errors import ScanError, UsageError, require_between
@@ -112,8 +112,6 @@ def _occupied(
 
 
 def _pair_table(names: list[str], overlaps: Overlaps) -> pd.DataFrame:
-    from scipy.stats import false_discovery_control
-
     first, second = pairs = np.triu_indices(len(names), 1)
     sites, p = overlaps.observed.diagonal().astype(int), overlaps.p[pairs]
     observed, expected = overlaps.observed[pairs].astype(int), overlaps.expected[pairs]
@@ -128,6 +126,6 @@ def _pair_table(names: list[str], overlaps: Overlaps) -> pd.DataFrame:
         "correlation": overlaps.correlation[pairs],
         "z": overlaps.z[pairs],
         "p": p,
-        "q": false_discovery_control(p),
+        "q": q_values(p),
     }
     return pd.DataFrame(columns).sort_values("z", ascending=False, kind="stable", ignore_index=True)

@@ -63,6 +63,13 @@ class Overlaps(NamedTuple):
         return np.where((count > 0) & (mean > 0), tail, 1)
 
 
+def q_values(p: Floats) -> Floats:
+    """Benjamini and Hochberg's. To import scipy.stats for it would take a sixth of a short run."""
+    order, q = np.argsort(-p), np.empty_like(p)
+    q[order] = np.minimum.accumulate(p[order] * (len(p) / np.arange(len(p), 0, -1)))
+    return q
+
+
 def _ratio(above: Floats, below: Floats) -> Floats:
     return np.divide(above, below, out=np.zeros(above.shape), where=below > 1e-9)
 
@@ -116,7 +123,5 @@ def count_overlaps(factors: Sequence[Integers], groups: Integers, workers: int =
     for part in map_ahead(sums_in, _parts(groups), workers):
         sums += part
     observed, shuffled, variance, met, by_chance = sums
-    crowding = ((met + met.T + _PRIOR_MEETINGS) / (by_chance + by_chance.T + _PRIOR_MEETINGS)).clip(
-        1
-    )
-    return Overlaps(observed, shuffled, variance, crowding)
+    crowding = (met + met.T + _PRIOR_MEETINGS) / (by_chance + by_chance.T + _PRIOR_MEETINGS)
+    return Overlaps(observed, shuffled, variance, crowding.clip(1))
