@@ -14,17 +14,18 @@ from helpers import CTCF_SITE, REFERENCE, planted, random_model, random_sequence
 
 from scanner import load_model
 from scanner.analysis import explain as explaining
-from scanner.analysis.channels import Branch, shape_rows
+from scanner.analysis.channels import Branch
 from scanner.analysis.explain import explain
 from scanner.analysis.learnt import Learnt
-from scanner.analysis.shape_values import SHAPES
-from scanner.analysis.similarity import Jaspar, Targets
+from scanner.analysis.shape_values import SHAPES, shape_rows
 from scanner.analysis.simulation import simulate
 from scanner.analysis.sites import Search, windows_of
 from scanner.bases import encode
 from scanner.engines import create_engine
 from scanner.models.architectures.matrix import matrix_model
 from scanner.models.model import Model
+from scanner.motifs.jaspar import Jaspar
+from scanner.motifs.similarity import Targets
 from scanner.variants.score import score_variants
 
 SITE = planted(301, {150: CTCF_SITE}, seed=5)
@@ -221,6 +222,7 @@ def test_a_matrix_gets_the_site_part(tmp_path):
         ("--tf CTCF --tf MAX", 2, "one model"),
         ("--tf CTCF --regions chr2", 2, "needs the --genome"),
         ("--tf CTCF --sequence ACGT", 2, "needs 101"),
+        ("--tf CTCF --sequence=", 2, "needs 101"),
         ("--tf CTCF --sequence site.fa", 2, "holds '.'"),
         ("--tf CTCF --sequence " + "A" * 501, 2, "limit of 500"),
         ("--tf CTCF --sites 0", 2, "from 1 to 50"),

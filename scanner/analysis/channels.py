@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scanner.analysis.shape_values import SHAPES, shape_table
-from scanner.bases import Codes, N
+from scanner.analysis.shape_values import SHAPES, shape_rows
+from scanner.bases import Codes
 from scanner.engines.folding import BATCH_NORM_EPSILON, TAPS
 from scanner.models.model import Model
 
@@ -26,12 +26,9 @@ class Channels(NamedTuple):
     response: Floats  # the filter's highest, before the ReLU and the batch norm
     start: NDArray[np.intp]  # of the bases that gave it
 
-
-def shape_rows(codes: Codes) -> Floats:
-    """Return … × bases × `SHAPES` as the network sees them, with NaN where it sees 0 or an N."""
-    padded = np.pad(codes, [(0, 0)] * (codes.ndim - 1) + [(2, 3)], constant_values=N)
-    hexamers = sliding_window_view(padded, 6, axis=-1) @ (N + 1) ** np.arange(5, -1, -1)
-    return shape_table().T.astype(np.float32, order="C")[hexamers]
+    @property
+    def pools(self) -> Floats:
+        return np.stack([self.mean, self.highest])
 
 
 class Branch:
@@ -76,7 +73,7 @@ class Branch:
         return hidden, excited, 1 / (1 + np.exp(-excited.sum(axis=0)))
 
     def gates(self, channels: Channels) -> Floats:
-        return self._attend(np.stack(channels[:2]))[-1]
+        return self._attend(channels.pools)[-1]
 
     def logits(self, channels: Channels) -> Floats:
         """Return this branch's term of each window's logit."""

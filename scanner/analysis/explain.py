@@ -8,9 +8,8 @@ import pandas as pd
 
 from scanner.analysis.learnt import Learnt
 from scanner.analysis.page import render_page
-from scanner.analysis.similarity import TAXA
 from scanner.analysis.sites import Search
-from scanner.analysis.subjects import Subjects, site_codes
+from scanner.analysis.subjects import InGenome, Simulated, given_site
 from scanner.cores import thread_count
 from scanner.engines import create_engine, resolve_engine
 from scanner.errors import UsageError, require_between, require_choice
@@ -21,6 +20,8 @@ from scanner.genome.regions import Selection, select_regions
 from scanner.models.architectures import architecture_of
 from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.models.cutoff import CutOff
+from scanner.models.model import Model
+from scanner.motifs.jaspar import TAXA
 from scanner.streams import frame_text
 
 logger = logging.getLogger(__name__)
@@ -79,7 +80,6 @@ def explain(
     require_between("--sites", sites, 1, MAX_SITES)
     workers = thread_count(workers)
     require_choice("--taxon", taxon, TAXA)
-    codes = None if sequence is None else site_codes(sequence)
     is_dssca = "fused" in architecture_of(chosen).engines(chosen)
     endings = ["sites.tsv", *(_MODEL_FILES if is_dssca else ()), "html"]
     paths = {} if out is None else _outputs(out, endings, force, [genome, *regions, *files])
@@ -94,17 +94,9 @@ def explain(
         workers=workers,
         quiet=quiet,
     )
-    if genome is None:
-        subjects = Subjects(search, None, None, {})
-    else:
-        opened = open_genome(genome)
-        lengths, assembly = opened.lengths, recognise(opened.lengths)
-        notice_other_species(assembly, [chosen.card])
-        whole = select_regions(lengths, None, None, skipped_contigs(lengths, assembly, "primary"))
-        named = select_regions(lengths, regions, None) if regions else None
-        subjects = Subjects(search, opened, named, whole)
-
-    shown, site_source = subjects.sites(sites) if codes is None else subjects.given_site(codes)
+    given = None if sequence is None else given_site(search.engine, sequence)
+    subjects = _subjects(search, chosen, genome, regions)
+    shown, site_source = given or subjects.sites(sites)
     learnt, source = None, None
     if is_dssca:
         found, source = subjects.sample()
@@ -127,6 +119,19 @@ def explain(
     if paths:
         logger.info(f"wrote {paths['html']}, and its numbers beside it")
     return explanation
+
+
+def _subjects(
+    search: Search, model: Model, genome: PathLike | None, regions: Selection
+) -> InGenome | Simulated:
+    if genome is None:
+        return Simulated(search, "No genome was given")
+    opened = open_genome(genome)
+    lengths, assembly = opened.lengths, recognise(opened.lengths)
+    notice_other_species(assembly, [model.card])
+    whole = select_regions(lengths, None, None, skipped_contigs(lengths, assembly, "primary"))
+    named = select_regions(lengths, regions, None) if regions else {}
+    return InGenome(search, opened, named, whole)
 
 
 def _outputs(

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanner.analysis.channels import Channels, Floats
-from scanner.analysis.similarity import Alignments, Targets
 from scanner.analysis.sites import HALF
 from scanner.bases import FLANK, Codes
 from scanner.engines.folding import TAPS
 from scanner.motifs.logo import information
 from scanner.motifs.matrix import Matrix
+from scanner.motifs.similarity import Alignments, Targets
 
 Integers = NDArray[np.intp]
 

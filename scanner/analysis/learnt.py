@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from scanner.analysis.channels import Branch, Channels, shape_effects, shape_rows
+from scanner.analysis.channels import Branch, Channels, shape_effects
 from scanner.analysis.filters import Filters, MergedMotif, words_at
-from scanner.analysis.shape_values import SHAPES
-from scanner.analysis.similarity import Jaspar, Match
+from scanner.analysis.shape_values import SHAPES, shape_rows
 from scanner.analysis.sites import windows_of
 from scanner.bases import Codes, reverse_complement
 from scanner.models.model import Model
+from scanner.motifs.jaspar import Jaspar, Match
 from scanner.motifs.matrix import Matrix
 from scanner.motifs.meme import MemeMotif, meme_text
 
@@ -35,14 +35,15 @@ class Learnt:
         self._stretches = np.vstack([bound, unbound, *map(reverse_complement, (bound, unbound))])
         # The indices of (bound, unbound) × both strands.
         kinds = np.arange(4 * len(bound)).reshape(2, 2, -1).transpose(1, 0, 2).reshape(2, -1)
+        windows, shape = windows_of(self._stretches), Branch(model, "shape")
         parts, effects, gates, leads = [], [], [], []
-        for branch in Branch(model, "seq"), Branch(model, "shape"):
-            rows = branch.rows(windows_of(self._stretches))
-            parts.append(part := branch.run(rows))
-            effects.append(branch.effects(*(np.stack(part[:2])[:, kind] for kind in kinds[::-1])))
+        for branch in Branch(model, "seq"), shape:
+            parts.append(part := branch.run(branch.rows(windows)))
+            goal, origin = (part.pools[:, kind] for kind in kinds)
+            effects.append(branch.effects(origin, goal))
             gates.append(branch.gates(part)[kinds].mean(axis=1, dtype=float))
             leads.append(float(branch.logits(part)[kinds].mean(axis=1) @ [1, -1]))
-        by_shape = shape_effects(branch, *rows[kinds]).tolist()
+        by_shape = shape_effects(shape, *shape.rows(windows[kinds])).tolist()
         self.inputs = {"sequence": leads[0], **dict(zip(SHAPES, by_shape, strict=True))}
         self.effects, self._sought = map(np.hstack, zip(*effects, strict=True))
         self.gates, self.lead = np.hstack(gates), sum(leads)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from scanner.analysis.channels import Floats, shape_rows
-from scanner.analysis.shape_values import SHAPES
+from scanner.analysis.channels import Floats
+from scanner.analysis.shape_values import SHAPES, shape_rows
 from scanner.bases import WINDOW, Codes, N, decode
 from scanner.engines import Engine
 from scanner.motifs.matrix import Matrix
@@ -20,9 +20,8 @@ MARGIN = WINDOW - 1  # the bases on each side that share a window with a site's 
 def allele_logits(engine: Engine, codes: Codes) -> Floats:
     """Return bases × ACGT, pooled over the windows that cover the base; NaN if none has a score."""
     width = engine.window
-    around = sliding_window_view(codes, 2 * width - 1)[MARGIN - width + 1 :][
-        : len(codes) - 2 * MARGIN
-    ]
+    spare = MARGIN - (width - 1)
+    around = sliding_window_view(codes[spare : len(codes) - spare], 2 * width - 1)
     rows = np.full((len(around), 4, 2 * width), N, np.uint8)  # an N keeps each from the next
     rows[..., :-1] = around[:, None]
     rows[around[:, width - 1] < N, :, width - 1] = np.arange(4)

@@ -11,7 +11,7 @@ from scanner.analysis.drawing import Tracks
 from scanner.analysis.learnt import MIN_SIMILARITY, Learnt, consensus
 from scanner.analysis.mutagenesis import Site
 from scanner.analysis.shape_values import SHAPES
-from scanner.analysis.similarity import JASPAR
+from scanner.motifs.jaspar import RELEASE
 from scanner.motifs.logo import information, probability_logo
 from scanner.motifs.matrix import Matrix
 from scanner.version import VERSION
@@ -25,7 +25,7 @@ def render_page(**content: Any) -> str:
     environment.filters["percent"] = lambda share: f"{share:z.0%}".replace("nan%", "–")
     drawers = {"logo": _logo, "draw_site": _site, "draw_profile": _profile, "facts": _facts}
     return environment.get_template("explain.html").render(
-        **content, **drawers, version=VERSION, jaspar=JASPAR, min_similarity=MIN_SIMILARITY
+        **content, **drawers, version=VERSION, jaspar=RELEASE, min_similarity=MIN_SIMILARITY
     )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import N
+from scanner.bases import Codes, N
 from scanner.genome.genome import Genome
 from scanner.genome.regions import Regions
 from scanner.models.shapes import STEP_ROWS, pentamer_shapes
@@ -48,9 +48,18 @@ def read_stretches(genome: Genome, regions: Regions) -> Iterator[Stretch]:
     for contig, intervals in regions.items():
         for first, end in intervals.tolist():
             for start in range(first, end, _STRETCH):
-                size = min(_STRETCH, end - start)
-                codes = genome.read(contig, start - 2, start + size + 3)
-                hexamers = np.zeros(size, np.uint16)
-                for place in range(6):
-                    hexamers = _LETTERS * hexamers + codes[place : place + size]
-                yield Stretch(contig, start, hexamers)
+                codes = genome.read(contig, start - 2, min(start + _STRETCH, end) + 3)
+                yield Stretch(contig, start, _hexamers(codes))
+
+
+def shape_rows(codes: Codes) -> NDArray[np.float32]:
+    """Return … × bases × `SHAPES` as the network sees them, with NaN where it sees 0 or an N."""
+    padded = np.pad(codes, [(0, 0)] * (codes.ndim - 1) + [(2, 3)], constant_values=N)
+    return shape_table().T.astype(np.float32, order="C")[_hexamers(padded)]
+
+
+def _hexamers(codes: Codes) -> NDArray[np.uint16]:
+    hexamers = codes[..., 5:].astype(np.uint16)
+    for place in range(5):
+        hexamers += codes[..., place : place - 5] * np.uint16(_LETTERS ** (5 - place))
+    return hexamers

@@ -12,6 +12,7 @@ from scanner.analysis.channels import Floats
 from scanner.analysis.sites import HALF, Found, Search, windows_of
 from scanner.bases import FLANK, WINDOW, Codes
 from scanner.engines import Engine, Logits
+from scanner.engines.slots import fill_slots
 from scanner.results import probability
 
 _ROW = 1000  # bases of one composition
@@ -46,16 +47,16 @@ def _background(count: int, rng: np.random.Generator) -> tuple[Codes, Floats, Fl
     return rows, gc, kept
 
 
-def _logits(engine: Engine, rows: Codes) -> Logits:
-    """Score rows end to end. Only the windows inside a row mean anything."""
-    return engine.base_logits(rows.ravel()).reshape(rows.shape)
+def _logits(engine: Engine, windows: Codes) -> Logits:
+    slots = fill_slots(list(map(bytes, windows)))
+    return engine.base_logits(slots.codes)[slots.starts + FLANK]
 
 
 def simulate(search: Search) -> Found:
     """The bound stretches include the few that did not get as far as the cut-off."""
     rng, engine, count = np.random.default_rng(0), search.engine, search.wanted
     rows, gc, kept = _background(count * _ROWS_PER_SITE, rng)
-    logits = _logits(engine, rows)[:, HALF:-HALF]
+    logits = engine.base_logits(rows.ravel()).reshape(rows.shape)[:, HALF:-HALF]
     best = np.argsort(-logits.max(axis=1), kind="stable")[:count]
     box = np.ones(_PLATEAU if engine.window == WINDOW else 1)
     starts = [np.convolve(np.exp(row - row.max()), box, "same").argmax() for row in logits[best]]
@@ -71,7 +72,7 @@ def _evolve(
     search: Search, windows: Codes, gc: Floats, kept: Floats, rng: np.random.Generator
 ) -> Logits:
     """Run a Metropolis chain on each window, in place, and return their last logits."""
-    logits = _logits(search.engine, windows)[:, FLANK]
+    logits = _logits(search.engine, windows)
     for _ in range(_STEPS):
         active = np.flatnonzero(probability(logits) < search.threshold)
         if not len(active):
@@ -79,7 +80,7 @@ def _evolve(
         before = windows[active]
         mutated = rng.random(before.shape) < _MUTATIONS / WINDOW
         after = np.where(mutated, _draw(gc[active], WINDOW, rng), before)
-        new_logits = _logits(search.engine, after)[:, FLANK]
+        new_logits = _logits(search.engine, after)
         cpg_gained = _is_cpg(after).sum(axis=1) - _is_cpg(before).sum(axis=1)
         gain = _SELECTION * (new_logits - logits[active]) + cpg_gained * np.log(kept[active])
         taken = gain > -rng.exponential(size=len(active))

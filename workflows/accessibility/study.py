@@ -10,7 +10,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-from pyjaspar import jaspardb
 
 from scanner.accessibility.reading import read_open_sites
 from scanner.accessibility.sites import MEGABASE, UNRANKED, OpenSites, places
@@ -20,7 +19,8 @@ from scanner.files import written_whole
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import contains, read_regions
 from scanner.models.architectures.matrix import matrix_model
-from scanner.motifs.matrix import counts_of, log_odds
+from scanner.motifs.jaspar import core_matrices
+from scanner.motifs.matrix import log_odds
 from scanner.training.summits import read_summits
 
 KINDS = "ranked", "unranked"
@@ -149,16 +149,9 @@ class Study:
         return np.load(path)
 
 
-@functools.cache
-def _jaspar() -> list:
-    return jaspardb(release="JASPAR2024").fetch_motifs(
-        collection="CORE", tax_group=["vertebrates"], all_versions=True
-    )
-
-
 def jaspar_models(tf: str) -> dict:
     return {
-        it.matrix_id: matrix_model(it.matrix_id, np.log(2) * log_odds(counts_of(it)))
-        for it in _jaspar()
+        it.id: matrix_model(it.id, np.log(2) * log_odds(it.counts))
+        for it in core_matrices()
         if it.name.upper() == tf.upper()
     }
