@@ -144,7 +144,7 @@ def test_the_trial_passes_sound_weights_and_stops_a_slight_fault(machine, monkey
     create_engine("fused", REFERENCE, "cuda:0")
     split = lanes._split
     monkeypatch.setattr(lanes, "_split", lambda values: split(values * 1.001))
-    with pytest.raises(ScanError, match=r"cuda:0 and the CPU disagree on ref .* --device cpu"):
+    with pytest.raises(ScanError, match=r"cuda:0 and the CPU disagree .* ref .* --device cpu"):
         create_engine("fused", REFERENCE, "cuda:0")
 
 
@@ -152,10 +152,12 @@ def test_a_failure_to_compile_is_one_line(machine, monkeypatch):
     cupy = sys.modules["cupy"]
 
     def refuse(kernel):
-        raise cupy.CompileException("nvrtc: error: invalid value\nfor --gpu-architecture\n")
+        raise cupy.CompileException(
+            'fused.cu(9): error: identifier "x" is undefined\n  x;\n\n1 error detected in "k.cu".\n'
+        )
 
     monkeypatch.setattr(cupy.RawKernel, "compile", refuse)
-    with pytest.raises(ScanError, match=r"^cuda:0 could not start: .*; pass --device cpu$"):
+    with pytest.raises(ScanError, match=r"^cuda:0 could not start: .*undefined; .* cpu$"):
         create_engine("fused", REFERENCE, "cuda:0")
 
 

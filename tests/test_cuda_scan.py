@@ -8,6 +8,7 @@ import reference
 from helpers import REFERENCE, REFERENCE_FILE, SLICE, random_model, read_rows, read_track
 
 import scanner
+from scanner.engines.cuda.check import SPOT, spot_in
 from scanner.engines.devices import choose_devices
 from scanner.pipeline.runners import local_cluster
 
@@ -86,7 +87,7 @@ def test_models_share_one_upload_and_little_comes_back(scan, machine, tmp_path, 
     store = scan(model=[REFERENCE, quiet], out=tmp_path / "{tf}.bw", **options).store
     (bases,) = (size for size in uploads if size > 6000)
     assert machine.bytes_copied["up"] < 1.2 * bases
-    assert machine.bytes_copied["down"] < 2 * 4 * bases / 3
+    assert machine.bytes_copied["down"] < 2 * 4 * (bases / 3 + 3 * SPOT)
     expected = scan("cpu", device="cpu", **options).store.track("chr20_slice")
     np.testing.assert_allclose(store.track("chr20_slice", tf="ref"), expected, atol=0.00101)
 
@@ -136,6 +137,37 @@ def test_a_model_too_wide_for_the_fused_kernels(machine):
     assert choose_devices("auto", "fused", models) == ["cpu"]
     with pytest.raises(scanner.ScanError, match=r"wide has more than the 128 filters.*torchscript"):
         choose_devices("cuda", "fused", models)
+
+
+@pytest.mark.parametrize(
+    "kernel, what",
+    [
+        ("score_shape", "logits of ref"),
+        ("apply_lines", "cell-type logits"),
+        ("fill_bins", "bins"),
+        ("mark_pages", "logits near peaks"),
+        ("gather_pages", "logits near peaks"),
+    ],
+)
+def test_a_card_that_fails_after_its_trial_writes_nothing(
+    scan, machine, tmp_path, monkeypatch, kernel, what
+):
+    machine.spoilt, machine.sound_launches = (kernel,), 5
+    (tmp_path / "open.bed").write_text("one\t20\t80\n")
+    options = {"regions": "one", "accessibility": tmp_path / "open.bed"}
+    monkeypatch.setattr("scanner.pipeline.runners.ATTEMPTS", 1)
+    with pytest.raises(scanner.ScanError, match=rf"one.* failed: cuda:0 .* disagree on .* {what} "):
+        scan(**options)
+    assert len(read_rows(scan(device="cpu", **options).peaks)) == 1
+
+
+def test_spots_lie_all_over_a_chunk_but_not_in_its_gaps():
+    rng, starts = np.random.default_rng(0), []
+    for _ in range(50):
+        codes = rng.integers(4, size=100_000, dtype=np.uint8)
+        codes[:60_000] = 4
+        starts.append(spot_in(codes).start)
+    assert 60_000 <= min(starts) < 65_000 and max(starts) > 95_000
 
 
 def test_a_scan_that_a_card_stops_goes_on_on_the_cpu(scan, machine, monkeypatch):

@@ -46,7 +46,7 @@ class Card:
                 stream.synchronize()
             except cupy.cuda.memory.OutOfMemoryError as error:
                 raise ScanError(
-                    f"{self.name} ran out of memory; free some, or pass fewer --workers"
+                    f"{self.name} ran out of memory; free some, or lower --workers or --chunk"
                 ) from error
             finally:
                 self._idle.append(stream)
@@ -73,7 +73,9 @@ class Card:
             try:
                 kernel.compile()
             except cupy.cuda.compiler.CompileException as error:
-                raise RuntimeError(f"the kernels do not compile: {error}") from error
+                # The log ends with a count of the errors, which says nothing.
+                causes = [line for line in str(error).splitlines() if "error" in line]
+                raise RuntimeError(f"the kernels do not compile: {[*causes, error][0]}") from error
             if shared:
                 kernel.max_dynamic_shared_size_bytes = shared  # over 48 KB needs asking
             self._kernels[name] = kernel

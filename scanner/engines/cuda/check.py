@@ -1,16 +1,20 @@
-"""The trial that a GPU engine must pass before it scores anything."""
+"""A card's results against the host's: in a trial as an engine starts, and in every chunk."""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scanner.bases import Codes, N
-from scanner.engines import Engine, create_engine
+from scanner.engines import ALIGNMENT
 from scanner.engines.cuda.source import SEGMENT
 from scanner.errors import ScanError
-from scanner.models.model import Model
 
-# Logits are compared, since few random windows have a probability far from 0. This much moves a
+# Logits are compared, since few windows have a probability far from 0. This much moves a
 # probability by 0.00075 at most.
 LOGIT_TOLERANCE = 0.003
+SPOT = 4 * ALIGNMENT  # bases; their windows pass through every thread of the fused kernels
+_STRIDE = 1009  # between the places that a spot may have; a prime, so they differ within a block
 
 
 def trial_codes() -> Codes:
@@ -22,14 +26,23 @@ def trial_codes() -> Codes:
     return codes
 
 
-def require_agreement(engine: Engine, model: Model, device: str) -> None:
-    codes = trial_codes()
-    logits, expected = engine.base_logits(codes), create_engine("auto", model).base_logits(codes)
-    agrees = np.isclose(logits, expected, rtol=1e-4, atol=LOGIT_TOLERANCE, equal_nan=True)
+def spot_in(codes: Codes) -> slice:
+    """Pick the bases to check, outside the gaps. A second attempt picks the same."""
+    places = np.flatnonzero(codes[::_STRIDE] < N) * _STRIDE
+    seed = int(codes[places].sum())
+    centre = int(np.random.default_rng(seed).choice(places)) if len(places) else 0
+    start = max(min(centre - SPOT // 2, len(codes) - SPOT), 0) // ALIGNMENT * ALIGNMENT
+    return slice(start, start + SPOT)
+
+
+def require_agreement(
+    device: str, what: str, found: NDArray[Any], expected: NDArray[Any], tolerance: float
+) -> None:
+    agrees = np.isclose(found, expected, rtol=1e-4, atol=tolerance, equal_nan=True)
     if not agrees.all():
-        base = agrees.argmin()
+        first = agrees.argmin()
         raise ScanError(
-            f"{device} and the CPU disagree on {model.name} at {(~agrees).sum():,} of "
-            f"{len(codes):,} trial bases (logit {logits[base]:.4f}, not {expected[base]:.4f}); "
-            "pass --device cpu, and report this with the output of nvidia-smi"
+            f"{device} and the CPU disagree on {(~agrees).sum():,} of {len(agrees):,} {what} "
+            f"({found[first]:.5g}, not {expected[first]:.5g}); pass --device cpu, with --force if "
+            "this card has scanned any chunk, and report this with the output of nvidia-smi"
         )

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from scanner.bases import FLANK, Codes
-from scanner.engines import Engine, Logits
+from scanner.engines import Engine, Logits, create_engine
+from scanner.engines.cuda import check
 from scanner.engines.cuda.card import CardArray, open_card
-from scanner.engines.cuda.check import require_agreement
 from scanner.engines.cuda.logits import CardCodes, CardLogits
 from scanner.errors import ScanError
 from scanner.models.model import Model
@@ -24,11 +24,16 @@ class CardEngine(Engine):
     bias = 0.0
 
     def __init__(self, model: Model, device: str) -> None:
-        self.card = open_card(device)
+        self.card, self._name = open_card(device), model.name
+        self._on_cpu = create_engine("auto", model)
         try:
             with self.card.stream():
                 self._load(model)
-            require_agreement(self, model, device)
+                trial = CardCodes(self.card, check.trial_codes())
+                logits = self.score(trial, "both")
+                self.require_right(logits, "both", slice(None))
+                # A scan's spots may hold no peak, so `near` checks itself here too.
+                logits.near(float(np.nanmedian(logits.download(trial.spot))), 0)
         except RuntimeError as error:
             cause = str(error).strip().rpartition("\n")[2]
             raise ScanError(f"{device} could not start: {cause}; pass --device cpu") from error
@@ -55,6 +60,12 @@ class CardEngine(Engine):
         arguments = strands.start, len(strands), shares, self.PARTS, np.float32(self.bias), logits
         card.for_each("join_strands", codes.length, codes.array, codes.length, *arguments)
         return CardLogits(codes, logits)
+
+    def require_right(self, logits: CardLogits, strand: str, part: slice) -> None:
+        """Score the windows that lie within `part` again on the CPU."""
+        expected = self._on_cpu.base_logits(logits.codes.on_host[part], strand)[FLANK:-FLANK]
+        found, what = logits.download(part)[FLANK:-FLANK], f"logits of {self._name}"
+        check.require_agreement(self.card.name, what, found, expected, check.LOGIT_TOLERANCE)
 
     def base_logits(self, codes: Codes, strand: str = "both") -> Logits:
         with self.card.stream():

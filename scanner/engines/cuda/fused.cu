@@ -62,7 +62,7 @@ struct Branch {
   Between<8, Sum> other_sums = {};
   LaneWeights weights = {};
 
-  // There are too few registers to keep them all, so each phase reads those it uses from L1 again.
+  // There are too few registers to keep them all, so each phase reads those it uses again.
   INLINE void fetch_weights() {
     UNROLLED for (int i = 0; i < LANE_WORDS / 4; ++i) {
       const uint4 quad = all_weights[i * THREADS + threadIdx.x];

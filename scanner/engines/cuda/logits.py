@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scanner.bases import WINDOW, Codes
 from scanner.engines import Logits
 from scanner.engines.cuda.card import Card, CardArray
+from scanner.engines.cuda.check import require_agreement, spot_in
 from scanner.engines.cuda.source import PAGE
 from scanner.results import Track
 
@@ -19,13 +20,14 @@ class CardCodes:
     """One upload of a sequence, for any number of models."""
 
     def __init__(self, card: Card, codes: Codes) -> None:
-        self.card, self.array, self._on_host = card, card.upload(codes), codes
+        self.card, self.array, self.on_host = card, card.upload(codes), codes
         self.length, self.windows = len(codes), max(len(codes) - WINDOW + 1, 0)
+        self.spot = spot_in(codes)
 
     @cached_property
     def pages(self) -> Codes:
         """The host's copy as pages × `PAGE`, the last one padded."""
-        return np.pad(self._on_host, (0, -self.length % PAGE)).reshape(-1, PAGE)
+        return np.pad(self.on_host, (0, -self.length % PAGE)).reshape(-1, PAGE)
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,16 @@ class CardLogits:
     """The logit of each base, NaN where it has none."""
 
     def __init__(self, codes: CardCodes, array: CardArray) -> None:
-        self._codes, self._card, self._array = codes, codes.card, array
+        self.codes, self._card, self._array = codes, codes.card, array
 
-    def download(self) -> Logits:
-        return self._array.get()
+    def download(self, part: slice = slice(None)) -> Logits:
+        return self._array[part].get()
 
     def apply_lines(
         self, states: CardArray, step: int, lines: NDArray[np.float32], *knots: np.float32
     ) -> None:
         """In place, as `scanner.accessibility.formula.apply_lines`."""
-        card, length = self._card, self._codes.length
+        card, length = self._card, self.codes.length
         arguments = states, step, card.upload(lines), *knots, length, self._array
         card.for_each("apply_lines", length, *arguments)
 
@@ -68,8 +70,8 @@ class CardLogits:
 
     def near(self, lowest: float, reach: int) -> Stretches:
         """Bring back at least all that lies within `reach` bases of a logit of `lowest` or more."""
-        card, length = self._card, self._codes.length
-        marks = card.empty(len(self._codes.pages), np.bool_)
+        card, length = self._card, self.codes.length
+        marks = card.empty(len(self.codes.pages), np.bool_)
         card.for_each("mark_pages", len(marks), self._array, length, np.float32(lowest), marks)
         marked = marks.get()
         wanted = marked.copy()
@@ -81,4 +83,14 @@ class CardLogits:
         count = len(pages) * PAGE - (-length % PAGE if wanted[-1:].any() else 0)
         gathered = card.empty(count, np.float32)
         card.for_each("gather_pages", count, self._array, card.upload(pages), count, gathered)
-        return Stretches(self._codes.pages[pages].ravel()[:count], gathered.get(), pages)
+        stretches = Stretches(self.codes.pages[pages].ravel()[:count], gathered.get(), pages)
+        self._require_complete(stretches, lowest)
+        return stretches
+
+    def _require_complete(self, stretches: Stretches, lowest: float) -> None:
+        sample = self.download(self.codes.spot)
+        high = np.flatnonzero(sample >= lowest)
+        page, offset = np.divmod(self.codes.spot.start + high, PAGE)
+        found, came = np.full(len(high), np.nan), np.isin(page, stretches.pages)
+        found[came] = stretches.logits[(stretches.pages.searchsorted(page) * PAGE + offset)[came]]
+        require_agreement(self._card.name, "logits near peaks", found, sample[high], 0)

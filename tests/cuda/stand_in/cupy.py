@@ -20,6 +20,8 @@ class Machine:
     toolkit: int = 13
     free_bytes: int = 2**30  # also the largest array
     warps_backwards: bool = False
+    spoilt: tuple = ()  # kernels that write zeros, once the launches number `sound_launches`
+    sound_launches: int = 0
     launches: list = field(default_factory=list)  # of (card, kernel)
     bytes_copied: Counter = field(default_factory=Counter)  # "up" and "down"
 
@@ -77,7 +79,10 @@ class Stream:
 
     def synchronize(self):
         while self.queue:
-            host.launch(*self.queue.pop(0))
+            *launch, is_spoilt = self.queue.pop(0)
+            host.launch(*launch)
+            if is_spoilt:
+                launch[4][-1][...] = 0  # the last argument is a kernel's output
 
 
 class ndarray:
@@ -138,10 +143,10 @@ class RawKernel:
         assert min(grid) > 0 and shared_mem <= self.max_dynamic_shared_size_bytes <= 64 * 1024
         values = [its.values() if isinstance(its, ndarray) else its for its in args]
         assert not any(isinstance(its, np.ndarray) for its in args)
+        is_spoilt = self._name in machine.spoilt and len(machine.launches) >= machine.sound_launches
         machine.launches.append((self._card, self._name))
-        _current.stream.queue.append(
-            (self._library, self._name, grid, *block, values, shared_mem, machine.warps_backwards)
-        )
+        launch = self._library, self._name, grid, *block, values, shared_mem
+        _current.stream.queue.append((*launch, machine.warps_backwards, is_spoilt))
 
 
 def _device_count():
