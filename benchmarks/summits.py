@@ -10,19 +10,19 @@ import click
 import numpy as np
 
 import scanner
+from scanner.engines import create_engine
 from scanner.genome.opening import open_genome
-from scanner.motifs.matrix import match_scores, read_matrices
 
 STRONG_BITS = 15
 
 
 def strong_matches(genome_path: Path, pfm: Path) -> tuple[np.ndarray, np.ndarray]:
     """Return the centre and strand of each."""
-    (matrix,), genome = read_matrices(pfm).values(), open_genome(genome_path)
+    engine, genome = create_engine("auto", scanner.load_motif(pfm, mu=0)), open_genome(genome_path)
     codes = genome.read("chr20", 0, genome.lengths["chr20"])
-    plus, minus = match_scores(codes, matrix), match_scores(codes, matrix[::-1, ::-1])
-    starts = np.flatnonzero(np.maximum(plus, minus) > STRONG_BITS)
-    return starts + len(matrix) // 2, np.where(plus[starts] > minus[starts], "+", "-")
+    plus, minus = (engine.base_logits(codes, strand) for strand in ("forward", "reverse"))
+    centres = np.flatnonzero(np.maximum(plus, minus) > STRONG_BITS * np.log(2))
+    return centres, np.where(plus[centres] > minus[centres], "+", "-")
 
 
 @click.command(help=__doc__)

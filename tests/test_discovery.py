@@ -15,7 +15,7 @@ from scanner.bases import encode
 from scanner.motifs import alignment, discover, em, pattern
 from scanner.motifs.background import repeats, word_chances
 from scanner.motifs.discover import discover_motifs
-from scanner.motifs.matrix import read_matrices
+from scanner.motifs.reading import read_counts
 from scanner.motifs.search import METHODS
 from scanner.motifs.windows import NO_SITE, lay_out
 
@@ -72,7 +72,7 @@ def test_the_command_writes_files_that_agree_and_can_be_read(fasta, command, tmp
     with (tmp_path / "x.meme").open() as file:
         (parsed,) = biopython.parse(file, "minimal")
     assert parsed.counts == biopython.create([row[-1] for row in rows]).counts
-    assert list(read_matrices(tmp_path / "x.meme")) == ["motif_1"]
+    assert [it.id for it in read_counts(tmp_path / "x.meme")] == ["motif_1"]
     assert len(ET.parse(tmp_path / "x.svg").findall(".//{*}path")) > 10
 
     (tmp_path / "x.meme").unlink()

@@ -4,15 +4,16 @@ import json
 import numpy as np
 import pytest
 from helpers import CTCF_SITE, REFERENCE, REFERENCE_FILE, read_track, real_sequence, write_fasta
-from reference import reverse_complement, sigmoid
+from reference import sigmoid
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 import scanner
 from scanner.bases import encode
 from scanner.models.cutoff import CutOff
-from scanner.motifs.matrix import centred_scores, read_matrices
-from scanner.training.calibration import ROW, Evidence, calibrate, cut_off_table, fit_line
+from scanner.motifs.reading import read_counts
+from scanner.training.calibration import calibrate, cut_off_table, fit_line
+from scanner.training.evidence import ROW, Evidence
 
 COUNTS = np.array([[17 if base == b else 1 for b in "ACGT"] for base in CTCF_SITE])
 BITS = np.log2(4 * (COUNTS + 0.25) / 21)
@@ -46,8 +47,8 @@ MATRIX_FILES = {
 @pytest.mark.parametrize("layout", MATRIX_FILES)
 def test_matrix_files_read_alike(tmp_path, layout):
     (tmp_path / "m").write_text(MATRIX_FILES[layout], newline="")
-    (matrix,) = read_matrices(tmp_path / "m").values()
-    np.testing.assert_allclose(matrix, BITS)
+    (matrix,) = read_counts(tmp_path / "m")
+    np.testing.assert_allclose(matrix.table, COUNTS)
 
 
 @pytest.mark.parametrize(
@@ -56,18 +57,15 @@ def test_matrix_files_read_alike(tmp_path, layout):
 def test_other_files_are_no_matrix(tmp_path, text):
     (tmp_path / "m").write_text(text)
     with pytest.raises(scanner.ScanError, match="holds no matrix"):
-        read_matrices(tmp_path / "m")
+        read_counts(tmp_path / "m")
 
 
-def test_a_matrix_scores_the_better_strand():
-    sequence = real_sequence()[:5000] + "N" + reverse_complement(CTCF_SITE)
-
-    def bits(word):
-        return np.nan if "N" in word else sum(BITS[i, "ACGT".index(b)] for i, b in enumerate(word))
-
-    words = (sequence[i : i + 19] for i in range(len(sequence) - 18))
-    expected = [np.maximum(bits(word), bits(reverse_complement(word))) for word in words]
-    np.testing.assert_allclose(centred_scores(encode(sequence), BITS)[9:-9], expected, atol=1e-4)
+def matrix_scores(bases):
+    """The better strand of the site centred on each base."""
+    windows = np.lib.stride_tricks.sliding_window_view(encode(bases), 19)
+    tables = (np.c_[bits, np.full(19, np.nan)] for bits in (BITS, BITS[::-1, ::-1]))
+    best = np.maximum(*(table[np.arange(19), windows].sum(axis=1) for table in tables))
+    return np.pad(best.round(6), 9, constant_values=np.nan)
 
 
 def test_the_measure_is_that_of_the_scanned_track(scan, command, tmp_path):
@@ -85,13 +83,13 @@ def test_the_measure_is_that_of_the_scanned_track(scan, command, tmp_path):
         (tmp_path / name).write_text(
             "".join(f"with\t{at + shift}\t{at + shift + 1}\n" for at in summits)
         )
-    (tmp_path / "m.jaspar").write_text(JASPAR)
+    (tmp_path / "m.jaspar").write_text(JASPAR.replace("M1", "M2").replace("17", "1", 9) + JASPAR)
 
     words = ["--model", REFERENCE_FILE, "--genome", genome, "--peaks", "a.bed", "b.bed"]
-    words += ["--exclude", "with:50,101-70,000", "--matrix", "m.jaspar"]
+    words += ["--exclude", "with:50,101-70,000", "--motif", "m.jaspar"]
     report = json.loads(command("evaluate", *words, "--plot", "pr.png", "--json").out)
 
-    tracks = {"": read_track(result.track, "with"), "matrix_": centred_scores(encode(bases), BITS)}
+    tracks = {"": read_track(result.track, "with"), "matrix_": matrix_scores(bases)}
     for prefix, track in tracks.items():
         bound = [
             np.nanmax(track[at - 100 : at + 101]) for at in summits if not 50_100 <= at < 70_000
@@ -106,6 +104,11 @@ def test_the_measure_is_that_of_the_scanned_track(scan, command, tmp_path):
         expected = average_precision_score([1] * len(bound) + [0] * len(unbound), bound + unbound)
         assert report[f"{prefix}average_precision"] == pytest.approx(expected, rel=1e-3)
         assert (report["summits"], report["unbound_tiles"]) == (len(bound), len(unbound))
+    assert report["matrix"] == "M1"
+    alone = command("evaluate", *words[2:], "--motif-name", "M1", "--json")
+    assert json.loads(alone.out)["average_precision"] == report["matrix_average_precision"]
+    assert command("evaluate", *words[2:]).status == 2
+    assert command("evaluate", *words, "--tf", "MAX").status == 2
     assert (tmp_path / "pr.png").read_bytes().startswith(b"\x89PNG")
     assert command("evaluate", *words, "--plot", "pr.png").status == 1
     header, row = command("evaluate", *words).out.splitlines()

@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score, average_precision_score, roc_auc_sco
 from scanner.bases import encode
 from scanner.errors import ScanError
 from scanner.sequences.labelled import read_labelled, with_shuffles
-from scanner.sequences.metrics import metrics
+from scanner.training.metrics import metrics
 
 BOUND = [planted(101, {50: CTCF_SITE[: 7 + 2 * i]}, seed=i) for i in range(6)]
 UNBOUND = [random_sequence(101, seed=10 + i) for i in range(5)]

@@ -7,8 +7,9 @@ import pytest
 from Bio import motifs
 
 from scanner.motifs.logo import COLOURS, information, logo_svg, probability_logo
-from scanner.motifs.matrix import counts_of, log_odds, read_matrices
+from scanner.motifs.matrix import counts_of
 from scanner.motifs.meme import MemeMotif, meme_text
+from scanner.motifs.reading import read_counts
 
 COUNTS = np.array([[80.0, 0, 0, 0], [20, 20, 20, 20], [0, 40, 0, 40], [8, 16, 24, 32]])
 
@@ -47,4 +48,4 @@ def test_a_meme_file_reads_back(tmp_path):
     assert counts_of(first) == pytest.approx(COUNTS)
     assert counts_of(second) == pytest.approx(COUNTS[::-1])
     (tmp_path / "m.meme").write_text(text)
-    assert read_matrices(tmp_path / "m.meme")["c"] == pytest.approx(log_odds(COUNTS[::-1]))
+    assert read_counts(tmp_path / "m.meme")[1].table == pytest.approx(COUNTS[::-1])

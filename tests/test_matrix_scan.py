@@ -173,15 +173,6 @@ def test_a_lost_track_is_noticed(run, tmp_path):
         scanner.open_store("factors.zarr").track("chr2", "CTCF_M1")
 
 
-def test_a_matrix_is_evaluated_as_the_baseline_is(tmp_path, motifs):
-    genome = write_fasta(tmp_path / "real.fa", {"c": real_sequence()[:40_000]})
-    (tmp_path / "p.bed").write_text("".join(f"c\t{i}\t{i + 9}\n" for i in range(900, 39_000, 3000)))
-    (tmp_path / "one").write_text(jaspar("M1", TABLES["M1 CTCF"]))
-    given = {"model": load_motifs(motifs, "CTCF"), "matrix": tmp_path / "one", "workers": 1}
-    report = scanner.evaluate(genome, peaks=tmp_path / "p.bed", **given)
-    assert report["average_precision"] == pytest.approx(report["matrix_average_precision"], 0.01)
-
-
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [

@@ -1,7 +1,6 @@
 """`workflows/models`, from end to end on made-up data."""
 
 import importlib
-import logging
 import sys
 from pathlib import Path
 
@@ -55,8 +54,9 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture
-def script(data, monkeypatch, capsys):
+def script(data, monkeypatch, capsys, caplog):
     """Run one of the scripts in this process, and return the lines that it prints."""
+    caplog.set_level("NOTSET", "scanner.genome")  # so that the level which they set is undone
     monkeypatch.syspath_prepend(FOLDER)
     for module, steps in (("trunk", 300), ("start", 5)):
         monkeypatch.setattr(f"{module}.STEPS", steps)
@@ -67,12 +67,11 @@ def script(data, monkeypatch, capsys):
         return capsys.readouterr().out.splitlines()
 
     yield run
-    logging.disable(logging.NOTSET)
     for path in FOLDER.glob("*.py"):  # other folders of scripts use the same names
         sys.modules.pop(path.stem, None)
 
 
-def test_only_a_model_that_beats_its_matrix_is_shipped(script, tmp_path):
+def test_only_a_model_that_beats_its_matrix_is_shipped(script, tmp_path, monkeypatch):
     words = tmp_path / "work", "--ship-to", tmp_path / "shipped"
     assert script("build", *words) == ["CTCF left out", "MINE shipped"]
     (path,) = (tmp_path / "shipped").iterdir()
@@ -87,6 +86,10 @@ def test_only_a_model_that_beats_its_matrix_is_shipped(script, tmp_path):
     made = (tmp_path / "work/MINE.safetensors").stat().st_mtime_ns
     assert script("build", *words, "MINE") == ["MINE shipped"]
     assert (tmp_path / "work/MINE.safetensors").stat().st_mtime_ns == made
+
+    monkeypatch.setattr(scanner, "shipped_models", lambda: [ctcf], raising=False)
+    monkeypatch.setattr("halves.MIN_SUMMITS", 40)
+    assert script("halves")[1].startswith("first and second half\t1 of 1 within 0.1")
 
 
 def test_the_start_sees_nothing_of_the_benchmark(script, tmp_path):

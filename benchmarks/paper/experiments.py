@@ -14,7 +14,7 @@ from scanner.genome.opening import open_genome
 from scanner.models.architectures.dssca import SHAPE_NAMES
 from scanner.models.network import Inputs, build_network
 from scanner.sequences.labelled import read_labelled
-from scanner.sequences.metrics import metrics
+from scanner.training.metrics import metrics
 
 DSSCA = {"D-SSCA": Method()}
 # Each is compared with its first method.

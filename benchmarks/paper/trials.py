@@ -16,9 +16,9 @@ from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.models.reading import read_model
 from scanner.sequences.labelled import Labelled
-from scanner.sequences.metrics import metrics
 from scanner.sequences.scoring import sequence_logits, trained_strand
 from scanner.sequences.train import fit_model
+from scanner.training.metrics import metrics
 
 
 class Method(NamedTuple):

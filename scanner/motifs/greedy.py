@@ -3,7 +3,7 @@
 import numpy as np
 
 from scanner.motifs.alignment import Floats, best_windows, log_frequencies
-from scanner.motifs.windows import Windows, count_bases
+from scanner.motifs.windows import Windows, base_counts
 
 _WINDOWS = 60_000  # in the sequences that are aligned
 _EFFORT = 60_000_000  # windows scored in the first cycle
@@ -20,14 +20,14 @@ def greedy(windows: Windows, rng: np.random.Generator) -> list[Floats]:
     windows = windows.sample(_WINDOWS, rng)
     alignments = windows.starts(max(_EFFORT // len(windows.codes), 200), rng)[:, None]
     begun, found = len(alignments), []
-    counts = count_bases(windows.words(alignments))
+    counts = base_counts(windows.words(alignments))
     cycles = min(len(windows), _MAX_CYCLES)
     for size in range(2, cycles + 1):
         sites, scores = best_windows(windows, log_frequencies(windows, counts))
         np.put_along_axis(scores, windows.sequence_of(alignments), -np.inf, 1)
         added = np.take_along_axis(sites, scores.argmax(axis=1)[:, None], 1)
         alignments = np.unique(np.sort(np.hstack([alignments, added])), axis=0)
-        counts = count_bases(windows.words(alignments))
+        counts = base_counts(windows.words(alignments))
         information = (counts * log_frequencies(windows, counts)).sum(axis=(1, 2))
         information += windows.surprise[alignments].sum(axis=1)
         saved = np.argsort(-information, kind="stable")[: max(4 * begun // size**2, _SAVED)]

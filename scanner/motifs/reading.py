@@ -2,16 +2,14 @@
 
 import io
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanner.errors import ScanError
 from scanner.files import PathLike, input_file
+from scanner.motifs.matrix import Matrix, counts_of
 from scanner.text import read_text
-
-Matrix = NDArray[np.float64]  # width × ACGT
 
 MAX_FILE_LENGTH = 2**24
 _SITES_BEHIND_FREQUENCIES = 100  # or the pseudocount would swamp them
@@ -24,11 +22,6 @@ class Counts(NamedTuple):
     id: str  # such as MA0139.1
     factor: str  # such as CTCF; may be empty
     table: Matrix  # or (width − 1) × 16, of neighbouring pairs
-
-
-def counts_of(motif: Any) -> Matrix:
-    """Return the counts of one of Biopython's motifs."""
-    return np.array([motif.counts[base] for base in "ACGT"], float).T
 
 
 def _entry(title: str, table: Matrix) -> Counts:

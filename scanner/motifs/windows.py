@@ -1,5 +1,6 @@
 """The sequences in which a motif is sought, laid out so that a site is one number."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -70,7 +71,7 @@ class Windows:
         return self.codes[sites[..., None] + np.arange(self.width)]
 
     def counts(self, sites: Integers) -> NDArray[np.float64]:
-        return count_bases(self.words(sites[sites != NO_SITE]))
+        return base_counts(self.words(sites[sites != NO_SITE]))
 
     def sequence_of(self, sites: Integers) -> Integers:
         return self.bounds.searchsorted(sites, "right") - 1
@@ -119,19 +120,27 @@ def _searched(bounds: Integers, both_strands: bool) -> NDArray[np.bool_]:
     return np.tile([True, both_strands], len(bounds) - 1).repeat((np.diff(bounds) // 2).repeat(2))
 
 
-def count_bases(words: Codes) -> NDArray[np.float64]:
+def base_counts(words: Codes) -> NDArray[np.float64]:
     """Turn aligned words, … × sites × width, into counts, … × width × ACGT."""
     return np.stack([(words == base).sum(axis=-2, dtype=float) for base in range(4)], axis=-1)
 
 
-def lay_out(sequences: list[Codes], width: int, optional: bool, both_strands: bool) -> Windows:
-    """Sequences of like GC content share a Markov chain, or CpG islands would pass for a motif."""
+def _end_to_end(sequences: Sequence[Codes]) -> tuple[Codes, Integers]:
     gap = np.full(1, N, np.uint8)
-    codes = np.concatenate(
-        [part for row in sequences for part in (row, gap, reverse_complement(row), gap)]
-    )
-    halves = np.array([len(row) + 1 for row in sequences])
-    bounds = np.r_[0, 2 * halves.cumsum()]
+    parts = [part for row in sequences for part in (row, gap, reverse_complement(row), gap)]
+    return np.concatenate(parts), np.cumsum([0, *(2 * len(row) + 2 for row in sequences)])
+
+
+def lay_out_plainly(sequences: Sequence[Codes], width: int) -> Windows:
+    """With no background, so that a window's score is its sum in the matrix alone."""
+    codes, bounds = _end_to_end(sequences)
+    surprise = np.where(in_runs(codes < N, width), np.float32(0), np.float32(-np.inf))
+    return Windows(codes, bounds, surprise, markov_chain(codes, 0), width, False, True)
+
+
+def lay_out(sequences: Sequence[Codes], width: int, optional: bool, both_strands: bool) -> Windows:
+    """Sequences of like GC content share a Markov chain, or CpG islands would pass for a motif."""
+    codes, bounds = _end_to_end(sequences)
     known, strong = (
         np.add.reduceat(flags, bounds[:-1], dtype=np.int64) for flags in (codes < N, codes == 1)
     )
@@ -140,7 +149,7 @@ def lay_out(sequences: list[Codes], width: int, optional: bool, both_strands: bo
     max_order = min(MAX_ORDER, width // 3)  # a longer memory would learn the motif itself
     nats = np.zeros(len(codes) + width - 1, np.float32)
     for number in range(groups):
-        inside = np.repeat(group == number, 2 * halves)
+        inside = np.repeat(group == number, np.diff(bounds))
         nats[: len(codes)][inside] = surprise(codes[inside], markov_chain(codes[inside], max_order))
     nats = np.convolve(nats, np.ones(width, np.float32), "valid")
     nats[~(in_runs(codes < N, width) & _searched(bounds, both_strands))] = -np.inf

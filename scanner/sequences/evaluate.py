@@ -7,9 +7,9 @@ from scanner.files import PathLike
 from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.sequences.dispatch import dispatch
 from scanner.sequences.labelled import Files, read_labelled
-from scanner.sequences.metrics import metrics
 from scanner.sequences.scoring import input_length, sequence_logits, trained_strand
 from scanner.training.evaluate import evaluate_on_peaks
+from scanner.training.metrics import metrics
 
 
 def evaluate(genome: PathLike | None = None, **arguments: Any) -> dict[str, Any]:

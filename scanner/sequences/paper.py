@@ -8,8 +8,8 @@ import torch
 from scanner.models.design import Design
 from scanner.models.model import Tensors
 from scanner.sequences.labelled import Labelled
-from scanner.sequences.metrics import roc_auc
 from scanner.training.learner import AnyLearner, Learner, loss_of
+from scanner.training.metrics import roc_auc
 from scanner.training.optimise import optimise
 
 BATCH = 100
@@ -63,7 +63,8 @@ def _fit_fold(
     def validate(done: int) -> None:
         nonlocal best
         if done % steps == 0:
-            score = roc_auc(learner.logits(held.codes), held.bound)
+            logits = learner.logits(held.codes)
+            score = roc_auc(logits[held.bound], logits[~held.bound])
             if score >= best[0]:
                 best = score, done // steps, learner.model().tensors
 

@@ -19,7 +19,7 @@ from scanner.training.batches import UNBOUND_ODDS, Batches
 from scanner.training.dssca_learner import DsscaLearner
 from scanner.training.examples import TILE_WINDOWS, Background, Table, site_windows
 from scanner.training.learner import AnyLearner, Learner
-from scanner.training.measure import Values, precision_recall
+from scanner.training.metrics import Values, precision_recall, roc_auc
 from scanner.training.motif import learn_motif
 from scanner.training.optimise import optimise
 
@@ -68,10 +68,8 @@ class Validation:
         )
 
         # Sites in fragments are weighted as tiles are, or lying in one would count as a signal.
-        order = unbound.argsort()
-        beaten = np.r_[0, shares[order].cumsum()][unbound[order].searchsorted(bound)]
         weights = np.where(self.sites["in_fragment"], self.background.fragment_weight, 1)
-        return Standing(curve.average_precision, float(np.average(beaten, weights=weights)))
+        return Standing(curve.average_precision, roc_auc(bound, unbound, shares, weights))
 
 
 def new_learner(batches: Batches, start: Model | Design) -> Learner:

@@ -1,43 +1,26 @@
 """Average precision along a genome: bound summits against unbound tiles (`docs/accuracy.md`)."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanner.bases import Codes, N
-from scanner.engines import Logits
+from scanner.engines import Logits, create_engine
+from scanner.errors import ScanError
+from scanner.genome.genome import Genome
+from scanner.models.model import Model
 from scanner.pipeline.binning import fill_bins
 from scanner.results import NO_VALUE, track_values
-from scanner.training.segments import Segment
+from scanner.training.metrics import Curve, Values, precision_recall
+from scanner.training.segments import Segment, in_threads, segments_of
 from scanner.training.summits import UNBOUND_DISTANCE, Summits, distance_to
 
-Values = NDArray[np.floating]
-Scorer = Callable[[Segment, Codes], Logits]  # the logit of each base of `Segment.read`
+Scorer = Callable[[Codes], Values]  # gives each base a value
 
 BOUND_DISTANCE = 100
 _TILE = 200
 _DEFAULT_BIN = 10
-
-
-class Curve(NamedTuple):
-    """One point for each distinct score, from the highest down."""
-
-    score: Values
-    precision: Values
-    recall: Values
-
-    @property
-    def average_precision(self) -> float:
-        return float(np.diff(self.recall, prepend=0) @ self.precision)
-
-
-def precision_recall(bound: Values, unbound: Values, unbound_weight: Values | None = None) -> Curve:
-    levels, level_of = np.unique(np.concatenate([bound, unbound]), return_inverse=True)
-    true = np.bincount(level_of[: len(bound)], minlength=len(levels))[::-1].cumsum()
-    false = np.bincount(level_of[len(bound) :], unbound_weight, len(levels))[::-1].cumsum()
-    return Curve(levels[::-1], true / (true + false), true / len(bound))
 
 
 def default_track(logits: Logits) -> Values:
@@ -45,6 +28,12 @@ def default_track(logits: Logits) -> Values:
     bins = np.full(len(logits) // _DEFAULT_BIN, NO_VALUE, np.uint16)
     fill_bins(logits, np.array([[0, len(logits), 0]]), _DEFAULT_BIN, False, bins)
     return np.repeat(track_values(bins), _DEFAULT_BIN)
+
+
+def measured_track(model: Model) -> Scorer:
+    """Take a network's default track, but a matrix's scores, which μ does not reorder."""
+    logits = create_engine("auto", model).base_logits
+    return logits if model.is_matrix else lambda codes: default_track(logits(codes))
 
 
 def near_summits(values: Values, segment: Segment, summits: Summits) -> Values:
@@ -68,3 +57,51 @@ def measured_examples(
     bound = near_summits(track, segment, summits)
     unbound = np.fmax.reduce(track.reshape(-1, _TILE)[is_unbound], axis=1)
     return bound[~np.isnan(bound)], unbound[~np.isnan(unbound)]
+
+
+def measure(
+    genome: Genome,
+    summits: Summits,
+    track: Scorer,
+    matrices: Sequence[Model],
+    workers: int,
+    label: str | None,
+) -> tuple[dict[str, Any], list[Curve]]:
+    """Return the figures, and the curves of a track and of the best of its rival matrices."""
+    tracks = [track, *map(measured_track, matrices)]
+
+    def examples_in(segment: Segment) -> list[tuple[Values, Values]]:
+        codes = segment.read(genome)
+        return [measured_examples(each(codes), codes, segment, summits) for each in tracks]
+
+    by_segment = in_threads(examples_in, segments_of(summits.regions), workers, label)
+    examples = [
+        [np.concatenate(scores) for scores in zip(*parts, strict=True)]
+        for parts in zip(*by_segment, strict=True)
+    ]
+    bound, unbound = examples[0]
+    if not (len(bound) and len(unbound)):
+        raise ScanError(
+            f"{len(bound):,} summits and {len(unbound):,} unbound tiles have sequence here, "
+            "and the measure needs both; check --genome and --regions"
+        )
+    ours, *theirs = (precision_recall(*scores) for scores in examples)
+    report = {
+        "average_precision": _rounded(ours.average_precision),
+        "chance": _rounded(len(bound) / (len(bound) + len(unbound))),
+        "summits": len(bound),
+        "summits_without_sequence": len(summits) - len(bound),
+        "unbound_tiles": len(unbound),
+    }
+    if not theirs:
+        return report, [ours]
+    matrix, best = max(
+        zip(matrices, theirs, strict=True), key=lambda pair: pair[1].average_precision
+    )
+    name = matrix.card.get("motif_id", matrix.name)
+    rival = {"matrix": name, "matrix_average_precision": _rounded(best.average_precision)}
+    return {**report, **rival}, [ours, best]
+
+
+def _rounded(figure: float) -> float:
+    return float(f"{figure:.4g}")

@@ -1,5 +1,6 @@
 """A factor's ChIP-seq summits, and the part of the genome that they speak for."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from scanner.errors import ScanError
 from scanner.files import PathLike, input_file, listed
-from scanner.genome.bed import read_bed
+from scanner.genome.bed import Rows, read_bed
 from scanner.genome.genome import Genome
 from scanner.genome.regions import Regions, Selection, contains, count_bases, select_regions
 
@@ -59,26 +60,26 @@ def distance_to(summits: Integers, positions: Integers) -> Integers:
     )
 
 
+def pool_summits(files: Iterable[Rows], regions: Regions) -> Summits:
+    """Pool the summits of the contigs of `regions`. There may be none."""
+    pooled: dict[str, list[Integers]] = {}
+    for peaks in files:
+        for contig in peaks.keys() & regions.keys():
+            pooled.setdefault(contig, []).append(peaks[contig][:, 2])
+    merged = {name: merge_summits(np.concatenate(pooled[name])) for name in sorted(pooled)}
+    return Summits(
+        positions={name: positions for name, (positions, _) in merged.items()},
+        support={name: support for name, (_, support) in merged.items()},
+        regions={name: regions[name] for name in merged},
+    )
+
+
 def read_summits(
     peaks: PeakFiles, genome: Genome, regions: Selection = None, exclude: Selection = None
 ) -> Summits:
     """Pool the summits of BED or narrowPeak files."""
-    pooled: dict[str, list[Integers]] = {}
-    for path in listed(peaks):
-        for contig, rows in read_bed(input_file(path, "peak"), genome.lengths).items():
-            pooled.setdefault(contig, []).append(rows[:, 2])
-    chosen = select_regions(genome.lengths, regions, exclude)
-    merged = {
-        name: merge_summits(np.concatenate(pooled[name]))
-        for name in sorted(pooled)
-        if name in chosen
-    }
-    summits = Summits(
-        positions={name: positions for name, (positions, _) in merged.items()},
-        support={name: support for name, (_, support) in merged.items()},
-        regions={name: chosen[name] for name in merged},
-    )
-    if not len(summits):
+    files = [read_bed(input_file(path, "peak"), genome.lengths) for path in listed(peaks)]
+    if not (summits := pool_summits(files, select_regions(genome.lengths, regions, exclude))):
         raise ScanError(
             f"no peak of {', '.join(map(str, listed(peaks)))} lies in the regions in use"
         )

@@ -22,7 +22,8 @@ from scanner.models.catalog import load_model
 from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.training import examples
-from scanner.training.calibration import calibrate, gather_evidence
+from scanner.training.calibration import calibrate
+from scanner.training.evidence import gather_evidence
 from scanner.training.holdout import hold_out
 from scanner.training.segments import segments_of
 from scanner.training.summits import PeakFiles, Summits, read_summits
@@ -162,15 +163,9 @@ def _calibrated(
 ) -> Model:
     engine, segments = create_engine("auto", model), segments_of(held)
     segments = segments[:: -(-count_bases(held) // _MAX_CALIBRATION_BASES)]
+    label = None if quiet else "calibrating"
     evidence = gather_evidence(
-        genome,
-        summits,
-        segments,
-        lambda _, codes: engine.base_logits(codes),
-        model.motif,
-        fragment_weight,
-        workers,
-        None if quiet else "calibrating",
+        genome, summits, segments, engine.base_logits, model.motif, fragment_weight, workers, label
     )
     bases = sum(segment.end - segment.start for segment in segments)
     return calibrate(model, evidence, f"{bases / 1e6:.1f} Mb held out of {some(held)}")[0]

@@ -14,7 +14,8 @@ from scanner.bases import FLANK
 from scanner.models.model import Motif
 from scanner.pipeline.peaks import call_peaks
 from scanner.results import probability
-from scanner.training.calibration import ROW, Evidence, best_threshold, cut_off_table
+from scanner.training.calibration import best_threshold, cut_off_table
+from scanner.training.evidence import ROW, Evidence
 from scanner.training.measure import BOUND_DISTANCE
 from scanner.training.summits import distance_to
 

@@ -27,7 +27,8 @@ from scanner.engines import create_engine
 from scanner.genome.regions import contains
 from scanner.pipeline.peaks import call_peaks
 from scanner.results import probability
-from scanner.training.measure import default_track, measured_examples, precision_recall
+from scanner.training.measure import default_track, measured_examples
+from scanner.training.metrics import precision_recall
 from scanner.training.segments import Segment
 
 HALVES = (0,), (1,)

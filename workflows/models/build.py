@@ -6,7 +6,7 @@ DATA holds the files that --settings names. WORK gets every model, and --ship-to
 """
 
 import contextlib
-import logging
+import functools
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -26,10 +26,9 @@ from scanner.models.model import Model
 from scanner.results import probability
 from scanner.training import examples, fitting
 from scanner.training.batches import UNBOUND_ODDS, Batches
-from scanner.training.calibration import calibrate, gather_evidence
-from scanner.training.evaluate import measure
+from scanner.training.calibration import calibrate
+from scanner.training.measure import default_track, measure
 from scanner.training.optimise import seeded
-from scanner.training.segments import segments_of
 from scanner.version import VERSION
 
 SHIPPED = Path(__file__).parents[2] / "scanner/models/data"
@@ -78,28 +77,18 @@ def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
 
 
 def calibrate_and_measure(corpus: Corpus, model: Model) -> Model:
-    engine, scores = create_engine("fused", model), {}
+    engine = create_engine("fused", model)
+    # Calibration and the measure, which keeps the blacklist in, read mostly the same segments.
+    scored = functools.cache(lambda raw: engine.base_logits(np.frombuffer(raw, np.uint8)))
+    evidence, _ = corpus.evidence(model, lambda codes: scored(codes.tobytes()))
+    region = " of ".join(filter(None, [corpus.test_region, model.card["assembly"]]))
+    model, (slope, intercept) = calibrate(model, evidence, region)
 
-    def scorer(segment, codes):
-        if segment not in scores:
-            scores[segment] = engine.base_logits(codes)
-        return scores[segment]
+    def track(codes):
+        return default_track(scored(codes.tobytes()) * np.float32(slope) + np.float32(intercept))
 
-    # The peak sets cannot speak for the blacklist. The measure, as defined, keeps it in.
-    summits = corpus.test_summits(model.name, outside_blacklist=True)
-    segments, matrices = segments_of(summits.regions), jaspar_matrices(model.name)
-    evidence = gather_evidence(
-        corpus.test_genome, summits, segments, scorer, model.motif, 1, 1, None
-    )
-    model, (slope, intercept) = calibrate(
-        model, evidence, f"{corpus.test_region} of {model.card['assembly']}"
-    )
-
-    def calibrated(segment, codes):
-        return scorer(segment, codes) * np.float32(slope) + np.float32(intercept)
-
-    summits = corpus.test_summits(model.name)
-    report, _ = measure(corpus.test_genome, summits, calibrated, matrices, workers=1, label=None)
+    summits, matrices = corpus.test_summits(model.name), jaspar_matrices(model.name)
+    report, _ = measure(corpus.test_genome, summits, track, matrices, workers=1, label=None)
     card = {**model.card, "measured": {**model.card["measured"], **report}}
     return replace(model, card=card)
 
@@ -117,7 +106,6 @@ def is_worth_shipping(model: Model) -> bool:
 @settings_option
 @click.option("--ship-to", type=Path, default=SHIPPED, help="By default, into the package.")
 def main(data: Path, work: Path, factors: tuple[str, ...], settings: Path, ship_to: Path) -> None:
-    logging.disable(logging.WARNING)  # of contigs that only one of two genome files has
     for folder in (work, ship_to):
         folder.mkdir(parents=True, exist_ok=True)
     corpus = Corpus(data, settings)
@@ -128,7 +116,7 @@ def main(data: Path, work: Path, factors: tuple[str, ...], settings: Path, ship_
     for tf in factors or trunk.factors:
         path = work / f"{tf}.safetensors"
         with contextlib.suppress(Timeout), FileLock(work / f"{tf}.lock", timeout=0):
-            if not path.exists() and len(corpus.test_summits(tf) or ()) >= MIN_TEST_SUMMITS:
+            if not path.exists() and len(corpus.test_summits(tf)) >= MIN_TEST_SUMMITS:
                 calibrate_and_measure(corpus, fit(corpus, trunk, tf)).save(path)
             passes = path.exists() and is_worth_shipping(scanner.load_model(path))
             print(tf, "shipped" if passes else "left out", flush=True)

@@ -1,14 +1,16 @@
 """What a shipped model's card says beyond its measurements."""
 
-import functools
 
 import numpy as np
 from corpus import Corpus
-from pyjaspar import jaspardb
+from scipy.special import softmax
 
 from scanner.genome.assemblies import recognise
-from scanner.models.model import Motif
-from scanner.motifs.matrix import Matrix, counts_of, log_odds
+from scanner.models.architectures.matrix import matrix_model
+from scanner.models.model import Model, Motif
+from scanner.motifs.jaspar import core_matrices
+from scanner.motifs.matrix import log_odds
+from scanner.motifs.similarity import Targets
 
 # Model-labelled from general knowledge: cofactors, chromatin proteins and general machinery that
 # recognise no sequence of their own, and reach DNA through other factors.
@@ -34,34 +36,18 @@ def provenance(corpus: Corpus, tf: str) -> dict:
     }
 
 
-@functools.cache
-def _jaspar() -> list:
-    return jaspardb(release="JASPAR2024").fetch_motifs(
-        collection="CORE", tax_group=["vertebrates"], all_versions=True
-    )
+def jaspar_matrices(tf: str) -> list[Model]:
+    own = [entry for entry in core_matrices() if entry.name.upper() == tf.upper()]
+    return [matrix_model(entry.id, np.log(2) * log_odds(entry.counts)) for entry in own]
 
 
-def jaspar_matrices(tf: str) -> dict[str, Matrix]:
-    return {m.matrix_id: log_odds(counts_of(m)) for m in _jaspar() if m.name.upper() == tf.upper()}
-
-
-def _likeness(ours: Matrix, theirs: Matrix) -> float:
-    """Return the cosine between two matrices' base preferences, at the best offset."""
-    a, b = 2**ours / (2**ours).sum(axis=1, keepdims=True) - 0.25, 2**theirs / 4 - 0.25
-    overlap = np.sum([np.correlate(*pair, "full") for pair in zip(a.T, b.T, strict=True)], axis=0)
-    return overlap.max() / np.sqrt((a**2).sum() * (b**2).sum())
-
-
-def as_published(motif: Motif | None, matrices: dict[str, Matrix]) -> Motif | None:
+def as_published(motif: Motif | None, matrices: list[Model]) -> Motif | None:
     """Turn a motif the way that JASPAR writes it, or drop it if it is only a partner's."""
     if motif is None or not matrices:
         return motif
-    likeness, log_odds = max(
-        (
-            (_likeness(strand, matrix), strand)
-            for strand in (motif.log_odds, motif.log_odds[::-1, ::-1])
-            for matrix in matrices.values()
-        ),
-        key=lambda pair: pair[0],
-    )
-    return Motif(log_odds, motif.min_bits) if likeness >= MIN_LIKENESS else None
+    theirs = Targets([softmax(matrix.tensors["weights"], axis=1) for matrix in matrices])
+    likeness, _, is_reverse = theirs.align(softmax(np.log(2) * motif.log_odds, axis=1))
+    if likeness.max() < MIN_LIKENESS:
+        return None
+    turned = Motif(motif.log_odds[::-1, ::-1], motif.min_bits)
+    return turned if is_reverse[likeness.argmax()] else motif

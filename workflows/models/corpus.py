@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import logging
 import tomllib
 from collections import defaultdict
 from pathlib import Path
@@ -9,11 +10,15 @@ from pathlib import Path
 import click
 import numpy as np
 
-from scanner.errors import ScanError
+from scanner.genome.bed import Rows, read_bed
 from scanner.genome.opening import open_genome
-from scanner.genome.regions import read_regions, select_regions
+from scanner.genome.regions import select_regions
+from scanner.models.model import Model
 from scanner.training import examples
-from scanner.training.summits import Summits, read_summits
+from scanner.training.evidence import Evidence, gather_evidence
+from scanner.training.measure import Scorer
+from scanner.training.segments import Segment, segments_of
+from scanner.training.summits import Summits, pool_summits
 
 settings_option = click.option(
     "--settings", type=Path, default=Path(__file__).with_name("shipped.toml")
@@ -22,14 +27,18 @@ settings_option = click.option(
 
 class Corpus:
     def __init__(self, data: Path, settings_file: Path) -> None:
+        # Or each file would get a notice of the contigs that a partial genome lacks.
+        logging.getLogger("scanner.genome").setLevel(logging.ERROR)
         self.settings = settings = tomllib.loads(settings_file.read_text())
         self.genome = open_genome(data / settings["genome"])
         self.test_genome = open_genome(data / settings.get("test_genome", settings["genome"]))
-        self.test_region = settings["test_region"]
-        self.blacklist = [data / settings["blacklist"]] if "blacklist" in settings else []
+        self.test_region = region = settings["test_region"]
+        blacklist = [data / settings["blacklist"]] if "blacklist" in settings else []
+        self._tested = select_regions(self.test_genome.lengths, region, None)
+        self._calibrated = select_regions(self.test_genome.lengths, region, blacklist)
         # The weights see no part of a contig that they are measured on.
-        tested = read_regions(self.test_region, self.test_genome.lengths)
-        self._unseen = [*self.blacklist, *(name for name in tested if name in self.genome.lengths)]
+        unseen = [*blacklist, *(name for name in self._tested if name in self.genome.lengths)]
+        self._trained = select_regions(self.genome.lengths, None, unseen)
 
         folder, self.files = data / settings["peaks"], defaultdict(list)
         for path in sorted(folder.glob("*__*")):
@@ -42,19 +51,21 @@ class Corpus:
 
     @functools.cached_property
     def background(self) -> examples.Background:
-        regions = select_regions(self.genome.lengths, None, self._unseen)
-        return examples.sample_background(self.genome, regions, np.random.default_rng(0))
+        return examples.sample_background(self.genome, self._trained, np.random.default_rng(0))
+
+    @functools.lru_cache(maxsize=1)  # noqa: B019 (one corpus lasts the run)
+    def _peaks(self, tf: str) -> list[Rows]:
+        lengths = {**self.genome.lengths, **self.test_genome.lengths}
+        return [read_bed(path, lengths) for path in self.files[tf]]
 
     def training_summits(self, tf: str) -> Summits:
-        return read_summits(self.files[tf], self.genome, exclude=self._unseen)
+        return pool_summits(self._peaks(tf), self._trained)
 
-    def test_summits(self, tf: str, outside_blacklist: bool = False) -> Summits | None:
-        def reaches_the_region(path: Path) -> bool:
-            try:
-                return bool(read_summits(path, self.test_genome, self.test_region))
-            except ScanError:  # any other fault in the file stops `training_summits`
-                return False
+    def test_summits(self, tf: str) -> Summits:
+        return pool_summits(self._peaks(tf), self._tested)
 
-        files = list(filter(reaches_the_region, self.files[tf]))
-        exclude = self.blacklist if outside_blacklist else None
-        return read_summits(files, self.test_genome, self.test_region, exclude) if files else None
+    def evidence(self, model: Model, logits: Scorer) -> tuple[Evidence, list[Segment]]:
+        """Scan the test region but for the blacklist, for which the peak sets cannot speak."""
+        summits = pool_summits(self._peaks(model.name), self._calibrated)
+        segments = segments_of(summits.regions)
+        return gather_evidence(self.test_genome, summits, segments, logits, model.motif), segments

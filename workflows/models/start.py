@@ -6,16 +6,16 @@ DATA is as for build.py. It learns from no factor of the sets in DATA/benchmark,
 that shares 40 bases with a bound sequence there.
 """
 
-import logging
 from pathlib import Path
 
 import click
 import numpy as np
 from corpus import Corpus, settings_option
 
-from scanner.bases import Codes, reverse_complement
+from scanner.bases import FLANK, Codes, reverse_complement
 from scanner.files import require_writable
 from scanner.models.model import Model
+from scanner.motifs.background import word_numbers
 from scanner.sequences import best
 from scanner.sequences.labelled import read_labelled, with_shuffles
 from scanner.training import examples
@@ -29,10 +29,7 @@ MIN_SITES = 100
 
 def words(codes: Codes) -> np.ndarray:
     """Return each row's 32-mers as numbers."""
-    packed = (codes & 3).astype(np.uint64)
-    for width in (1, 2, 4, 8, 16):
-        packed = packed[:, :-width] << np.uint64(2 * width) | packed[:, width:]
-    return packed
+    return word_numbers(codes.ravel(), 32).reshape(codes.shape)[:, :-31]
 
 
 def unseen_sites(corpus: Corpus, sets: Path) -> list[examples.Table]:
@@ -40,10 +37,12 @@ def unseen_sites(corpus: Corpus, sets: Path) -> list[examples.Table]:
     labelled = [read_labelled(path) for path in sorted(sets.glob("*/*.data*"))]
     bound = np.concatenate([each.codes[each.bound] for each in labelled])
     known = np.unique(words(np.concatenate([bound, reverse_complement(bound)]))[:, ::8])
-    edge = examples.SITE_FLANK - 50 - examples.MAX_SHIFT  # bases that no window reaches
+    edge = examples.SITE_FLANK - FLANK - examples.MAX_SHIFT  # bases that no window reaches
     by_factor = []
     for tf in sorted(corpus.files.keys() - {path.name.split("__")[0] for path in sets.iterdir()}):
-        sites = examples.gather_sites(corpus.genome, corpus.training_summits(tf))
+        if not (summits := corpus.training_summits(tf)):
+            continue
+        sites = examples.gather_sites(corpus.genome, summits)
         own = words(sites["codes"][:, edge:-edge])
         by_factor.append(sites[(known[known[:-1].searchsorted(own)] != own).all(axis=1)])
     return [sites for sites in by_factor if len(sites) >= MIN_SITES]
@@ -55,7 +54,6 @@ def unseen_sites(corpus: Corpus, sets: Path) -> list[examples.Table]:
 @click.option("--out", type=Path, default=best.START, help="By default, into the package.")
 def main(data: Path, settings: Path, out: Path) -> None:
     require_writable(out)
-    logging.disable(logging.WARNING)  # of contigs that the genome lacks
     corpus, rng = Corpus(data, settings), np.random.default_rng(0)
     by_factor = unseen_sites(corpus, data / "benchmark")
     sites = np.concatenate(by_factor)

@@ -36,7 +36,10 @@ def train_trunk(corpus: Corpus, path: Path) -> None:
     factors, by_factor, places = [], [], []
     for tf in corpus.files:
         summits = corpus.training_summits(tf)
-        if (own := examples.gather_sites(corpus.genome, summits))["support"].sum() >= MIN_PEAKS:
+        if (
+            summits
+            and (own := examples.gather_sites(corpus.genome, summits))["support"].sum() >= MIN_PEAKS
+        ):
             factors.append(tf)
             by_factor.append(own)
             places.append(examples.summit_places(corpus.genome, summits))
