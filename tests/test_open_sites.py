@@ -1,6 +1,7 @@
 """From an accessibility file to the state of every 10 bases."""
 
 import gzip
+import os
 
 import numpy as np
 import pyBigWig
@@ -90,6 +91,15 @@ def test_files_as_people_save_them(read, tmp_path):
         assert read(other).checksum == clean
     (path := tmp_path / "x.gz").write_bytes(gzip.compress("\r\n".join(lines).encode("utf-8-sig")))
     assert read_open_sites(path, LENGTHS).checksum == clean
+
+
+def test_a_pipe_loses_no_peak(read):
+    reading, writing = os.pipe()
+    with os.fdopen(reading):
+        with os.fdopen(writing, "w") as pipe:
+            pipe.write("\n".join(narrow_peaks()[:90]))
+        piped = read_open_sites(f"/dev/fd/{reading}", LENGTHS)
+    assert piped.checksum == read(narrow_peaks()[:90]).checksum
 
 
 def test_three_columns_have_no_rank_and_an_uncertain_summit(read, caplog):

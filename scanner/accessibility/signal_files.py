@@ -32,6 +32,8 @@ _PEAKS_PER_MEGABASE = 9 * SITES_PER_MEGABASE // 8  # the weakest grade of the fi
 
 
 def is_binary_track(path: Path) -> bool:
+    if not path.is_file():  # what is read from a pipe is gone
+        return False
     with path.open("rb") as file:
         start = file.read(4)
     return any(int.from_bytes(start, order) in _MAGIC for order in ("little", "big"))
