@@ -5,7 +5,7 @@ from helpers import random_sequence, read_track, write_fasta
 from reference import shape_rows
 
 import scanner
-from scanner.analysis import shape_values
+from scanner.analysis import shape as shape_module
 
 SHAPES = ["EP", "HelT", "MGW", "ProT", "Roll"]
 WINDOWS = [random_sequence(101, seed) for seed in range(3)]
@@ -13,7 +13,7 @@ WINDOWS = [random_sequence(101, seed) for seed in range(3)]
 
 @pytest.fixture
 def genome(tmp_path, monkeypatch):
-    monkeypatch.setattr(shape_values, "_STRETCH", 37)
+    monkeypatch.setattr(shape_module, "_STRETCH", 37)
     contigs = {"z": f"{WINDOWS[0]}R{WINDOWS[1].lower()}", "none": "", "a": WINDOWS[2], "N": "NNN"}
     return write_fasta(tmp_path / "genome.fa", contigs)
 
@@ -35,6 +35,13 @@ def test_shapes_are_those_that_a_model_reads(genome):
     assert list(table.start) == [*range(203), *range(101), *range(3)]
     part = scanner.shape_tracks(genome, regions="z:31-90", exclude="z:41-50")
     np.testing.assert_array_equal(part[SHAPES], table[SHAPES].iloc[np.r_[30:40, 50:90]])
+
+
+def test_a_whole_genome_is_refused_as_a_data_frame(genome, monkeypatch):
+    monkeypatch.setattr(shape_module, "MAX_FRAME_BASES", 203)
+    assert len(scanner.shape_tracks(genome, regions="z")) == 203
+    with pytest.raises(scanner.UsageError, match="limit is 203 bases"):
+        scanner.shape_tracks(genome)
 
 
 def test_files_hold_the_same_values(genome, command, tmp_path):

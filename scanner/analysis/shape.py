@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scanner.analysis.shape_values import SHAPES, Stretch, read_stretches, shape_table
+from scanner.analysis.shape_values import SHAPES, Hexamers, read_hexamers, shape_table
 from scanner.cores import thread_count
 from scanner.errors import UsageError
 from scanner.exports.bbi import MAX_CONTIG_LENGTH
@@ -18,20 +18,18 @@ from scanner.exports.slabs import Floats, Source
 from scanner.files import PathLike, listed, new_output, written_whole
 from scanner.genome.genome import Genome
 from scanner.genome.opening import open_genome
-from scanner.genome.regions import Selection, count_bases, select_regions
+from scanner.genome.regions import Regions, Selection, count_bases, select_regions
 from scanner.progress import progress_bar
 from scanner.store.layout import Layout
-from scanner.streams import (
-    as_text,
-    checked_output,
-    is_stream,
-    require_own_format,
-    write_text,
-)
+from scanner.streams import as_text, checked_output, is_stream, require_own_format, write_text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+Stretch = tuple[str, int, Hexamers]  # with its contig and start
+
+MAX_FRAME_BASES = 300_000_000  # any human chromosome, at 57 bytes a base
+_STRETCH = 2**18
 _TABLES = (".tsv", ".tsv.gz", ".txt", ".txt.gz")
 
 
@@ -52,30 +50,22 @@ def shape_tracks(
     """
     threads, inputs = thread_count(workers), [genome, *listed(regions), *listed(exclude)]
     require_own_format(out or "", ".bw, .tsv or .tsv.gz")
-    is_table = out is None or is_stream(out) or str(out).lower().endswith(_TABLES)
-    table = checked_output(out, force, inputs) if is_table else None
-    tracks = (
-        [] if is_table else [new_output(path, force, inputs) for path in _track_paths(str(out))]
-    )
+    table, tracks = None, []
+    if out is None or is_stream(out) or str(out).lower().endswith(_TABLES):
+        table = checked_output(out, force, inputs)
+    else:
+        tracks = [new_output(path, force, inputs) for path in _track_paths(str(out))]
     reference = open_genome(genome)
     chosen = select_regions(reference.lengths, regions, exclude)
     if tracks:
         layout = Layout.of_genome(reference.lengths, chosen, 1)
         _write_bigwigs(tracks, reference, layout, threads, quiet)
         return tracks
-    chosen = {name: chosen[name] for name in reference.lengths if name in chosen}
-
-    def stretches() -> Iterator[Stretch]:
-        shown = not quiet and out is not None
-        with progress_bar("shape", count_bases(chosen), unit="bp", shown=shown) as bar:
-            for stretch in read_stretches(reference, chosen):
-                yield stretch
-                bar.update(len(stretch.hexamers))
-
     if table:
-        write_text(table, _text(stretches()))
-        return [table]
-    return _frame(list(stretches()))
+        return [write_text(table, _text(_stretches(reference, chosen, quiet)))]
+    if count_bases(chosen) > MAX_FRAME_BASES:
+        raise UsageError(f"a data frame's limit is {MAX_FRAME_BASES:,} bases; give regions, or out")
+    return _frame(_stretches(reference, chosen, quiet=True))
 
 
 def _track_paths(out: str) -> list[Path]:
@@ -98,10 +88,10 @@ def _write_bigwigs(
 
     def values(table: Floats, bins: slice) -> Floats:
         found = np.full(bins.stop - bins.start, np.nan, np.float32)
-        for contig, first, end in np.column_stack(layout.pieces(bins)[:3]).tolist():
-            origin, piece = layout.first_bins[contig] - bins.start, np.array([[first, end]])
-            for _, start, hexamers in read_stretches(genome, {layout.names[contig]: piece}):
-                found[origin + start :][: len(hexamers)] = table.take(hexamers)
+        for contig, start, end in np.column_stack(layout.pieces(bins)[:3]).tolist():
+            hexamers = read_hexamers(genome, layout.names[contig], start, end)
+            first = layout.first_bins[contig] + start - bins.start
+            found[first : first + len(hexamers)] = table.take(hexamers)
         bar.update(layout.bases(bins))
         return found
 
@@ -110,6 +100,17 @@ def _write_bigwigs(
         for path, table in zip(paths, shape_table().astype(np.float32), strict=True):
             source = Source(layout, partial(values, table))
             write_bigwig(files.enter_context(written_whole(path)), source, threads)
+
+
+def _stretches(genome: Genome, regions: Regions, quiet: bool) -> Iterator[Stretch]:
+    """Yield them in the genome's order."""
+    with progress_bar("shape", count_bases(regions), unit="bp", shown=not quiet) as bar:
+        for contig in filter(regions.__contains__, genome.lengths):
+            for first, end in regions[contig].tolist():
+                for start in range(first, end, _STRETCH):
+                    hexamers = read_hexamers(genome, contig, start, min(start + _STRETCH, end))
+                    yield contig, start, hexamers
+                    bar.update(len(hexamers))
 
 
 def _text(stretches: Iterator[Stretch]) -> Iterator[str]:
@@ -121,12 +122,12 @@ def _text(stretches: Iterator[Stretch]) -> Iterator[str]:
         yield "".join([f"{name}\t{at}\t{at + 1}\t{cells[hexamer]}\n" for at, hexamer in bases])
 
 
-def _frame(stretches: list[Stretch]) -> "DataFrame":
+def _frame(stretches: Iterator[Stretch]) -> "DataFrame":
     import pandas as pd
 
     contigs, firsts, hexamers = zip(*stretches, strict=True)
     sizes = np.array([len(each) for each in hexamers])
     starts = np.arange(sizes.sum()) + (firsts - (sizes.cumsum() - sizes)).repeat(sizes)
-    shapes = dict(zip(SHAPES, shape_table()[:, np.concatenate(hexamers)], strict=True))
+    shapes = dict(zip(SHAPES, shape_table().take(np.concatenate(hexamers), axis=1), strict=True))
     chrom = pd.Categorical(contigs).repeat(sizes)
     return pd.DataFrame({"chrom": chrom, "start": starts, "end": starts + 1, **shapes}, copy=False)

@@ -1,27 +1,19 @@
 """The shape at each base, looked up by the six bases from two before it to three after."""
 
 import functools
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scanner.bases import Codes, N
 from scanner.genome.genome import Genome
-from scanner.genome.regions import Regions
 from scanner.models.shapes import STEP_ROWS, pentamer_shapes
 
 SHAPES = ("EP", "HelT", "MGW", "ProT", "Roll")
 
 _LETTERS = N + 1
-_STRETCH = 2**18
 
-
-class Stretch(NamedTuple):
-    contig: str
-    start: int
-    hexamers: NDArray[np.uint16]  # each base's codes, N included, as a number in base 5
+Hexamers = NDArray[np.uint16]  # each base's six codes, N included, as a number in base 5
 
 
 @functools.cache
@@ -44,12 +36,8 @@ def shape_table() -> NDArray[np.float64]:
     return shapes.round(3)  # the mean of two figures of two decimals
 
 
-def read_stretches(genome: Genome, regions: Regions) -> Iterator[Stretch]:
-    for contig, intervals in regions.items():
-        for first, end in intervals.tolist():
-            for start in range(first, end, _STRETCH):
-                codes = genome.read(contig, start - 2, min(start + _STRETCH, end) + 3)
-                yield Stretch(contig, start, _hexamers(codes))
+def read_hexamers(genome: Genome, contig: str, start: int, end: int) -> Hexamers:
+    return _hexamers(genome.read(contig, start - 2, end + 3))
 
 
 def shape_rows(codes: Codes) -> NDArray[np.float32]:
@@ -58,7 +46,7 @@ def shape_rows(codes: Codes) -> NDArray[np.float32]:
     return shape_table().T.astype(np.float32, order="C")[_hexamers(padded)]
 
 
-def _hexamers(codes: Codes) -> NDArray[np.uint16]:
+def _hexamers(codes: Codes) -> Hexamers:
     hexamers = codes[..., 5:].astype(np.uint16)
     for place in range(5):
         hexamers += codes[..., place : place - 5] * np.uint16(_LETTERS ** (5 - place))
