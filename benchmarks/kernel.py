@@ -25,7 +25,7 @@ MULTIPLICATIONS = {
     "gate's input": 32,  # when every hidden unit fires
     "sigmoid and output": 14,
 }
-OTHERS = {"convolutions": 5, "pools and edges": 14, "sliding": 20, "sigmoid and output": 14}
+OTHERS = {"convolutions": 5, "pools and edges": 10, "sliding": 16, "sigmoid and output": 12}
 CHANNELS = 128
 ROUNDS = 1_000_000
 AVX2 = {
@@ -67,22 +67,38 @@ def peak(loop) -> float:
 
 
 def windows_per_second(model) -> float:
-    engine, codes = create_engine("fused", model), np.random.default_rng(0).integers(4, size=10**5)
+    engine, codes = create_engine("fused", model), np.random.default_rng(0).integers(4, size=50_000)
     codes = codes.astype(np.uint8)
     return (len(codes) - 100) / best_seconds(lambda: engine.window_logits(codes))
 
 
+def with_nothing_idle(model):
+    """Raise the biases until every filter, hidden unit and gate is at work in every window."""
+    rises = {"_1.0.bias": 10, "layer.0.bias": 1000, "layer.2.bias": 10_000}
+    raised = {
+        name: tensor + rise
+        for name, tensor in model.tensors.items()
+        for ending, rise in rises.items()
+        if name.endswith(ending)
+    }
+    return replace(model, tensors=model.tensors | raised)
+
+
 def main() -> None:
     ctcf = scanner.load_model("CTCF")
-    raised = {name: t + 100 for name, t in ctcf.tensors.items() if name.endswith("layer.0.bias")}
-    usual, dense = map(windows_per_second, (ctcf, replace(ctcf, tensors=ctcf.tensors | raised)))
+    shipped = sorted(
+        windows_per_second(scanner.load_model(card["name"])) for card in scanner.list_models()
+    )
+    usual, dense = map(windows_per_second, (ctcf, with_nothing_idle(ctcf)))
     products, others = (CHANNELS * sum(counts.values()) for counts in (MULTIPLICATIONS, OTHERS))
     limit = min(peak(multiply) / products, peak(multiply_and_add) / (products + others))
     published = published_rate()
     print(
         f"{32 * LANES}-bit vectors\tpublished {published:,.0f}/s"
         f"\tCTCF {usual:,.0f}/s, {usual / published:.0f}×"
-        f"\tevery unit firing {dense:,.0f}/s, {dense / limit:.0%} of the limit of {limit:,.0f}/s"
+        f"\tall models {shipped[0]:,.0f} to {shipped[-1]:,.0f}/s"
+        f", median {np.median(shipped):,.0f}/s, {np.median(shipped) / published:.0f}×"
+        f"\tnothing idle {dense:,.0f}/s, {dense / limit:.0%} of the limit of {limit:,.0f}/s"
         f"\t{products:,.0f} multiply-adds and {others:,.0f} other operations a window",
         flush=True,
     )

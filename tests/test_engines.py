@@ -17,6 +17,7 @@ from helpers import (
     real_sequence,
 )
 
+from scanner import load_model
 from scanner.bases import encode
 from scanner.engines import ALIGNMENT, CONTEXT, create_engine
 from scanner.models.model import Model
@@ -83,6 +84,13 @@ def test_weights_far_larger_than_the_references(engine_for):
     sequence = planted(300, {150: CTCF_SITE}) + "A" * 110 + "CAG" * 40
     logits = engine_for(Model(tensors, REFERENCE.card)).window_logits(encode(sequence))
     np.testing.assert_allclose(logits, reference.logits(tensors, sequence), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["CTCF", "MAX"])
+def test_shipped_models_with_their_dead_channels(engine_for, name):
+    model, sequence = load_model(name), planted(400, {200: CTCF_SITE})
+    expected = reference.logits(model.tensors, sequence)
+    assert_close(engine_for(model).window_logits(encode(sequence)), expected)
 
 
 def test_a_saturated_gate_stays_finite(engine_for):

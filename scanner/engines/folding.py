@@ -44,8 +44,8 @@ class FoldedBranch:
     squeeze_bias: Floats  # HIDDEN
     excite: Floats  # HIDDEN × C
     excite_bias: Floats  # C
-    output: Floats  # C; a channel adds gate × (output × maximum + output_shift) to the logit
-    output_shift: Floats  # C
+    output: Floats  # C; a channel adds gate × output × (maximum + shift) to the logit
+    shift: Floats  # C
 
 
 @dataclass(frozen=True)
@@ -134,5 +134,5 @@ def _fold_branch(
         excite=hidden(by_channel(tensors[gate + "2.weight"].T)),
         excite_bias=by_channel(tensors[gate + "2.bias"]),
         output=by_channel(output),
-        output_shift=by_channel(output) * shift,
+        shift=shift,
     )

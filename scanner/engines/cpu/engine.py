@@ -18,5 +18,4 @@ class FusedEngine(Engine):
         # numba compiles once more for each mix of read-only and contiguous.
         codes = codes.ravel().view()
         codes.flags.writeable = False
-        scratch = allocate_scratch(slices=len(self._weights.filters))
-        return score_strand(codes, self._weights, scratch, self._bias)
+        return score_strand(codes, self._weights, allocate_scratch(self._weights), self._bias)

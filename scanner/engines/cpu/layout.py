@@ -1,8 +1,9 @@
 """How the CPU kernel's weights and working memory lie in float32 arrays.
 
 Channels run along the lanes, in slices of `TILE`: an array's first axis is the slice and its last
-the lane. The windows that start on even bases and those on odd bases are separate streams, in
-which step u stands for base 2u. A stream advances by `BLOCK` steps.
+the lane. Slices of dead channels come last, and have only a gate. The windows that start on even
+bases and those on odd bases are separate streams, in which step u stands for base 2u. A stream
+advances by `BLOCK` steps. Pools here include batch norm's shift.
 """
 
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanner.engines.cpu import winograd
+from scanner.engines.cpu.channels import arrange
 from scanner.engines.cpu.vectors import TILE
 from scanner.engines.folding import (
     HIDDEN,
@@ -24,10 +26,10 @@ from scanner.engines.folding import (
 )
 
 Array = NDArray[np.float32]
+Order = NDArray[np.intp]  # channels
 Steps = tuple[int, int]  # a range within a block
 
 BLOCK = POOLS - 2  # the pools that a window shares whole with its neighbours
-RING = 128  # a power of two that holds the 82 convolutions under one block of windows
 BLOCK_RECORDS = 184  # the bases under one block of windows, rounded up
 
 # exp(x / 8) for x ≥ 0, fitted so that the sigmoid made from it is off by 1.4e-6 at most.
@@ -40,23 +42,24 @@ GATE_POLYNOMIAL = tuple(term / _GATE_SCALE**power for power, term in enumerate(_
 class Head(NamedTuple):
     """What a branch does after its convolution."""
 
-    low: Array  # slices × TILE, as are the others unless noted
-    high: Array
-    squeeze: Array  # slices × 8 × TILE; a row holds TILE / 8 channels for each hidden unit
+    low: Array  # live slices × TILE
+    high: Array | None  # only a negative batch-norm scale needs one, and that is rare
+    squeeze: Array  # live slices × 8 × TILE; a row holds TILE / 8 channels for each hidden unit
     squeeze_bias: Array  # HIDDEN
     excite: Array  # slices × HIDDEN × TILE
-    excite_bias: Array
-    output: Array
-    output_shift: Array
+    excite_bias: Array  # slices × TILE
+    output: Array  # times the constant pool, in a dead slice
 
 
 class Weights(NamedTuple):
-    tetramers: Array  # slices × 4 × 256 × TILE: each quarter of the sequence filters, by 4-mer
-    records: Array  # 4096 × RECORD
-    filters: Array  # slices × winograd.POINTS × 20 × TILE
+    """The first axis is the live slice."""
+
+    tetramers: Array  # 4 × 256 × TILE: each quarter of the sequence filters, by 4-mer
+    filters: Array  # winograd.POINTS × 20 × TILE
     filter_bias: Array
-    left: Array  # slices × (fields + 1) × TILE; the last row is the bias
+    left: Array  # (fields + 1) × TILE; the last row is the bias
     right: Array
+    records: Array  # 4096 × RECORD, for all slices
     sequence: Head
     shape: Head
 
@@ -65,13 +68,10 @@ class Scratch(NamedTuple):
     records: Array
     transformed: Array
     products: Array
-    convolutions: Array
-    pools: Array
-    first: Array
-    last: Array
-    suffix: Array
-    pooled: Array
+    kept: Array  # by slice: what `pooling` carries from one block to the next
+    pooled: Array  # slices × BLOCK × (sum, maximum) × TILE; one more slice holds ones
     hidden: Array
+    shares: Array  # of each window's logit, by lane
 
 
 def _empty(*shape: int) -> Array:
@@ -93,50 +93,67 @@ def sliced(values: Floats) -> Array:
     return _aligned(np.moveaxis(values.reshape(*values.shape[:-1], -1, TILE), -2, 0))
 
 
-def _head(branch: FoldedBranch) -> Head:
-    squeeze = branch.squeeze.reshape(-1, 8, TILE // 8, HIDDEN).swapaxes(2, 3)
-    return Head(
-        low=sliced(branch.low),
-        high=sliced(branch.high),
-        squeeze=_aligned(squeeze.reshape(-1, 8, TILE)),
-        squeeze_bias=_aligned(branch.squeeze_bias),
-        excite=sliced(branch.excite * _GATE_SCALE),
-        excite_bias=sliced(branch.excite_bias * _GATE_SCALE),
-        output=sliced(branch.output),
-        output_shift=sliced(branch.output_shift),
+class _Branch(NamedTuple):
+    """A branch with its channels arranged."""
+
+    filters: Floats  # of the live slices, as is the bias
+    bias: Floats
+    live: Order
+    head: Head
+
+
+def _arranged(branch: FoldedBranch, inputs: Floats, is_capped: bool) -> _Branch:
+    order, count = arrange(branch, inputs)
+    live = order[: max(-(-count // TILE), 1) * TILE]
+    shift, squeeze = branch.shift[live], branch.squeeze[live]
+    constant_pool = branch.shift.copy()
+    constant_pool[live] = 1
+    head = Head(
+        low=sliced(branch.low[live] + shift),
+        high=sliced(branch.high[live] + shift) if is_capped else None,
+        squeeze=_aligned(squeeze.reshape(-1, TILE // 8, HIDDEN).swapaxes(1, 2)).reshape(
+            -1, 8, TILE
+        ),
+        squeeze_bias=_aligned(branch.squeeze_bias - shift @ squeeze),
+        excite=sliced(branch.excite[:, order] * _GATE_SCALE),
+        excite_bias=sliced(branch.excite_bias[order] * _GATE_SCALE),
+        output=sliced((branch.output * constant_pool)[order]),
     )
+    return _Branch(branch.conv[..., live], branch.conv_bias[live] + shift, live, head)
 
 
-def _edge(edge: FoldedEdge) -> Array:
-    return sliced(np.vstack([edge.weights, edge.bias]))
+def _edge(edge: FoldedEdge, live: Order) -> Array:
+    return sliced(np.vstack([edge.weights, edge.bias])[:, live])
 
 
 def lay_out(model: FoldedModel) -> Weights:
-    quarters = model.sequence.conv.reshape(4, 4, 4, -1)
+    is_capped = bool(np.isfinite([model.sequence.high, model.shape.high]).any())
+    sequence = _arranged(model.sequence, np.eye(4), is_capped)
+    shape = _arranged(model.shape, hexamer_records()[:, :5], is_capped)
+    quarters = sequence.filters.reshape(4, 4, 4, -1)
     tetramers = sum(quarters[:, tap, np.arange(256) >> 2 * (3 - tap) & 3] for tap in range(4))
     return Weights(
-        tetramers=sliced(tetramers + model.sequence.conv_bias / 4),
+        tetramers=sliced(tetramers + sequence.bias / 4),
+        filters=sliced(winograd.transform_filters(shape.filters)),
+        filter_bias=sliced(shape.bias),
+        left=_edge(model.left, shape.live),
+        right=_edge(model.right, shape.live),
         records=_aligned(hexamer_records()),
-        filters=sliced(winograd.transform_filters(model.shape.conv)),
-        filter_bias=sliced(model.shape.conv_bias),
-        left=_edge(model.left),
-        right=_edge(model.right),
-        sequence=_head(model.sequence),
-        shape=_head(model.shape),
+        sequence=sequence.head,
+        shape=shape.head,
     )
 
 
-def allocate_scratch(slices: int) -> Scratch:
-    spans = BLOCK // winograd.OUTPUTS
+def allocate_scratch(weights: Weights) -> Scratch:
+    slices, spans = max(len(weights.tetramers), len(weights.filters)), BLOCK // winograd.OUTPUTS
+    pooled = _empty(slices + 1, BLOCK, 2, TILE)
+    pooled[-1] = 1
     return Scratch(
         records=_empty(BLOCK_RECORDS, RECORD),
         transformed=_empty(winograd.POINTS, spans, 2, 2 * RECORD),
         products=_empty(spans, winograd.POINTS, TILE),
-        convolutions=_empty(slices, RING, TILE),
-        pools=_empty(slices, RING, TILE),
-        first=_empty(RING // 2, TILE),
-        last=_empty(RING // 2, TILE),
-        suffix=_empty(BLOCK, TILE),
-        pooled=_empty(slices, BLOCK, 2, TILE),
-        hidden=_empty(BLOCK + 1, 2, HIDDEN),
+        kept=_empty(slices, BLOCK + 2, TILE),
+        pooled=pooled,
+        hidden=_empty(BLOCK + 2, 2, HIDDEN),
+        shares=_empty(BLOCK, TILE),
     )

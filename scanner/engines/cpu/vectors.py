@@ -9,21 +9,20 @@ import platform
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
-from scanner.compiled import CPU_FEATURES, routine
+from scanner.compiled import CPU_FEATURES
 
 _FEATURES = CPU_FEATURES.split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
-_REGISTERS = 32 if LANES == 16 or platform.machine() in ("arm64", "aarch64") else 16
-# Four sums of this many floats fill half the registers.
-TILE = LANES * _REGISTERS // 8
+# Four sums of this many floats keep the multipliers busy: two of them, or up to four on Arm.
+TILE = LANES * (4 if platform.machine() in ("arm64", "aarch64") else 2)
 
 Vector = Any  # in annotations of compiled code, which numba types by itself
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FUSED = ("contract",)  # makes a * b + c one instruction, and allows no other change of order
 _ORDERED = ("nnan", "nsz")  # lets a compare and select become one instruction everywhere
 
 
@@ -54,16 +53,23 @@ def shuffle_lanes(builder: Any, vector: Any, lanes: Iterable[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, len(mask)), mask))
 
 
+def _read(builder: Any, address: Any, skip: int, count: int, width: int) -> Any:
+    """Load `count` floats, `skip` past an address, and repeat them to `width`."""
+    first = builder.gep(builder.bitcast(address, _FLOAT.as_pointer()), [_INT(skip)])
+    floats = builder.load(
+        builder.bitcast(first, ir.VectorType(_FLOAT, count).as_pointer()), align=4
+    )
+    return shuffle_lanes(builder, floats, (lane % count for lane in range(width)))
+
+
 def loader(count: int, *, step: int, width: int) -> Any:
     """Make `load(array, index)`: `count` floats from `index` × `step` on, repeated to `width`."""
 
     @intrinsic
     def load(typing: Any, array: Any, index: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            floats = builder.load(
-                vector_address(context, builder, signature, values, step, count), align=4
-            )
-            return shuffle_lanes(builder, floats, (lane % count for lane in range(width)))
+            address = vector_address(context, builder, signature, values, step, count)
+            return _read(builder, address, 0, count, width)
 
         return _VectorType(width)(array, index), build
 
@@ -82,17 +88,6 @@ def store(typing: Any, array: Any, row: Any, vector: Any) -> Any:
         builder.store(values[2], address, align=4)
 
     return types.void(array, row, vector), build
-
-
-@routine
-def load_ring(ring: Any, row: int) -> Vector:
-    """Read from a ring buffer whose length is a power of two."""
-    return load(ring, row & (len(ring) - 1))
-
-
-@routine
-def store_ring(ring: Any, row: int, vector: Vector) -> None:
-    store(ring, row & (len(ring) - 1), vector)
 
 
 @intrinsic
@@ -162,8 +157,7 @@ def _choose(comparison: str) -> Any:
 
 
 def _define_operator(symbol: Any, in_place: Any, instruction: str) -> None:
-    # "contract" fuses a * b + c into one instruction and allows no other change of order.
-    apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
+    apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSED))
 
     def implementation(left, right):  # type: ignore[no-untyped-def]  # must match the lambda's
         if isinstance(left, _VectorType) or isinstance(right, _VectorType):
@@ -183,24 +177,28 @@ _define_operator(operator.truediv, operator.itruediv, "fdiv")
 
 
 def multiplier(offsets: Iterable[int], *, stride: int, group: int = 1) -> Any:
-    """Make the register tile of a matrix product: four rows of inputs by `TILE` columns.
+    """Make the register tile of a matrix product: a few rows of inputs by `TILE` columns.
 
-    `multiply(inputs, start, weights, sums)` returns `sums`, four vectors, with
+    `multiply(inputs, start, weights, sums)` returns `sums`, a tuple of vectors, with
     Σₖ inputs.flat[start + r × stride + offsets[k]] × weights[k] added to the r-th. With a `group`,
     that many neighbouring inputs are repeated across the lanes in place of one.
     """
-    places = np.array(list(offsets))
-    spread = loader(group, step=1, width=TILE)
+    places = [int(offset) for offset in offsets]
 
-    @routine
-    def multiply(inputs: Any, start: int, weights: Any, sums: Any) -> Any:
-        first, second, third, fourth = sums
-        for k in range(len(places)):
-            weight, place = load(weights, k), start + places[k]
-            first += spread(inputs, place) * weight
-            second += spread(inputs, place + stride) * weight
-            third += spread(inputs, place + 2 * stride) * weight
-            fourth += spread(inputs, place + 3 * stride) * weight
-        return first, second, third, fourth
+    @intrinsic
+    def multiply(typing: Any, inputs: Any, start: Any, weights: Any, sums: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            first_input = vector_address(context, builder, signature, values, 1, group)
+            first_weight = context.make_array(weights)(context, builder, values[2]).data
+            rows = cgutils.unpack_tuple(builder, values[3])
+            for k, place in enumerate(places):
+                weight = _read(builder, first_weight, k * TILE, TILE, TILE)
+                for r, total in enumerate(rows):
+                    spread = _read(builder, first_input, place + r * stride, group, TILE)
+                    product = builder.fmul(spread, weight, flags=_FUSED)
+                    rows[r] = builder.fadd(total, product, flags=_FUSED)
+            return cgutils.pack_array(builder, rows)
+
+        return sums(inputs, start, weights, sums), build
 
     return multiply

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from scanner.compiled import routine
-from scanner.engines.cpu.vectors import load, loader, multiplier, store, store_ring, zeros
+from scanner.engines.cpu.vectors import load, loader, multiplier, store, zeros
 from scanner.engines.folding import RECORD, Floats
 
 OUTPUTS = 5
 POINTS = 8
 SPANS = 8  # of OUTPUTS each, in one call
 
+_PAIRS = ((1, 1.0), (3, 2.0), (5, 0.5))  # the points ±x, and the index of +x
+_SQUARES = sum(x * x for _, x in _PAIRS)
 _STEP = 2 * RECORD
 _load_step = loader(_STEP, step=RECORD, width=_STEP)
 _multiply = multiplier(
@@ -29,34 +31,40 @@ def _evaluation(terms: int) -> Floats:
     return np.vstack([finite, np.eye(terms)[-1]])
 
 
-_INPUT_TRANSFORM = np.linalg.inv(_evaluation(POINTS)).T.round(14).astype(np.float32, order="C")
-
-
 def transform_filters(conv: Floats) -> Floats:
     """Turn 16 × 5 × C filters into POINTS × 20 × C."""
+    lagrange = np.linalg.inv(_evaluation(POINTS))
+    leading = np.append(lagrange[-2, :-1], 1)  # `transform_inputs` leaves these out
     halves = conv.reshape(2, 4, 10, -1)
-    return np.einsum("ps,hsrc->phrc", _evaluation(4), halves).reshape(POINTS, 20, -1)
+    return np.einsum("p,ps,hsrc->phrc", leading, _evaluation(4), halves).reshape(POINTS, 20, -1)
 
 
 @routine
 def transform_inputs(records: Any, start: int, spans: Any, transformed: Any) -> None:
-    """Prepare the convolutions that begin at record `start` and every second one after it."""
+    """Prepare the convolutions that begin at record `start` and every second one after it.
+
+    A point's input weights eight steps by the monic polynomial that is zero at the other points.
+    """
     for row in range(2 * spans[0], 2 * spans[1]):
-        span, half = row >> 1, row & 1
-        first = start + 2 * OUTPUTS * span + 8 * half
-        for point in range(POINTS):
-            value = _load_step(records, first) * _INPUT_TRANSFORM[point, 0]
-            for step in range(1, POINTS):
-                if _INPUT_TRANSFORM[point, step] != 0:
-                    value += _load_step(records, first + 2 * step) * _INPUT_TRANSFORM[point, step]
-            store(transformed, point * 2 * SPANS + row, value)
+        at = start + 2 * OUTPUTS * (row >> 1) + 8 * (row & 1)
+        d0, d1 = _load_step(records, at), _load_step(records, at + 2)
+        d2, d3 = _load_step(records, at + 4), _load_step(records, at + 6)
+        d4, d5 = _load_step(records, at + 8), _load_step(records, at + 10)
+        d6, d7 = _load_step(records, at + 12), _load_step(records, at + 14)
+        store(transformed[0], row, d6 - d0 + (d2 - d4) * _SQUARES)
+        store(transformed[7], row, d7 - d1 + (d3 - d5) * _SQUARES)
+        for point, x in _PAIRS:
+            even = d6 - d4 * (_SQUARES - x * x) + d2 * (1 / (x * x))
+            odd = d5 - d3 * (_SQUARES - x * x) + d1 * (1 / (x * x))
+            store(transformed[point], row, even + odd * x)
+            store(transformed[point + 1], row, even - odd * x)
 
 
 @routine
 def convolve(
-    transformed: Any, filters: Any, bias: Any, spans: Any, products: Any, ring: Any, step: int
+    transformed: Any, filters: Any, bias: Any, spans: Any, products: Any, out: Any
 ) -> None:
-    """Write one slice's convolutions into `ring`, from `step` on, for a range of `spans`."""
+    """Write one slice's convolutions for a range of `spans`."""
     for point in range(POINTS):
         start = bias if point == 1 else zeros()  # the value at 1 enters every output once
         for span in range(spans[0] & -4, spans[1], 4):
@@ -70,7 +78,7 @@ def convolve(
         plus, minus = load(values, 1), load(values, 2)
         even, odd = plus + minus, plus - minus
         y0, y1, y2, y3, y4 = even + load(values, 0), odd, even, odd, even + load(values, 7)
-        for point, x in ((3, 2.0), (5, 0.5)):
+        for point, x in (_PAIRS[1], _PAIRS[2]):
             plus, minus = load(values, point), load(values, point + 1)
             even, odd = plus + minus, plus - minus
             y0 += even
@@ -79,4 +87,4 @@ def convolve(
             y3 += odd * (x * x * x)
             y4 += even * (x * x * x * x)
         for row, value in enumerate((y0, y1, y2, y3, y4)):
-            store_ring(ring, step + OUTPUTS * span + row, value)
+            store(out, OUTPUTS * span + row, value)

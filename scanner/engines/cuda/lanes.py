@@ -93,7 +93,7 @@ def _words(branch: FoldedBranch, left: Floats, right: Floats) -> Words:
             _row(branch.excite_bias * to_base_two, _TILE),
             _row(np.where(branch.high > 0, 1.0, -1.0)),
             _row(branch.output / channel),
-            _row(branch.output_shift),
+            _row(branch.output * branch.shift),
             _row(branch.squeeze_bias * unit, _PAIR),
         ]
     )
