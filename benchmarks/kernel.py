@@ -86,9 +86,7 @@ def with_nothing_idle(model):
 
 def main() -> None:
     ctcf = scanner.load_model("CTCF")
-    shipped = sorted(
-        windows_per_second(scanner.load_model(card["name"])) for card in scanner.list_models()
-    )
+    shipped = sorted(map(windows_per_second, scanner.shipped_models()))
     usual, dense = map(windows_per_second, (ctcf, with_nothing_idle(ctcf)))
     products, others = (CHANNELS * sum(counts.values()) for counts in (MULTIPLICATIONS, OTHERS))
     limit = min(peak(multiply) / products, peak(multiply_and_add) / (products + others))
