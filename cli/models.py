@@ -19,7 +19,7 @@ def models(
     name: str | None, as_json: bool, torchscript: str | None, force: bool, model: Sequence[Any] = ()
 ) -> None:
     """List the shipped models, or the matrices of a file, or show one model's card."""
-    from scanner.models.card import describe, matrix_summary, summary
+    from scanner.models.describing import describe, matrix_summary, summary
 
     if name and model:
         raise click.UsageError("give a model's name or --motif, not both")

@@ -17,7 +17,7 @@ from scanner.files import PathLike, listed, new_output, write_together
 from scanner.genome.assemblies import notice_other_species, recognise, skipped_contigs
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Selection, select_regions
-from scanner.models.architectures import architecture_of
+from scanner.models.architectures import is_fused
 from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.models.cutoff import CutOff
 from scanner.models.model import Model
@@ -80,7 +80,7 @@ def explain(
     require_between("--sites", sites, 1, MAX_SITES)
     workers = thread_count(workers)
     require_choice("--taxon", taxon, TAXA)
-    is_dssca = "fused" in architecture_of(chosen).engines(chosen)
+    is_dssca = is_fused(chosen)
     endings = ["sites.tsv", *(_MODEL_FILES if is_dssca else ()), "html"]
     paths = {} if out is None else _outputs(out, endings, force, [genome, *regions, *files])
 

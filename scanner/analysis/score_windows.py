@@ -10,7 +10,7 @@ from scanner.bases import Codes, N
 from scanner.compiled import kernel
 from scanner.engines import Engine, Logits, create_engine
 from scanner.engines.slots import Slots
-from scanner.models.architectures import architecture_of
+from scanner.models.architectures import is_fused
 from scanner.models.model import Model
 from scanner.pipeline.peaks import match_strands
 from scanner.sequences.scoring import input_length, sequence_logits
@@ -47,7 +47,7 @@ class _WindowByWindow(Engine):
 
 
 def engine_for(model: Model, name: str) -> Engine:
-    if name != "auto" or model.is_matrix or "fused" in architecture_of(model).engines(model):
+    if name != "auto" or model.is_matrix or is_fused(model):
         return create_engine(name, model)
     return _WindowByWindow(model)
 

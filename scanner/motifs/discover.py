@@ -3,35 +3,33 @@
 import itertools
 import logging
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from scanner.bases import Codes, N
 from scanner.errors import ScanError, UsageError, require_choice
-from scanner.files import PathLike, input_file, listed, write_together
-from scanner.genome.bed import read_bed
-from scanner.genome.opening import open_genome
-from scanner.genome.records import read_records
+from scanner.files import PathLike, listed, write_together
 from scanner.motifs.alignment import log_frequencies
-from scanner.motifs.background import Integers, repeats
+from scanner.motifs.background import Integers
 from scanner.motifs.matrix import Matrix
 from scanner.motifs.meme import MemeMotif, meme_text
 from scanner.motifs.outputs import consensus, letters, logos, output_paths
 from scanner.motifs.search import METHODS, alignments
+from scanner.motifs.sources import (
+    MAX_LENGTH,
+    Record,
+    around_summits,
+    from_fasta,
+    within_limits,
+    without_repeats,
+)
 from scanner.motifs.windows import MAX_WIDTH, MIN_WIDTH, Windows, lay_out
 from scanner.streams import as_text
 
 logger = logging.getLogger(__name__)
 
 MAX_MOTIFS = 50
-MAX_BASES = 30_000_000
-MAX_SEQUENCES = 1_000_000
-MAX_LENGTH = 100_000
-
-Record = tuple[str, int, Codes]  # a name, and the bases from that offset in what it names
 
 
 class Site(NamedTuple):
@@ -92,10 +90,10 @@ def discover_motifs(
     paths = output_paths(out, (".meme",), ".sites.tsv", force, [*inputs, genome])
     source = ", ".join(map(str, inputs))
 
-    given = _around_summits(inputs, genome, flank) if genome else _from_fasta(inputs[0])
-    records = _within_limits(given, source)
+    given = around_summits(inputs, genome, flank) if genome else from_fasta(inputs[0])
+    records = within_limits(given, source)
     rows = [codes for *_, codes in records]
-    rows = rows if keep_repeats else _without_repeats(rows, width)
+    rows = rows if keep_repeats else without_repeats(rows, width)
     windows = lay_out(rows, width, sites == "zoops", strand == "both")
     _check_usable(windows, source)
     found = alignments(windows, method, np.random.default_rng(seed))
@@ -117,56 +115,6 @@ def discover_motifs(
     if paths:
         write_together(zip(paths, _texts(motifs, np.exp(windows.chain[0][0])), strict=True))
     return motifs
-
-
-def _from_fasta(path: PathLike) -> Iterator[Record]:
-    return ((name, 0, codes) for name, codes in read_records(path))
-
-
-def _around_summits(peaks: list[PathLike], genome: PathLike, flank: int) -> Iterator[Record]:
-    files, opened = [input_file(path, "peak") for path in peaks], open_genome(genome)
-    summits = {
-        (contig, summit)
-        for file in files
-        for contig, rows in read_bed(file, opened.lengths).items()
-        for summit in rows[:, 2].tolist()
-    }
-    for contig, summit in sorted(summits):
-        yield contig, summit - flank, opened.read(contig, summit - flank, summit + flank + 1)
-
-
-def _within_limits(given: Iterator[Record], source: str) -> list[Record]:
-    records, bases = [], 0
-    for name, offset, codes in given:
-        records.append((name, offset, codes))
-        bases += len(codes)
-        if len(codes) > MAX_LENGTH:
-            raise ScanError(
-                f"{source}: {name[:60]} is over the limit of {MAX_LENGTH:,} bp; "
-                "give only the regions that should share a motif"
-            )
-        if bases > MAX_BASES or len(records) > MAX_SEQUENCES:
-            raise ScanError(
-                f"{source} is over the limit of {MAX_SEQUENCES:,} sequences or {MAX_BASES:,} "
-                "bases; give the strongest part"
-            )
-    if len(records) < 2:
-        raise ScanError(f"{source} gives {len(records)} sequence(s); a motif needs at least two")
-    return records
-
-
-def _without_repeats(rows: list[Codes], width: int) -> list[Codes]:
-    gap = np.full(1, N, np.uint8)
-    codes = np.concatenate([part for row in rows for part in (row, gap)])
-    masked = repeats(codes, width)
-    if masked.any():
-        logger.warning(
-            f"masked {masked.sum():,} bases ({masked.mean():.1%}) of microsatellites and of "
-            "stretches that occur more than once; --keep-repeats searches them too"
-        )
-    codes[masked] = N
-    ends = itertools.accumulate(len(row) + 1 for row in rows)
-    return [codes[end - 1 - len(row) : end - 1] for row, end in zip(rows, ends, strict=True)]
 
 
 def _check_usable(windows: Windows, source: str) -> None:

@@ -48,10 +48,8 @@ def alignments(
             return
         yield sites, evidence(windows, alignment)
         # A sequence's second site is erased too, or the same motif would be found again.
-        scores, table = (
-            np.empty_like(windows.surprise),
-            log_frequencies(windows, windows.counts(sites)),
-        )
+        table = log_frequencies(windows, windows.counts(sites))
+        scores = np.empty_like(windows.surprise)
         score_windows(windows.arrays, table, 0, len(scores), scores)
         likely = np.flatnonzero(scores > np.log(windows.choices.mean()))
         windows = windows.without(np.union1d(sites, likely))

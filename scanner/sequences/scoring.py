@@ -1,13 +1,17 @@
 """Scores of whole sequences that are as long as a model's input."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from scanner.bases import WINDOW, Codes, N, reverse_complement
+from scanner.bases import Codes, N, reverse_complement
 from scanner.engines import Logits, create_engine
+from scanner.engines.slots import fill_slots
 from scanner.errors import ScanError, require_choice, require_extra
-from scanner.models.architectures import architecture_of
+from scanner.models.architectures import is_fused
 from scanner.models.design import Design
 from scanner.models.model import Model
+from scanner.models.sites import Sites
 
 _BATCH_BASES = 25_000
 
@@ -27,37 +31,33 @@ def sequence_logits(model: Model, sequences: Codes, strand: str = "both") -> Log
     A weight matrix takes rows of any length, and gives each its best site.
     """
     require_choice("--strand", strand, ("both", "forward", "reverse"))
-    if model.is_matrix:
-        engine = create_engine("auto", model)
-        if sequences.shape[1] < engine.window:
-            raise ScanError(f"{model.name} reads {engine.window} bases, not {sequences.shape[1]}")
-        apart = np.pad(sequences, ((0, 0), (0, 1)), constant_values=N)
-        sites = engine.base_logits(apart.ravel(), strand)
-        return np.fmax.reduce(sites.reshape(apart.shape), axis=1)
-    if sequences.shape[1] != input_length(model):
-        raise ScanError(f"{model.name} reads {input_length(model)} bases, not {sequences.shape[1]}")
-    logits = np.full(len(sequences), np.nan, np.float32)
-    clean = (sequences < N).all(axis=1)
-    if clean.any():
-        strands = [sequences[clean]] * (strand != "reverse")
-        strands += [reverse_complement(sequences[clean])] * (strand != "forward")
-        forward = _forward_logits(model, np.concatenate(strands))
-        logits[clean] = forward.reshape(len(strands), -1).mean(axis=0)
-    return logits
-
-
-def _forward_logits(model: Model, sequences: Codes) -> Logits:
-    size = max(1, _BATCH_BASES // sequences.shape[1])
+    length = sequences.shape[1]
+    needed = Sites.of(model).width if model.is_matrix else input_length(model)
+    if length < needed or (length > needed and not model.is_matrix):
+        raise ScanError(f"{model.name} reads {needed} bases, not {length}")
+    size = max(1, _BATCH_BASES // length)
     batches = np.split(sequences, range(size, len(sequences), size))
-    if "fused" in architecture_of(model).engines(model):
-        # Sliding over the joints too is no slower than importing torch, which may not be there.
-        engine = create_engine("auto", model)
-        return np.concatenate([engine.window_logits(rows.ravel())[::WINDOW] for rows in batches])
+    score = _by_engine if model.is_matrix or is_fused(model) else _by_torch
+    return np.concatenate(list(score(model, batches, strand)))
+
+
+def _by_engine(model: Model, batches: list[Codes], strand: str) -> Iterator[Logits]:
+    engine = create_engine("auto", model)
+    for rows in batches:
+        codes, starts, _ = fill_slots([row.tobytes() for row in rows])
+        yield np.fmax.reduceat(engine.base_logits(codes, strand), starts)
+
+
+def _by_torch(model: Model, batches: list[Codes], strand: str) -> Iterator[Logits]:
     require_extra("torch", "torch", f"the model {model.name}")
     import torch
 
     from scanner.models.network import Inputs, build_network
 
-    inputs, network = Inputs(), build_network(model)
-    with torch.inference_mode():
-        return torch.cat([network(*inputs(torch.tensor(rows))) for rows in batches]).numpy()
+    inputs, network = Inputs(), build_network(model).requires_grad_(False)
+    for rows in batches:
+        filled = rows % N
+        strands = [filled] * (strand != "reverse")
+        strands += [reverse_complement(filled)] * (strand != "forward")
+        logits = np.mean([network(*inputs(torch.tensor(it))).numpy() for it in strands], axis=0)
+        yield np.where((rows < N).all(axis=1), logits, np.nan)

@@ -60,10 +60,8 @@ class Batches:
         ladder, draws = np.cumsum(chances), _REDRAW_STEPS * UNBOUND
         rows = ladder.searchsorted((np.arange(draws) + self.rng.random()) * (ladder[-1] / draws))
         rows = self.rng.permutation(rows.clip(max=len(ladder) - 1))
-        exact = self._shares[rows] * ladder[-1] / chances[rows]
-        weights = (exact**_CORRECTION * (UNBOUND_ODDS / np.mean(exact**_CORRECTION))).astype(
-            np.float32
-        )
+        undoing = (self._shares[rows] * ladder[-1] / chances[rows]) ** _CORRECTION
+        weights = (undoing * (UNBOUND_ODDS / undoing.mean())).astype(np.float32)
         self._queue = list(
             zip(rows.reshape(-1, UNBOUND), weights.reshape(-1, UNBOUND), strict=True)
         )

@@ -16,7 +16,7 @@ from scanner.genome.genome import Genome
 from scanner.genome.names import some
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Regions, Selection, count_bases
-from scanner.models.architectures import architecture_of
+from scanner.models.architectures import is_fused
 from scanner.models.card import MAX_NAME_LENGTH
 from scanner.models.catalog import load_model
 from scanner.models.design import Design
@@ -75,7 +75,7 @@ def train_on_peaks(
         raise UsageError("--start brings its own network; leave out --arch and its options")
     path = new_output(out, force, [genome, start, *peaks, *regions, *exclude])
     first = start if start is None or isinstance(start, Model) else load_model(start)
-    if first and not _is_fused(first):
+    if first and not is_fused(first):
         raise UsageError(f"--start needs a D-SSCA of one layer and 101 bp, not {first.name}")
     workers, rng = workers or available_cores(), np.random.default_rng(seed)
 
@@ -101,7 +101,7 @@ def train_on_peaks(
     validation = fitting.Validation(sites[site_is_held], tiles[tile_is_held], background, density)
     with seeded(seed):
         learner = fitting.new_learner(batches, first or design).to(where)
-        if not _is_fused(learner.model()):
+        if not is_fused(learner.model()):
             logger.warning(_SLOW)
         fitting.fit(learner, batches, validation, workers, quiet)
         motif = fitting.motif_of(learner, batches.sites)
@@ -137,10 +137,6 @@ def checked_name(name: str | None, out: Path) -> str:
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
         raise UsageError(f"--name must have 1 to {MAX_NAME_LENGTH} printable characters")
     return name
-
-
-def _is_fused(model: Model) -> bool:
-    return "fused" in architecture_of(model).engines(model)
 
 
 def _require_enough_sites(usable: int, summits: int, has_start: bool) -> None:

@@ -1,6 +1,5 @@
 """What a shipped model's card says beyond its measurements."""
 
-
 import numpy as np
 from corpus import Corpus
 from scipy.special import softmax

@@ -37,6 +37,11 @@ def architecture_of(model: Model) -> Architecture:
     return cast(Architecture, module)
 
 
+def is_fused(model: Model) -> bool:
+    """Tell whether it is the plain D-SSCA of 101 bp, which needs no torch."""
+    return "fused" in architecture_of(model).engines(model)
+
+
 def definition(name: str) -> ModuleType:
     try:
         return importlib.import_module(f"{__name__}.{name}")

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scanner.errors import ScanError
+from scanner.models.card import card_fault
 from scanner.models.model import Model
 from scanner.models.sites import Sites
 
@@ -31,8 +32,6 @@ def matrix_model(
     Without `mu`, a site with a p-value of 1e-5, or else the best site, is half occupied.
     `background` is the share of each base, for p-values. Other arguments go on the card.
     """
-    from scanner.models.card import card_fault
-
     given = {"weights": weights, "mu": [mu or 0], "background": background}
     tensors = {key: np.array(value, np.float32, order="C") for key, value in given.items()}
     model = Model(tensors, {**card, "name": name, "architecture": "matrix"})

@@ -1,0 +1,82 @@
+"""A model's card as `models` shows it."""
+
+from typing import Any
+
+from scanner.bases import decode
+from scanner.models.card import fits, is_share
+from scanner.models.model import Model
+from scanner.models.sites import DEFAULT_P_VALUE, Sites
+
+
+def summary(model: Model) -> dict[str, Any]:
+    """Return the figures by which to choose between models; None where there is none."""
+    measured = model.card.get("measured") or {}
+    return {
+        "name": model.name,
+        "binds_dna": {True: "yes", False: "no"}.get(model.card.get("binds_dna", "")),
+        "sites": (model.card.get("training") or {}).get("sites"),
+        "average_precision": measured.get("average_precision"),
+        "matrix_average_precision": measured.get("matrix_average_precision"),
+        "threshold": model.threshold,
+        "precision": measured.get("precision"),
+        "recall": measured.get("recall"),
+    }
+
+
+def matrix_summary(model: Model) -> dict[str, Any]:
+    """Describe a weight matrix. Its information, best score and cut-off are in bits."""
+    sites = Sites.of(model)
+    cut_off = sites.logit_or_best(DEFAULT_P_VALUE)
+    return {
+        "name": model.name,
+        "width": sites.width,
+        "consensus": sites.consensus,
+        "information": model.card.get("information"),
+        "best_score": round(sites.bits(sites.best_logit), 3),
+        "cut_off": round(sites.bits(cut_off), 3),
+        "p_value": float(f"{sites.p_values([cut_off]).item():.4g}"),
+        "mu": round(sites.mu, 3),
+    }
+
+
+def describe(model: Model) -> str:
+    """Return the whole card as lines of text, leaving out what the model does not have."""
+    card = {field: value for field, value in model.card.items() if value is not None}
+    lines = {"name": model.name}
+    if "binds_dna" in card:
+        lines["binds DNA"] = "itself" if card["binds_dna"] else "no; other factors bring it there"
+    if "training" in card:
+        lines["trained on"] = (
+            f"{card['training']['sites']:,} peaks, {card.get('assembly', 'assembly unknown')}"
+        )
+    if "cell_lines" in card:
+        lines["cell lines"] = ", ".join(card["cell_lines"])
+    if model.motif:
+        lines["motif"] = decode(model.motif.log_odds.argmax(axis=1))
+    if model.is_matrix:
+        lines |= {
+            field: str(value) for field, value in matrix_summary(model).items() if value is not None
+        }
+    else:
+        lines["cut-off"] = str(model.threshold or "none")
+    lines |= _measurements(card["measured"]) if "measured" in card else {}
+    for key in ("sources", "credit", "notes"):
+        if key in card:
+            lines[key] = card[key] if isinstance(card[key], str) else "\n".join(card[key])
+    text = "\n".join(
+        f"{key:13}" + value.replace("\n", "\n" + 13 * " ") for key, value in lines.items()
+    )
+    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
+
+
+def _measurements(measured: dict[str, Any]) -> dict[str, str]:
+    lines = {"measured on": f"{measured['region']}, {measured['summits']:,} summits"}
+    for name in ("precision", "recall"):
+        low, high = measured[f"{name}_interval"]
+        lines[name] = f"{measured[name]:.2f} (95% interval {low:.2f} to {high:.2f}, cross-fitted)"
+    if fits(measured, {"average_precision": is_share, "chance": is_share}):
+        lines["AP"] = f"{measured['average_precision']:.3f} (chance {measured['chance']:.4f})"
+        lines["matrix AP"] = "none in JASPAR 2024"
+    if fits(measured, {"matrix": str, "matrix_average_precision": is_share}):
+        lines["matrix AP"] = f"{measured['matrix_average_precision']:.3f} ({measured['matrix']})"
+    return lines
