@@ -13,11 +13,10 @@ from scanner.errors import ScanError, UsageError, require_between
 from scanner.files import PathLike, new_output, write_together
 from scanner.models.catalog import Factors
 from scanner.models.cutoff import CutOff
-from scanner.progress import progress_bar
 from scanner.results import PEAK
 from scanner.store.store import Result, Store, open_store
 from scanner.streams import frame_text
-from scanner.tasks import map_ahead
+from scanner.training.segments import in_threads
 from scanner.view.sequence import scanned_genome
 
 logger = logging.getLogger(__name__)
@@ -67,7 +66,7 @@ def cobinding(
     if plot is None and out is not None:
         plot = Path(out).with_suffix(".png")
     inputs = [genome, opened.header["genome"]["path"]]
-    table_path, plot_path = (path and new_output(path, force, inputs) for path in (out, plot))
+    table_path, plot_path = (new_output(it, force, inputs) if it else None for it in (out, plot))
     thresholds = {result: cut_off.for_model(result.model) for result in results}
 
     sequence = scanned_genome(opened, results[0].scan, genome)
@@ -77,12 +76,12 @@ def cobinding(
     overlaps = count_overlaps(_occupied(thresholds, tiles, workers, quiet), tiles.groups, workers)
     table = _pair_table(names, overlaps)
 
-    files = {Path(table_path): frame_text(table).encode()} if table_path else {}
+    files = {table_path: frame_text(table).encode()} if table_path else {}
     if plot_path:
         from scanner.analysis.heat_map import clustered_heat_map
 
-        form = Path(plot_path).suffix[1:].lower()
-        files[Path(plot_path)] = clustered_heat_map(names, overlaps.correlation, form)
+        form = plot_path.suffix[1:].lower()
+        files[plot_path] = clustered_heat_map(names, overlaps.correlation, form)
     write_together(files.items())
     if files:
         logger.info(f"wrote {' and '.join(map(str, files))}")
@@ -94,21 +93,19 @@ def _occupied(
 ) -> list[Integers]:
     """Return the tiles in which each factor has a summit."""
 
-    def read(result: Result) -> tuple[int, Integers]:
+    def read(result: Result) -> tuple[Integers, int, int]:
         peaks = np.concatenate([np.empty(0, PEAK), *result.peak_blocks(thresholds[result])])
-        return len(peaks), tiles.rows_of(peaks)
+        rows = tiles.rows_of(peaks)
+        return rows[np.diff(rows, prepend=-1) > 0].astype(np.uint32), len(peaks), len(rows)
 
-    occupied, total, lost = list[Integers](), 0, 0
-    with progress_bar("reading peaks", len(thresholds), unit=" factors", shown=not quiet) as bar:
-        for count, rows in map_ahead(read, list(thresholds), workers):
-            occupied.append(rows[np.diff(rows, prepend=-1) > 0].astype(np.uint32))
-            total, lost = total + count, lost + count - len(rows)
-            bar.update(1)
+    parts = in_threads(read, list(thresholds), workers, None if quiet else "reading peaks")
+    occupied, sites, in_tiles = zip(*parts, strict=True)
+    total, lost = sum(sites), sum(sites) - sum(in_tiles)
     if lost > _NOTABLE_LOSS * total:
         logger.warning(
             f"leaving out {lost:,} of {total:,} sites: their tiles hold an N or are part scanned"
         )
-    return occupied
+    return list(occupied)
 
 
 def _pair_table(names: list[str], overlaps: Overlaps) -> pd.DataFrame:

@@ -88,7 +88,7 @@ class InGenome:
 
     def sites(self, count: int) -> tuple[list[Site], str]:
         """Return short regions as they are, and otherwise the best peaks."""
-        named = [(name, *span) for name, its in self._regions.items() for span in its.tolist()]
+        named = [(name, s, e) for name, its in self._regions.items() for s, e in its.tolist()]
         if 0 < len(named) <= count and all(e - s <= MAX_SITE_BASES for _, s, e in named):
             sites = [self._site(name, start, end, mark=True) for name, start, end in named]
             source = f"The regions that were given, in {self._genome.path.name}."

@@ -6,10 +6,9 @@ import numpy as np
 
 from scanner.bases import N
 from scanner.genome.genome import Genome
-from scanner.progress import progress_bar
 from scanner.results import Peaks
 from scanner.store.layout import Integers, Layout
-from scanner.tasks import map_ahead
+from scanner.training.segments import in_threads
 
 TILES_PER_NEIGHBOURHOOD = 100
 _GC_CLASSES = 50
@@ -36,12 +35,8 @@ class Tiles:
             for contig, start, end in layout.regions.tolist()
             for first in range(-(-start // size), end // size, step)
         ]
-        parts = [np.empty((2, 0), np.int64)]
-        with progress_bar("reading GC", len(pieces), unit=" parts", shown=not quiet) as bar:
-            for part in map_ahead(self._classify, pieces, workers):
-                parts.append(part)
-                bar.update(1)
-        self.numbers, groups = np.hstack(parts)
+        parts = in_threads(self._classify, pieces, workers, None if quiet else "reading GC")
+        self.numbers, groups = np.hstack([np.empty((2, 0), np.int64), *parts])
         self.groups = np.unique(groups, return_inverse=True)[1]
 
     def _classify(self, piece: _Piece) -> Integers:

@@ -11,11 +11,11 @@ import logging
 from pathlib import Path
 
 import click
-from fitting import Experiment, joint_prior, own_fit, shared_fit, with_cut_offs
-from study import KINDS, Sample, Study, jaspar_models
+from fitting import Experiment, experiments_on, joint_prior, own_fit, shared_fit, with_cut_offs
+from study import KINDS, Study, jaspar_models
 
 import scanner
-from scanner.accessibility.fits import FITS_FILE, as_sequence_logits, matrix_motif
+from scanner.accessibility.fits import FITS_FILE, as_sequence_logits
 from scanner.engines import create_engine
 from scanner.files import written_whole
 from scanner.models.catalog import shipped_models
@@ -30,7 +30,7 @@ def usable_cells(study: Study, tf: str) -> list[str]:
     return cells if sum(len(study.truth(tf, cell)) for cell in cells) >= MIN_SUMMITS else []
 
 
-def sample_of(study: Study, tf: str, model: Model) -> Sample:
+def experiments_of(study: Study, tf: str, model: Model) -> dict[str, list[Experiment]]:
     def score(codes, _):
         def scan():
             print(f"scoring {model.name}", flush=True)
@@ -40,13 +40,8 @@ def sample_of(study: Study, tf: str, model: Model) -> Sample:
         return study.kept(f"sample-{tf}-{model.checksum[:16]}-{len(codes)}", scan)
 
     one_in = 4 if model.is_matrix or model.threshold >= _SEQUENCE_LED else 20
-    return study.sample(tf, usable_cells(study, tf), one_in, score)
-
-
-def experiments_of(study: Study, tf: str, model: Model) -> dict[str, list[Experiment]]:
-    sample, cells = sample_of(study, tf, model), usable_cells(study, tf)
-    motif = matrix_motif(model) if model.is_matrix else model.motif
-    return {it: [Experiment(study, tf, cell, it, sample, motif) for cell in cells] for it in KINDS}
+    cells = usable_cells(study, tf)
+    return experiments_on(study.sample(tf, cells, one_in, score), study, tf, cells, model)
 
 
 def best_matrix(tf: str) -> Model | None:

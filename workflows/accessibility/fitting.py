@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from study import Sample, Study
+from study import KINDS, Sample, Study
 
+from scanner.accessibility.fits import matrix_motif
 from scanner.accessibility.formula import apply_lines, chromatin_terms, joint_terms, lines_of
 from scanner.accessibility.sites import MEGABASE
 from scanner.accessibility.states import SHAPE, STEP
 from scanner.bases import FLANK
-from scanner.models.model import Motif
+from scanner.models.model import Model, Motif
 from scanner.pipeline.peaks import call_peaks
 from scanner.results import probability
 from scanner.training.calibration import best_threshold, cut_off_table
@@ -100,6 +101,13 @@ class Experiment:
     def _is_sampled(self, positions: np.ndarray) -> np.ndarray:
         piece = self.sample.starts.searchsorted(positions, "right") - 1
         return self.sample.weights[piece] > 0
+
+
+def experiments_on(
+    sample: Sample, study: Study, tf: str, cells: list[str], model: Model
+) -> dict[str, list[Experiment]]:
+    motif = matrix_motif(model) if model.is_matrix else model.motif
+    return {it: [Experiment(study, tf, cell, it, sample, motif) for cell in cells] for it in KINDS}
 
 
 def half_of(positions: np.ndarray) -> np.ndarray:

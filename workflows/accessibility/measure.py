@@ -14,12 +14,12 @@ import click
 import numpy as np
 import pandas as pd
 from build import MIN_SUMMITS, best_matrix
-from fitting import Experiment, half_of, joint_prior, judged, own_fit, shared_fit, with_cut_offs
+from fitting import experiments_on, half_of, joint_prior, judged, own_fit, shared_fit, with_cut_offs
 from stand_ins import as_signal, as_wide_peaks
-from study import PIECE, Study, jaspar_models
+from study import KINDS, PIECE, Study, jaspar_models
 
 import scanner
-from scanner.accessibility.fits import as_sequence_logits, matrix_motif
+from scanner.accessibility.fits import as_sequence_logits
 from scanner.accessibility.formula import apply_lines, chromatin_terms, lines_of
 from scanner.accessibility.states import DISTANCES, SHAPE, STEP, Openness
 from scanner.bases import FLANK
@@ -53,11 +53,7 @@ def experiments_without(study: Study, left_out: str, tf: str, model) -> dict:
     cells = [cell for cell in study.cells(tf) if cell != left_out and len(study.truth(tf, cell))]
     pieces = as_sequence_logits(model, whole_logits(study, model)).reshape(-1, PIECE)
     sample = study.sample(tf, cells, 4, lambda _, numbers: pieces[numbers].ravel())
-    motif = matrix_motif(model) if model.is_matrix else model.motif
-    return {
-        kind: [Experiment(study, tf, cell, kind, sample, motif) for cell in cells]
-        for kind in ("ranked", "unranked")
-    }
+    return experiments_on(sample, study, tf, cells, model)
 
 
 def fits_without(study: Study, left_out: str, factors: list[str]) -> dict:
@@ -66,7 +62,7 @@ def fits_without(study: Study, left_out: str, factors: list[str]) -> dict:
         tf: experiments_without(study, left_out, tf, scanner.load_model(tf)) for tf in factors
     }
     fits = {}
-    for kind in ("ranked", "unranked"):
+    for kind in KINDS:
         by_factor = {tf: its[kind] for tf, its in networks.items()}
         for halves in HALVES:
             every = [it for its in by_factor.values() for it in its]
@@ -214,25 +210,13 @@ def report(rows: pd.DataFrame) -> None:
     for part in ("open", "closed"):
         ours, theirs = rows[f"cell type, {part}"].dropna(), rows[f"sequence, {part}"].dropna()
         print(f"{part}, {len(ours)} pairs: {geometric(ours):.3f}, sequence {geometric(theirs):.3f}")
-    gaps, excess = (
-        rows["precision"] - rows["stated precision"],
-        rows["expected summits"] / rows["summits"],
-    )
     print(f"ours: AP {geometric(rows['cell type']):.3f}")
-    print(
-        rows[["open summits", "stated precision", "precision", "recall"]]
-        .mean()
-        .round(2)
-        .to_string()
-    )
-    print(
-        "precision's gap, quartiles and most:",
-        gaps.abs().quantile([0.25, 0.5, 0.75, 1]).round(2).tolist(),
-    )
-    print(
-        "expected over seen summits, quartiles:",
-        excess.quantile([0.25, 0.5, 0.75]).round(2).tolist(),
-    )
+    means = rows[["open summits", "stated precision", "precision", "recall"]].mean()
+    gaps = (rows["precision"] - rows["stated precision"]).abs().quantile([0.25, 0.5, 0.75, 1])
+    excess = (rows["expected summits"] / rows["summits"]).quantile([0.25, 0.5, 0.75])
+    print(means.round(2).to_string())
+    print("precision's gap, quartiles and most:", gaps.round(2).tolist())
+    print("expected over seen summits, quartiles:", excess.round(2).tolist())
 
 
 @click.command(help=__doc__)
