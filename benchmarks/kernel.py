@@ -73,15 +73,12 @@ def windows_per_second(model) -> float:
 
 
 def with_nothing_idle(model):
-    """Raise the biases until every filter, hidden unit and gate is at work in every window."""
-    rises = {"_1.0.bias": 10, "layer.0.bias": 1000, "layer.2.bias": 10_000}
-    raised = {
-        name: tensor + rise
+    """With small weights and biases of 1, every filter, hidden unit and gate is always at work."""
+    tensors = {
+        name: np.ones_like(tensor) if name.endswith(("bias", "var")) else np.abs(tensor) / 100
         for name, tensor in model.tensors.items()
-        for ending, rise in rises.items()
-        if name.endswith(ending)
     }
-    return replace(model, tensors=model.tensors | raised)
+    return replace(model, tensors=tensors)
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """The attention gate and the output layer: all the work that is particular to one window.
 
-In a trained network most hidden units are zero all along a block, and many gates stay at a half.
+In a trained network most hidden units are zero all along a block, and many gates do not move.
 Both are left out, in ways that change no bit.
 """
 
@@ -25,6 +25,7 @@ from scanner.engines.folding import HIDDEN, POOLS
 
 Firing = tuple[int, int]  # hidden units, four bits each, and their count
 
+_MEAN, _TOP = 0, 1  # the two kinds of row, which alternate
 _SCALES = np.array([1 / POOLS, 1], np.float32)
 _MOST, _LEAST = 2 * BLOCK, 2 * BLOCK + 2  # rows of `hidden` with each unit's range in the block
 
@@ -35,7 +36,7 @@ _spread = loader(1, step=1, width=TILE)
 
 @routine
 def _squeeze(head: Head, pooled: Array, steps: Steps, hidden: Array) -> None:
-    """Fill the hidden layer. Its rows alternate between a window's mean and its maximum.
+    """Fill the hidden layer.
 
     Five rows at a time hide the multipliers' latency better than four. Both arrays have room for
     the rows that this adds at the end.
@@ -83,19 +84,21 @@ def _ceiling(hidden: Array, kind: int, firing: Firing, weights: Array, bias: Vec
 
 @routine
 def _excite(
-    hidden: Array, row: int, firing: Firing, weights: Array, bias: Vector
-) -> tuple[Vector, ...]:
-    """Return the gate's input from a row, and from those of the next three windows."""
-    units, count = firing
-    a = b = c = d = bias
-    for _ in range(count):
-        weight, at = load(weights, units & 15), row * HIDDEN + (units & 15)
-        a += _spread(hidden, at) * weight
-        b += _spread(hidden, at + 2 * HIDDEN) * weight
-        c += _spread(hidden, at + 4 * HIDDEN) * weight
-        d += _spread(hidden, at + 6 * HIDDEN) * weight
-        units >>= 4
-    return maximum(a, 0.0), maximum(b, 0.0), maximum(c, 0.0), maximum(d, 0.0)
+    scratch: Scratch, steps: Steps, kind: int, firing: Firing, weights: Array, bias: Vector
+) -> None:
+    """Write a slice's gate inputs from the means or the maxima, four windows at a time."""
+    for row in range(2 * steps[0] + kind, 2 * steps[1], 8):
+        units, count = firing
+        a = b = c = d = bias
+        for _ in range(count):
+            weight, at = load(weights, units & 15), row * HIDDEN + (units & 15)
+            a += _spread(scratch.hidden, at) * weight
+            b += _spread(scratch.hidden, at + 2 * HIDDEN) * weight
+            c += _spread(scratch.hidden, at + 4 * HIDDEN) * weight
+            d += _spread(scratch.hidden, at + 6 * HIDDEN) * weight
+            units >>= 4
+        for window, total in enumerate((a, b, c, d)):
+            store(scratch.excited, row + 2 * window, maximum(total, 0.0))
 
 
 @routine
@@ -113,23 +116,26 @@ def add_gated(head: Head, scratch: Scratch, steps: Steps, logits: Array, window:
     """Add a branch's share to the logits at some `steps` of the block that begins at `window`."""
     hidden, shares = scratch.hidden, scratch.shares
     _squeeze(head, scratch.pooled, steps, hidden)
-    for_mean, for_top = _firing(hidden, steps, 0), _firing(hidden, steps, 1)
+    for_mean, for_top = _firing(hidden, steps, _MEAN), _firing(hidden, steps, _TOP)
     for part in range(len(head.output)):
         pooled = scratch.pooled[part if part < len(head.squeeze) else -1]
         weights, bias = head.excite[part], load(head.excite_bias, part)
         output = load(head.output, part)
-        ceiling = _ceiling(hidden, 1, for_top, weights, bias)
-        if not sum_lanes(ceiling) and not sum_lanes(_ceiling(hidden, 0, for_mean, weights, bias)):
-            half = _gated(ceiling, output)
+        # With no unit firing, or at zero, the ceiling is every window's own value.
+        from_mean = _ceiling(hidden, _MEAN, for_mean, weights, bias)
+        mean_varies = for_mean[1] > 0 and sum_lanes(from_mean) > 0
+        if mean_varies:
+            _excite(scratch, steps, _MEAN, for_mean, weights, bias)
+        elif not sum_lanes(_ceiling(hidden, _TOP, for_top, weights, bias)):
+            constant = _gated(from_mean, output)
             for t in range(steps[0], steps[1]):
-                store(shares, t, load(shares, t) + half * load(pooled, 2 * t + 1))
+                store(shares, t, load(shares, t) + constant * load(pooled, 2 * t + 1))
             continue
-        for first in range(steps[0], steps[1], 4):
-            from_mean = _excite(hidden, 2 * first, for_mean, weights, bias)
-            from_top = _excite(hidden, 2 * first + 1, for_top, weights, bias)
-            for row in range(4):
-                t, weight = first + row, _gated(from_mean[row] + from_top[row], output)
-                store(shares, t, load(shares, t) + weight * load(pooled, 2 * t + 1))
+        _excite(scratch, steps, _TOP, for_top, weights, bias)
+        for t in range(steps[0], steps[1]):
+            x = load(scratch.excited, 2 * t + 1)
+            x += load(scratch.excited, 2 * t) if mean_varies else from_mean
+            store(shares, t, load(shares, t) + _gated(x, output) * load(pooled, 2 * t + 1))
     for t in range(steps[0], steps[1]):
         logits[window + 2 * t] += sum_lanes(load(shares, t))
         store(shares, t, zeros())

@@ -71,6 +71,7 @@ class Scratch(NamedTuple):
     kept: Array  # by slice: what `pooling` carries from one block to the next
     pooled: Array  # slices × BLOCK × (sum, maximum) × TILE; one more slice holds ones
     hidden: Array
+    excited: Array
     shares: Array  # of each window's logit, by lane
 
 
@@ -155,5 +156,6 @@ def allocate_scratch(weights: Weights) -> Scratch:
         kept=_empty(slices, BLOCK + 2, TILE),
         pooled=pooled,
         hidden=_empty(BLOCK + 2, 2, HIDDEN),
+        excited=_empty(BLOCK, 2, TILE),
         shares=_empty(BLOCK, TILE),
     )
