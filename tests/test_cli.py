@@ -10,6 +10,8 @@ import pytest
 import zarr
 from helpers import REFERENCE_FILE, read_rows, snapshot
 
+from scanner.progress import progress_bar
+
 EXECUTABLE = Path(sys.executable).with_name("tfbs-scan")
 SCAN = ["--tf", "ctcf", "--genome", "genome.fa", "--out", "out.bw"]
 
@@ -107,7 +109,16 @@ def test_progress_is_plain_lines_in_a_log(command, genome, monkeypatch):
     monkeypatch.setattr("scanner.progress._SECONDS_BETWEEN_LINES", 0)
     log = command(*SCAN, "--chunk", "1000", "--workers", "1").err
     assert "\r" not in log
-    assert sum("bp/s" in line and "left" in line for line in log.splitlines()) == 4
+    assert sum("bp/s" in line and "left" in line for line in log.splitlines()) == 3
+
+
+def test_the_time_left_leaves_out_a_slow_start(monkeypatch, capsys):
+    clock = [0]
+    monkeypatch.setattr("tqdm.std.time", lambda: clock[0])
+    with progress_bar("scan", 100, unit="bp", shown=True) as bar:
+        for clock[0] in (60, 70):
+            bar.update(10)
+    assert capsys.readouterr().err == "scan: 20% of 100bp, 1.00bp/s, 01:20 left\n"
 
 
 def test_progress_is_a_bar_on_a_terminal(genome, tmp_path):

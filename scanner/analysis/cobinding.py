@@ -13,8 +13,8 @@ from scanner.errors import ScanError, UsageError, require_between
 from scanner.files import PathLike, new_output, write_together
 from scanner.models.catalog import Factors
 from scanner.models.cutoff import CutOff
-from scanner.results import PEAK
-from scanner.store.store import Result, Store, open_store
+from scanner.store.result import Result
+from scanner.store.store import Store, open_store
 from scanner.streams import frame_text
 from scanner.training.segments import in_threads
 from scanner.view.sequence import scanned_genome
@@ -94,7 +94,7 @@ def _occupied(
     """Return the tiles in which each factor has a summit."""
 
     def read(result: Result) -> tuple[Integers, int, int]:
-        peaks = np.concatenate([np.empty(0, PEAK), *result.peak_blocks(thresholds[result])])
+        peaks = result.peaks(thresholds[result])
         rows = tiles.rows_of(peaks)
         return rows[np.diff(rows, prepend=-1) > 0].astype(np.uint32), len(peaks), len(rows)
 

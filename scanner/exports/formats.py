@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
+from isal import igzip
+
 from scanner.errors import ScanError
 from scanner.store.layout import Layout
-from scanner.store.store import Result
+from scanner.store.result import Result
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ class Format(ABC):
 
     def write_index(self, path: Path, index: Path) -> None:
         raise NotImplementedError("a format with an index_ending must write its index")
+
+
+def gzipped_if(compressed: bool, text: bytes) -> bytes:
+    """Return the next piece of a file: gzip's members may lie end to end."""
+    return igzip.compress(text, 1, mtime=0) if compressed else text
 
 
 def require_contigs_within(layout: Layout, limit: int, format_name: str, cure: str) -> None:

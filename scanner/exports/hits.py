@@ -4,24 +4,23 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from isal import igzip
 
-from scanner.exports.formats import Format, Request
+from scanner.bases import decode
+from scanner.exports.formats import Format, Request, gzipped_if
 from scanner.files import safe_name
 from scanner.models.sites import Sites
-from scanner.results import probability
-from scanner.store.hits import Hits, bases_of
+from scanner.store.hits import bases_of
 from scanner.store.scans import Scan
 
 _HEADER = (
     "motif_id\tmotif_alt_id\tsequence_name\tstart\tstop\tstrand\tscore\tp-value\tq-value\t"
     "matched_sequence\n"
 )
-_LETTERS = np.frombuffer(b"ACGT", np.uint8)
 
 
 class HitTable(Format):
@@ -33,13 +32,9 @@ class HitTable(Format):
         return f"hits {hashlib.sha256(f'{parts} {self._compressed}'.encode()).hexdigest()}"
 
     def write(self, request: Request, path: Path) -> None:
+        texts = chain([_HEADER], *map(_texts, (request, *request.others)))
         with path.open("wb") as file:
-            file.write(self._encoded(_HEADER))
-            for each in (request, *request.others):
-                file.writelines(map(self._encoded, _texts(each)))
-
-    def _encoded(self, text: str) -> bytes:
-        return igzip.compress(text.encode(), 1, mtime=0) if self._compressed else text.encode()
+            file.writelines(gzipped_if(self._compressed, text.encode()) for text in texts)
 
 
 @lru_cache(maxsize=1)
@@ -49,15 +44,10 @@ def _sites_scanned(scan: Scan) -> int:
     return scan.layout.total_bases * (2 if options["strand"] == "both" else 1)
 
 
-def _hits(request: Request) -> Iterator[Hits]:
-    for block in request.result.scan.hit_blocks(request.result.index):
-        yield block[probability(block["logit"]) >= request.threshold]
-
-
 def _scores(request: Request, sites: Sites) -> dict[float, str]:
     """Spell the score, p-value and q-value of each logit once: that is most of a row's cost."""
     tally: Counter[float] = Counter()
-    for hits in _hits(request):
+    for hits in request.result.hit_blocks(request.threshold):
         tally.update(hits["logit"].tolist())
     logits = sorted(tally)
     p_values = sites.p_values(logits)
@@ -76,8 +66,8 @@ def _texts(request: Request) -> Iterator[str]:
         f"{safe_name(card.get('motif_id') or card['name'])}\t{safe_name(card.get('factor') or '')}"
     )
     width, scores = sites.width, _scores(request, sites)
-    for hits in _hits(request):
-        words = _LETTERS[bases_of(hits, width)].tobytes().decode()
+    for hits in request.result.hit_blocks(request.threshold):
+        words = decode(bases_of(hits, width))
         columns = hits["contig"], hits["summit"] - width // 2, hits["strand"] < 0, hits["logit"]
         rows = zip(range(0, len(words), width), *(it.tolist() for it in columns), strict=True)
         yield "".join(

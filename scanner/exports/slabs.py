@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from scanner.compiled import kernel
 from scanner.store.layout import Integers, Layout
-from scanner.store.store import Result
+from scanner.store.result import Result
 from scanner.tasks import map_ahead
 
 Floats = NDArray[np.float32]

@@ -6,17 +6,17 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from isal import igzip
 from numpy.typing import NDArray
 
 from scanner.compiled import kernel, routine
 from scanner.errors import UsageError
-from scanner.exports.formats import Format, Request
+from scanner.exports.formats import Format, Request, gzipped_if
 from scanner.files import listed, safe_name
 from scanner.genome.regions import Selection, select_regions
 from scanner.results import NO_VALUE, TRACK_SCALE, Track
 from scanner.store.layout import Integers, Layout
-from scanner.store.store import Result, Store
+from scanner.store.result import Result
+from scanner.store.store import Store
 from scanner.tasks import map_ahead
 
 Text = NDArray[np.uint8]
@@ -58,12 +58,10 @@ class Table(Format):
         stored_bins = min(_VALUES_AT_ONCE // len(names), _MAX_BINS_AT_ONCE)
         size = max(stored_bins * self._stored.bin // self._rows.bin, 1)
         blocks = map_ahead(partial(self._block, size), self._rows.chunks(size), request.threads)
+        header = "\t".join(["chrom", "start", "end", *names]) + "\n"
         with path.open("wb") as file:
-            file.write(self._encoded("\t".join(["chrom", "start", "end", *names]).encode() + b"\n"))
+            file.write(gzipped_if(self._compressed, header.encode()))
             file.writelines(blocks)
-
-    def _encoded(self, text: bytes) -> bytes:
-        return igzip.compress(text, 1, mtime=0) if self._compressed else text
 
     def _block(self, size: int, block: int) -> bytes:
         rows, stored = self._rows, self._stored
@@ -80,14 +78,14 @@ class Table(Format):
         edges = np.append(edges, stored.first_bins[contig[-1]] - (-ends[-1] // stored.bin))
         values = np.empty((len(self._results), len(bins)), np.uint16)
         for result, column in zip(self._results, values, strict=True):
-            track = result.scan.read_track(result.index, slice(int(edges[0]), int(edges[-1])))
+            track = result.track(slice(int(edges[0]), int(edges[-1])))
             _merge_bins(track, edges - edges[0], self._use_max, column)
         kept = np.flatnonzero(is_wanted & (values != NO_VALUE).any(axis=0))
 
         names = np.array([name.encode() for name in rows.names[contig[0] : contig[-1] + 1]])
         letters = names.view(np.uint8).reshape(len(names), -1)
         places = np.column_stack([contig - contig[0], starts, ends])
-        return self._encoded(_rows_as_text(letters, places, values, kept).tobytes())
+        return gzipped_if(self._compressed, _rows_as_text(letters, places, values, kept).tobytes())
 
 
 @kernel

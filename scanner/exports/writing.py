@@ -19,13 +19,14 @@ from scanner.errors import ScanError
 from scanner.exports.formats import Request
 from scanner.exports.ownership import digest, recipe_of, record, require_replaceable, stamp
 from scanner.exports.targets import Target, files_of
-from scanner.store.store import Result, Store
+from scanner.store.result import Result
+from scanner.store.store import Store
 from scanner.tasks import TaskMap, on_threads
 
 logger = logging.getLogger(__name__)
 
 _DRAFT = re.compile(r"\.partial-export-[0-9a-f]{8}-(.*)", re.DOTALL)
-_MAX_RECORDINGS = 50  # each rewrites the record of all files
+_MAX_RECORDINGS = 16  # each rewrites the record of all files
 _NAME_KEPT = 100  # characters, so that a draft's name is not too long
 
 
@@ -139,10 +140,8 @@ def _put_in_place(
         record(store, marks)
     for target, digests in batch:
         with _explained(target):
-            for index in target.files[1:]:
-                index.unlink(
-                    missing_ok=True
-                )  # it must never lie beside a file that it does not fit
+            for index in target.files[1:]:  # never to lie beside a file that it does not fit
+                index.unlink(missing_ok=True)
             for draft, path in zip(digests, target.files, strict=True):
                 draft.replace(path)
         logger.info(f"wrote {target.path}")

@@ -14,7 +14,7 @@ from scanner.accessibility.states import Openness
 from scanner.engines import Engine, create_engine
 from scanner.engines.devices import choose_devices
 from scanner.errors import ScanError
-from scanner.genome.opening import file_stamp, open_genome
+from scanner.genome.opening import file_stamp
 from scanner.pipeline.job import Job
 from scanner.pipeline.packing import Packed, pack
 from scanner.pipeline.scorers import CardScorer, HostScorer, scorer_for
@@ -22,7 +22,7 @@ from scanner.pipeline.sparse import SparseScorer, is_sparse
 from scanner.results import NO_VALUE
 from scanner.store.open_sites import read_sites
 from scanner.store.place import Place
-from scanner.store.scans import Scan
+from scanner.store.scans import ChunkTrack, Scan
 from scanner.version import VERSION
 
 ATTEMPTS = 3
@@ -51,8 +51,7 @@ class _Worker:
         self.scan = Scan(Place(job.store, writable=True), job.scan_id)
         self.models = self.scan.models
         self.options = self.scan.place.group().metadata.attributes["options"]
-        self.stamp = job.genome.require_same()
-        self.genome = open_genome(job.genome.path)
+        self.stamp, self.genome = job.genome.require_same(), job.genome.open()
         in_cell_type = "accessibility" in self.options
         self.openness = Openness(read_sites(self.scan.place)) if in_cell_type else None
         self.engines: dict[str, list[Engine]] = {}
@@ -78,9 +77,8 @@ class _Worker:
     def run(self, chunk: int, device: str) -> None:
         options, bins = self.options, self.scan.bins_of(chunk)
         packed = pack(self.genome, self.scan.layout, bins, self.scan.of_matrices)
-        track, peaks = None, []
-        if self.scan.record["has_track"]:
-            track = np.full((len(self.models), bins.stop - bins.start), NO_VALUE, np.uint16)
+        record, peaks = self.scan.record, []
+        track = ChunkTrack(record["chunk_bins"]) if record["has_track"] else None
         stretches = places(packed.stretches[:, :1], packed.stretches[:, 1:])
         states = self.openness.states(stretches) if self.openness else None
         with self._scorer(packed, device) as scorer:
@@ -88,9 +86,11 @@ class _Worker:
                 scorer.score(engine, options["strand"])
                 if states is not None:
                     scorer.fit_to_cell_type(self.models[index], states)
-                if track is not None:
+                if track:
+                    values = np.full(bins.stop - bins.start, NO_VALUE, np.uint16)
                     use_max = options["bin_stat"] == "max"
-                    scorer.fill_bins(packed.bin_spans, options["bin"], use_max, track[index])
+                    scorer.fill_bins(packed.bin_spans, options["bin"], use_max, values)
+                    track.add(values)
                 peaks.append(packed.own_peaks(scorer.peaks(self.models[index])))
         if file_stamp(Path(self.job.genome.path)) != self.stamp:
             raise ScanError(f"{self.job.genome.path} changed during the scan")

@@ -19,7 +19,6 @@ from scanner.engines import resolve_engine
 from scanner.engines.devices import choose_devices, describe
 from scanner.errors import ScanError
 from scanner.files import PathLike, input_file
-from scanner.genome.opening import open_genome
 from scanner.models.model import Model
 from scanner.pipeline.chunk import ATTEMPTS, ChunkError, scan_chunk
 from scanner.pipeline.job import GenomeFile, Job
@@ -188,7 +187,7 @@ def _try_worker(
     try:
         devices = choose_devices(device, resolve_engine(engine, model), [model])
         genome.require_same()
-        open_genome(genome.path)
+        genome.open()
     except OSError as error:
         raise ScanError(f"{error}; every node must be able to read the genome") from error
     key = f"{PARTIAL}{uuid.uuid4().hex}"

@@ -84,10 +84,17 @@ def _other_bases(store: Store, genome: Genome, source: dict[str, str]) -> str | 
         return None
     logger.info(f"checking that {genome.path} is the genome that {store.path} was made from")
     for scan in store.scans:
-        for chunk, checksum in scan.checksums().items():
-            bins = scan.bins_of(chunk)
-            if pack(genome, store.layout, bins, scan.of_matrices).checksum != checksum:
-                return f"another genome (the bases differ in {store.layout.describe(bins)})"
+        if region := changed_region(genome, scan):
+            return f"another genome (the bases differ in {region})"
+    return None
+
+
+def changed_region(genome: Genome, scan: Scan, sample: int | None = None) -> str | None:
+    """Name a chunk that was scored from other bases, among all or a `sample` of them."""
+    checksums = list(scan.checksums().items())
+    for chunk, checksum in checksums[:: -(-len(checksums) // sample) if sample else 1]:
+        if pack(genome, scan.layout, scan.bins_of(chunk), scan.of_matrices).checksum != checksum:
+            return scan.region_of(chunk)
     return None
 
 

@@ -14,7 +14,6 @@ from scanner.exports.ownership import adopt, require_replaceable
 from scanner.exports.targets import check_targets, scan_targets
 from scanner.files import input_file, listed
 from scanner.genome.assemblies import choose_assembly, notice_other_species, skipped_contigs
-from scanner.genome.opening import file_stamp, open_genome
 from scanner.genome.regions import select_regions
 from scanner.models.catalog import choose_models
 from scanner.models.cutoff import CutOff
@@ -53,10 +52,7 @@ class Setup:
         inputs = [given.genome, given.accessibility, *regions, *exclude, *files]
         check_targets(self.targets, self.location, inputs)
 
-        path = input_file(given.genome, "genome")
-        # Stamped before it is read, so that a change in between is noticed.
-        self.genome_file = GenomeFile(str(path.absolute()), file_stamp(path))
-        self.genome = open_genome(path)
+        self.genome_file, self.genome = GenomeFile.opened(input_file(given.genome, "genome"))
         lengths = self.genome.lengths
         assembly = choose_assembly(given.assembly, lengths)
         notice_other_species(assembly, (model.card for model in models))

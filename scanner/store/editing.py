@@ -1,23 +1,28 @@
 """Making and changing a store. One run at a time does so; its workers only write chunks."""
 
 import contextlib
+import json
 import re
+import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import zarr
 from filelock import FileLock, Timeout
 
 from scanner.accessibility.sites import OpenSites
 from scanner.files import require_writable
 from scanner.models.model import Model
+from scanner.results import NO_VALUE, PEAK_FLOOR, TRACK_SCALE
 from scanner.store import open_sites
-from scanner.store.arrays import write_layout
+from scanner.store.arrays import write_array, write_layout
 from scanner.store.layout import Layout
 from scanner.store.lease import LOCK, StoreBusyError, leased
 from scanner.store.place import PARTIAL, Location, Place
-from scanner.store.scans import Scan
+from scanner.store.scans import Scan, now
+from scanner.store.shards import array_metadata
 from scanner.store.store import FORMAT, FORMAT_VERSION, Store, first_contact, open_root, store_at
 
 _SCAN_ID = re.compile("[0-9a-f]{32}")
@@ -93,7 +98,36 @@ def create_store(
 def add_scan(
     store: Store, models: Sequence[Model], chunk_bins: int, track: bool, details: dict[str, Any]
 ) -> Scan:
-    scan = Scan.create(store.group, store.place, store.layout, models, chunk_bins, track, details)
+    scan = Scan(store.place, uuid.uuid4().hex, store.layout)
+    files = [model.to_bytes() for model in models]
+    listing = [
+        {"name": model.name, "checksum": model.checksum, "bytes": len(file)}
+        | ({"floor": model.card["floor"]} if model.is_matrix else {})
+        | ({"cell_type": model.card["cell_type"]} if "cell_type" in model.card else {})
+        for model, file in zip(models, files, strict=True)
+    ]
+    holds_hits = models[0].is_matrix and "cell_type" not in listing[0]
+    record = {
+        **details,
+        "id": scan.id,
+        "models": listing,
+        "has_track": track,
+        "chunk_bins": chunk_bins,
+        "peak_floor": None if holds_hits else PEAK_FLOOR,
+        "started": now(),
+        "finished": None,
+    }
+    group = store.group.create_group(scan.key, attributes=record)
+    write_array(group, "model_files", np.frombuffer(b"".join(files), np.uint8))
+    if track:
+        shape = [len(models), int(store.layout.first_bins[-1])]
+        array = array_metadata(np.dtype("u2"), shape, [len(models), chunk_bins], [1, chunk_bins])
+        array |= {
+            "fill_value": NO_VALUE,
+            "dimension_names": ["model", "bin"],
+            "attributes": {"scale_factor": 1 / TRACK_SCALE, "missing_value": NO_VALUE},
+        }
+        store.place.write(f"{scan.key}/track/zarr.json", json.dumps(array).encode())
     store.scans.append(scan)
     store.group.update_attributes({"scans": [each.id for each in store.scans]})
     return scan

@@ -13,6 +13,15 @@ from zarr.storage import LocalStore
 from scanner.files import written_whole
 
 
+def read_range(path: Path, start: int, end: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            file.seek(start if start >= 0 else max(file.seek(0, os.SEEK_END) + start, 0))
+            return file.read(end - start)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+
+
 class DurableFolder(LocalStore):
     """zarr's own renames a file without flushing it, which a crash can leave empty."""
 

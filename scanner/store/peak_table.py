@@ -7,7 +7,13 @@ import numpy as np
 
 from scanner.results import Peaks
 from scanner.store.place import Place
-from scanner.store.shards import DamagedShardError, array_metadata, read_blocks, shard_of
+from scanner.store.shards import (
+    DamagedShardError,
+    array_metadata,
+    packed_block,
+    read_blocks,
+    shard_of,
+)
 
 Row = np.dtype[np.void]
 
@@ -37,12 +43,11 @@ def fill_table(place: Place, key: str, row: Row, total: int, batches: Iterable[P
             held[count : count + taken], rows, count = rows[:taken], rows[taken:], count + taken
             if count == min(len(held), total - start):
                 cut, file = np.split(held[:count], range(size, count, size)), start // len(held)
-                place.write_all(
-                    {
-                        f"{key}/{name}/c.{file}": shard_of((it[name] for it in cut), blocks, size)
-                        for name in names
-                    }
-                )
+                shards = {
+                    f"{key}/{name}/c.{file}": [packed_block(it[name], size) for it in cut]
+                    for name in names
+                }
+                place.write_all({at: shard_of(packed, blocks) for at, packed in shards.items()})
                 start, count = start + count, 0
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import zarr
-from zarr.abc.store import ByteRequest, RangeByteRequest
+from zarr.abc.store import ByteRequest, RangeByteRequest, SuffixByteRequest
 from zarr.abc.store import Store as Backend
 from zarr.core.buffer import default_buffer_prototype
 from zarr.core.common import concurrent_map
@@ -18,7 +18,7 @@ from zarr.storage import FsspecStore
 
 from scanner.errors import UsageError, require_extra
 from scanner.files import PathLike
-from scanner.store.folder import DurableFolder
+from scanner.store.folder import DurableFolder, read_range
 
 PARTIAL = ".partial-"  # begins the name of a file that is still being written
 AT_ONCE = 32  # requests, whose time is mostly waiting
@@ -87,8 +87,13 @@ class Place:
         return sync(read_key(self.backend, key))
 
     def read_ranges(self, ranges: Iterable[tuple[str, int, int]]) -> list[bytes]:
-        """Read each key from a start to an end. A missing file reads as an empty one."""
-        requests = [(self.backend, key, RangeByteRequest(start, end)) for key, start, end in ranges]
+        """Read each key from a start to an end, or from a negative start to 0, the file's end.
+
+        A missing file reads as an empty one.
+        """
+        if isinstance(self._absolute, Path):  # zarr would take all threads' reads through one
+            return [read_range(self._absolute / key, start, end) for key, start, end in ranges]
+        requests = [(self.backend, key, _byte_range(start, end)) for key, start, end in ranges]
         return [content or b"" for content in sync(concurrent_map(requests, read_key, AT_ONCE))]
 
     def have_content(self, keys: Iterable[str]) -> list[bool]:
@@ -108,6 +113,10 @@ class Place:
 
     def delete_folder(self, key: str) -> None:
         sync(self.backend.delete_dir(key))
+
+
+def _byte_range(start: int, end: int) -> ByteRequest:
+    return SuffixByteRequest(-start) if start < 0 else RangeByteRequest(start, end)
 
 
 async def read_key(

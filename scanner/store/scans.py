@@ -1,12 +1,10 @@
-"""One pass over the genome with one or more models, as it lies in a store."""
+"""One pass over the genome with one or more models: where it lies in a store, and filling it."""
 
-import contextlib
 import json
-import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache, partial
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import zarr
@@ -14,22 +12,33 @@ import zarr
 from scanner.errors import ScanError
 from scanner.models.model import Model
 from scanner.models.reading import parse_model
-from scanner.models.sites import Sites
-from scanner.results import NO_VALUE, PEAK, PEAK_FLOOR, TRACK_SCALE, Peaks, Track
+from scanner.results import NO_VALUE, PEAK, Peaks, Track
 from scanner.store.arrays import read_array, read_layout, write_array
-from scanner.store.hits import HIT, Hits, peaks_among
+from scanner.store.hits import HIT
 from scanner.store.layout import Integers, Layout
 from scanner.store.parts import Index, Parts
-from scanner.store.peak_table import count_rows, fill_table, read_block, read_rows
+from scanner.store.peak_table import fill_table
 from scanner.store.place import Place
-from scanner.store.shards import DamagedShardError, array_metadata, read_blocks, shard_of
+from scanner.store.shards import packed_block, shard_of
 from scanner.tasks import TaskMap
 
 _MATRICES_PER_TABLE = 32  # making a table takes longer than scanning a small genome with one
 
 
-def _now() -> str:
+def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class ChunkTrack:
+    """A chunk's track for each model in turn, compressed as it comes."""
+
+    def __init__(self, chunk_bins: int) -> None:
+        self.blocks: list[bytes] = []
+        self.lowest = np.full(chunk_bins, NO_VALUE, np.uint16)
+
+    def add(self, values: Track) -> None:
+        np.minimum(self.lowest[: len(values)], values, out=self.lowest[: len(values)])
+        self.blocks.append(packed_block(values, len(self.lowest), NO_VALUE))
 
 
 class Scan:
@@ -42,57 +51,9 @@ class Scan:
     def __init__(self, place: Place, id: str, layout: Layout | None = None) -> None:
         self.place, self.id, self.key = place, id, f"scans/{id}"
         self._layout = layout
-        # On a small genome, all the matrices of a table lie in one block.
-        self._hit_block = lru_cache(maxsize=2)(self._read_block)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scan, (self.place, self.id)
-
-    @classmethod
-    def create(
-        cls,
-        root: zarr.Group,
-        place: Place,
-        layout: Layout,
-        models: Sequence[Model],
-        chunk_bins: int,
-        with_track: bool,
-        details: dict[str, Any],
-    ) -> Self:
-        scan = cls(place, uuid.uuid4().hex, layout)
-        files = [model.to_bytes() for model in models]
-        listing = [
-            {"name": model.name, "checksum": model.checksum, "bytes": len(file)}
-            | ({"floor": model.card["floor"]} if model.is_matrix else {})
-            | ({"cell_type": model.card["cell_type"]} if "cell_type" in model.card else {})
-            for model, file in zip(models, files, strict=True)
-        ]
-        record = {
-            **details,
-            "id": scan.id,
-            "models": listing,
-            "has_track": with_track,
-            "chunk_bins": chunk_bins,
-            "peak_floor": PEAK_FLOOR
-            if "cell_type" in listing[0] or not models[0].is_matrix
-            else None,
-            "started": _now(),
-            "finished": None,
-        }
-        group = root.create_group(scan.key, attributes=record)
-        write_array(group, "model_files", np.frombuffer(b"".join(files), np.uint8))
-        if with_track:
-            shape = [len(models), int(layout.first_bins[-1])]
-            track = array_metadata(
-                np.dtype("u2"), shape, [len(models), chunk_bins], [1, chunk_bins]
-            )
-            track |= {
-                "fill_value": NO_VALUE,
-                "dimension_names": ["model", "bin"],
-                "attributes": {"scale_factor": 1 / TRACK_SCALE, "missing_value": NO_VALUE},
-            }
-            place.write(f"{scan.key}/track/zarr.json", json.dumps(track).encode())
-        return scan
 
     @cached_property
     def group(self) -> zarr.Group:
@@ -123,8 +84,12 @@ class Scan:
         return self.of_matrices and "cell_type" not in self.record["models"][0]
 
     @property
-    def _row(self) -> np.dtype[np.void]:
+    def row(self) -> np.dtype[np.void]:
         return HIT if self.holds_hits else PEAK
+
+    @property
+    def models_per_table(self) -> int:
+        return _MATRICES_PER_TABLE if self.holds_hits else 1
 
     @property
     def _tables_name(self) -> str:
@@ -148,7 +113,7 @@ class Scan:
 
     @cached_property
     def parts(self) -> Parts:
-        return Parts(self.place, f"{self.key}/parts", len(self.names), self._row)
+        return Parts(self.place, f"{self.key}/parts", len(self.names), self.row)
 
     def bins_of(self, chunk: int) -> slice:
         size = self.record["chunk_bins"]
@@ -156,6 +121,21 @@ class Scan:
 
     def region_of(self, chunk: int) -> str:
         return self.layout.describe(self.bins_of(chunk))
+
+    def track_key(self, chunk: int) -> str:
+        return f"{self.key}/track/c.0.{chunk}"
+
+    def table_key(self, first: int) -> str:
+        """Name the table that begins with this model."""
+        return f"{self.key}/{self._tables_name}/{first}"
+
+    @cached_property
+    def filled_bins(self) -> dict[int, int]:
+        return self._by_chunk("filled_bins")
+
+    @cached_property
+    def hit_counts(self) -> list[int]:
+        return read_array(self.group, "hit_counts").tolist()
 
     def _gone(self) -> ScanError:
         return ScanError(f"{self.place.location} was deleted, or started afresh by another run")
@@ -166,26 +146,22 @@ class Scan:
         return json.loads(metadata)["attributes"]["finished"] is not None
 
     def write_chunk(
-        self, chunk: int, track: Track | None, peaks: Sequence[Peaks], checksum: int
+        self, chunk: int, track: ChunkTrack | None, peaks: Sequence[Peaks], checksum: int
     ) -> None:
         """Store one chunk's results for all models. Doing so twice, or too late, is harmless."""
         if self._is_finished_by_now():
             return
-        filled_bins = 0 if track is None else np.count_nonzero(track.min(axis=0) != NO_VALUE)
-        if track is not None and filled_bins:
-            shard = shard_of(track, len(track), self.record["chunk_bins"], NO_VALUE)
-            self.place.write(self._track_key(chunk), shard)
-        self.parts.write(chunk, checksum, int(filled_bins), peaks)
-
-    def _track_key(self, chunk: int) -> str:
-        return f"{self.key}/track/c.0.{chunk}"
+        filled_bins = int(np.count_nonzero(track.lowest != NO_VALUE)) if track else 0
+        if track and filled_bins:
+            self.place.write(self.track_key(chunk), shard_of(track.blocks, len(track.blocks)))
+        self.parts.write(chunk, checksum, filled_bins, peaks)
 
     def _done(self, chunks: Sequence[int]) -> Index:
         """Describe the chunks that have a part, and a track where that says they have one."""
         index = self.parts.index(chunks)
         has_track = index.filled_bins > 0
         is_whole = ~has_track
-        is_whole[has_track] = self.place.have_content(map(self._track_key, index.chunk[has_track]))
+        is_whole[has_track] = self.place.have_content(map(self.track_key, index.chunk[has_track]))
         return Index(*(column[is_whole] for column in index))
 
     def missing_chunks(self, among: Sequence[int] | None = None) -> list[int]:
@@ -215,8 +191,7 @@ class Scan:
                 "run the same command again"
             )
         self.group.create_group(self._tables_name, overwrite=True)
-
-        together = _MATRICES_PER_TABLE if self.holds_hits else 1
+        together = self.models_per_table
 
         def task(first: int) -> tuple[int, Integers]:
             ranges = np.concatenate(
@@ -234,80 +209,10 @@ class Scan:
         write_array(self.group, "chunks/number", index.chunk)
         write_array(self.group, "chunks/checksum", index.checksum.astype(np.uint32))
         write_array(self.group, "chunks/filled_bins", index.filled_bins)
-        self.group.update_attributes({**details, "finished": _now()})
+        self.group.update_attributes({**details, "finished": now()})
         self.parts.delete()
 
     def _gather(self, task: tuple[int, Integers]) -> None:
         first, ranges = task
         rows = int(ranges[:, -1].sum())
-        fill_table(self.place, self._table_key(first), self._row, rows, self.parts.peaks(ranges))
-
-    @cached_property
-    def _filled_bins(self) -> dict[int, int]:
-        return self._by_chunk("filled_bins")
-
-    @contextlib.contextmanager
-    def _reading(self, what: Callable[[], str]) -> Iterator[None]:
-        try:
-            yield
-        except DamagedShardError as error:
-            raise ScanError(
-                f"{self.place.location} has lost {what()}; "
-                "copy the store again, or scan with --force"
-            ) from error
-
-    def _chunk_track(self, model: int, chunk: int) -> Track:
-        bins = self.bins_of(chunk)
-        values = np.full(bins.stop - bins.start, NO_VALUE, np.uint16)
-        if filled := self._filled_bins.get(chunk):
-            with self._reading(lambda: f"the track of {self.region_of(chunk)}"):
-                shard, models = self._track_key(chunk), len(self.record["models"])
-                read_blocks(self.place, {shard: values}, model, models)
-                # A wider matrix has wider gaps.
-                if np.count_nonzero(values != NO_VALUE) != filled and not self.of_matrices:
-                    raise DamagedShardError
-        return values
-
-    def read_track(self, model: int, bins: slice) -> Track:
-        size = self.record["chunk_bins"]
-        chunks = range(bins.start // size, (bins.stop - 1) // size + 1)
-        values = np.concatenate([self._chunk_track(model, chunk) for chunk in chunks])
-        return values[bins.start % size :][: bins.stop - bins.start]
-
-    def _table_key(self, first: int) -> str:
-        """Name the table that begins with this model."""
-        return f"{self.key}/{self._tables_name}/{first}"
-
-    def _count_rows(self, first: int) -> int:
-        with self._reading(lambda: f"peaks of {self.names[first]}"):
-            return count_rows(self.place, self._table_key(first))
-
-    def _read_block(self, first: int, rows: int, number: int) -> Peaks:
-        with self._reading(lambda: f"peaks of {self.names[first]}"):
-            return read_block(self.place, self._table_key(first), self._row, rows, number)
-
-    @cached_property
-    def _hit_counts(self) -> Integers:
-        return read_array(self.group, "hit_counts")
-
-    def hit_blocks(self, matrix: int) -> Iterator[Hits]:
-        """Yield a matrix's hits in order, a block at a time."""
-        if not self.holds_hits:
-            raise ScanError(f"{self.place.location} holds no hits; scan without --accessibility")
-        first = matrix - matrix % _MATRICES_PER_TABLE
-        rows, counts = self._count_rows(first), self._hit_counts[first:][:_MATRICES_PER_TABLE]
-        with self._reading(lambda: "its counts of hits"):
-            if counts.sum() != rows:
-                raise DamagedShardError
-        start = int(counts[: matrix - first].sum())
-        return read_rows(
-            partial(self._hit_block, first, rows), start, start + int(counts[matrix - first])
-        )
-
-    def peak_blocks(self, model: int) -> Iterator[Peaks]:
-        """Yield a model's peak candidates in order, a block at a time."""
-        if self.holds_hits:
-            width = Sites.of(self.models[model]).width
-            return (peaks_among(hits, width, self.layout) for hits in self.hit_blocks(model))
-        rows = self._count_rows(model)
-        return read_rows(partial(self._read_block, model, rows), 0, rows)
+        fill_table(self.place, self.table_key(first), self.row, rows, self.parts.peaks(ranges))

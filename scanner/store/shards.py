@@ -5,18 +5,15 @@ whole process: more than it takes to score a chunk with a matrix or on a GPU. A 
 compressed blocks, each one's offset and size, and the CRC-32C of those numbers.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import google_crc32c
 import numpy as np
 from numcodecs import Blosc
 from numpy.typing import NDArray
-from zarr.abc.store import RangeByteRequest, SuffixByteRequest
-from zarr.core.common import concurrent_map
-from zarr.core.sync import sync
 
-from scanner.store.place import AT_ONCE, Place, read_key
+from scanner.store.place import Place
 
 _BLOSC = Blosc("zstd", 1, Blosc.SHUFFLE)
 _ABSENT = 2**64 - 1  # the offset and size of a block that holds only the fill value
@@ -54,38 +51,35 @@ def _checksum(index: bytes) -> bytes:
     return google_crc32c.value(index).to_bytes(4, "little")
 
 
-def shard_of(blocks: Iterable[NDArray[Any]], count: int, length: int, fill: int = 0) -> bytes:
-    """Return a shard with room for `count` blocks, each filled up to `length` values."""
-    packed = []
-    for block in blocks:
-        whole = np.full(length, fill, block.dtype)
-        whole[: len(block)] = block
-        packed.append(_BLOSC.encode(whole))
+def packed_block(values: NDArray[Any], length: int, fill: int = 0) -> bytes:
+    """Compress a block, filled up to `length` values."""
+    whole = np.full(length, fill, values.dtype)
+    whole[: len(values)] = values
+    return _BLOSC.encode(whole)
+
+
+def shard_of(packed: Sequence[bytes], count: int) -> bytes:
+    """Return a shard with room for `count` blocks."""
     index, sizes = np.full((count, 2), _ABSENT, "<u8"), np.array([*map(len, packed)])
     index[: len(sizes)] = np.column_stack([sizes.cumsum() - sizes, sizes])
     return b"".join([*packed, index.tobytes(), _checksum(index.tobytes())])
 
 
-async def _packed_block(place: Place, key: str, number: int, count: int) -> bytes | None:
-    end = await read_key(place.backend, key, SuffixByteRequest(16 * count + 4)) or b""
-    if len(end) != 16 * count + 4 or _checksum(end[:-4]) != end[-4:]:
-        raise DamagedShardError
-    offset, size = np.frombuffer(end, "<u8", 2, 16 * number).tolist()
-    if offset == _ABSENT:
-        return None
-    block = await read_key(place.backend, key, RangeByteRequest(offset, offset + size))
-    if block is None or len(block) != size:
-        raise DamagedShardError
-    return block
-
-
 def read_blocks(place: Place, arrays: dict[str, NDArray[Any]], number: int, count: int) -> None:
     """Copy block `number` of `count` from each shard to its array, unless the block is absent."""
-    requests = [(place, key, number, count) for key in arrays]
-    blocks = sync(concurrent_map(requests, _packed_block, AT_ONCE))
-    for array, block in zip(arrays.values(), blocks, strict=True):
+    ranges, index_bytes = [], 16 * count + 4
+    indexes = place.read_ranges((key, -index_bytes, 0) for key in arrays)
+    for key, index in zip(arrays, indexes, strict=True):
+        if len(index) != index_bytes or _checksum(index[:-4]) != index[-4:]:
+            raise DamagedShardError
+        offset, size = np.frombuffer(index, "<u8", 2, 16 * number).tolist()
+        if offset != _ABSENT:
+            ranges.append((key, offset, offset + size))
+    for (key, start, end), block in zip(ranges, place.read_ranges(ranges), strict=True):
+        if len(block) != end - start:
+            raise DamagedShardError
+        array = arrays[key]
         try:
-            if block is not None:
-                array[:] = np.frombuffer(_BLOSC.decode(block), array.dtype, len(array))
+            array[:] = np.frombuffer(_BLOSC.decode(block), array.dtype, len(array))
         except (RuntimeError, ValueError) as error:
             raise DamagedShardError from error

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
@@ -17,11 +16,11 @@ from scanner.files import PathLike
 from scanner.genome.regions import read_regions
 from scanner.models.catalog import Factors, factor_key, factor_names
 from scanner.models.cutoff import CutOff
-from scanner.models.model import Model
-from scanner.results import PEAK, Peaks, probability, track_values
+from scanner.results import probability
 from scanner.store.arrays import read_layout
 from scanner.store.layout import Layout
 from scanner.store.place import Location, Place, Url, locate
+from scanner.store.result import Result
 from scanner.store.scans import Scan
 
 if TYPE_CHECKING:
@@ -29,30 +28,6 @@ if TYPE_CHECKING:
 
 FORMAT = "tfbs-scan"
 FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Result:
-    """What one model found."""
-
-    scan: Scan
-    index: int
-
-    @property
-    def model(self) -> Model:
-        return self.scan.models[self.index]
-
-    def require_track(self) -> None:
-        if not self.scan.record["has_track"]:
-            raise ScanError(f"{self.model.name} has no track; scan it again without --no-track")
-
-    def values(self, bins: slice) -> NDArray[np.float32]:
-        self.require_track()
-        return track_values(self.scan.read_track(self.index, bins))
-
-    def peak_blocks(self, threshold: float) -> Iterator[Peaks]:
-        for block in self.scan.peak_blocks(self.index):
-            yield block[probability(block["logit"]) >= threshold]
 
 
 class Store:
@@ -168,8 +143,7 @@ class Store:
         result = self.result(tf)
         given = CutOff(threshold, precision, p_value)
         given.require_use([result.model])
-        cut_off = given.for_model(result.model)
-        peaks = np.concatenate([np.empty(0, PEAK), *result.peak_blocks(cut_off)])
+        peaks = result.peaks(given.for_model(result.model))
         columns = {
             "contig": np.array(self.layout.names)[peaks["contig"]],
             **{name: peaks[name] for name in ("start", "end", "summit")},

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from scanner.models.cutoff import CutOff
-from scanner.store.store import Result
+from scanner.store.result import Result
 
 HUB = "hub"  # the subfolder that holds the tracks and peaks, so that it can move on its own
 SHOWN_AT_FIRST = 4  # factors; the others are a click away

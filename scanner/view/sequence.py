@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 
+from scanner.bases import decode
 from scanner.errors import ScanError
 from scanner.files import PathLike
 from scanner.genome.genome import Genome
 from scanner.genome.opening import file_stamp, open_genome
+from scanner.pipeline.reuse import changed_region
 from scanner.store.scans import Scan
 from scanner.store.store import Store
 
-_LETTERS = b"ACGT".ljust(256, b"N")
 _BLOCK = 2**20
-_CHUNKS_COMPARED = 8
+_CHUNKS_COMPARED = 8  # all would take as long as reading the genome
 
 
 def scanned_genome(store: Store, scan: Scan, given: PathLike | None) -> Genome:
@@ -26,25 +27,15 @@ def scanned_genome(store: Store, scan: Scan, given: PathLike | None) -> Genome:
             "say where it is now with --genome"
         )
     genome = open_genome(given or source["path"])
-    if genome.lengths != store.layout.contig_lengths or not (
-        file_stamp(genome.path) == source["stamp"] or _has_scanned_bases(genome, scan)
+    is_touched = file_stamp(genome.path) != source["stamp"]
+    if genome.lengths != store.layout.contig_lengths or (
+        is_touched and changed_region(genome, scan, _CHUNKS_COMPARED)
     ):
         raise ScanError(
             f"{genome.path} is not the genome that {store.path} was made from; "
             "give that one with --genome"
         )
     return genome
-
-
-def _has_scanned_bases(genome: Genome, scan: Scan) -> bool:
-    """Compare a sample of the chunks: all would take as long as reading the genome."""
-    from scanner.pipeline.packing import pack
-
-    checksums = list(scan.checksums().items())
-    return all(
-        pack(genome, scan.layout, scan.bins_of(chunk), scan.of_matrices).checksum == checksum
-        for chunk, checksum in checksums[:: -(-len(checksums) // _CHUNKS_COMPARED)]
-    )
 
 
 class FlatFasta:
@@ -74,7 +65,7 @@ class FlatFasta:
             low, high = low - len(header), high - len(header)
             for first in range(max(low, 0), min(high, length), _BLOCK):
                 codes = self._genome.read(name, first, min(first + _BLOCK, high, length))
-                yield codes.tobytes().translate(_LETTERS)
+                yield decode(codes).encode()
             if low <= length < high:
                 yield b"\n"
 
