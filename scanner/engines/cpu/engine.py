@@ -1,7 +1,7 @@
 from scanner.bases import Codes
 from scanner.engines import Engine, Logits
 from scanner.engines.cpu.kernel import score_strand
-from scanner.engines.cpu.layout import allocate_scratch, lay_out
+from scanner.engines.cpu.layout import lay_out
 from scanner.engines.cpu.vectors import TILE
 from scanner.engines.folding import fold
 from scanner.models.model import Model
@@ -18,4 +18,4 @@ class FusedEngine(Engine):
         # numba compiles once more for each mix of read-only and contiguous.
         codes = codes.ravel().view()
         codes.flags.writeable = False
-        return score_strand(codes, self._weights, allocate_scratch(self._weights), self._bias)
+        return score_strand(codes, self._weights, self._bias)

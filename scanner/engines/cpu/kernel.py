@@ -7,7 +7,15 @@ import numpy as np
 from scanner.bases import WINDOW, Codes, N
 from scanner.compiled import kernel, routine
 from scanner.engines.cpu.gate import add_gated
-from scanner.engines.cpu.layout import BLOCK, BLOCK_RECORDS, Array, Scratch, Steps, Weights
+from scanner.engines.cpu.layout import (
+    BLOCK,
+    BLOCK_RECORDS,
+    Array,
+    Scratch,
+    Steps,
+    Weights,
+    allocate_scratch,
+)
 from scanner.engines.cpu.pooling import Hexamers, Work, pool_sequence, pool_shape
 
 SPAN = 2 * BLOCK  # windows in a block of both streams
@@ -36,28 +44,8 @@ def _work(logits: Array, window: int) -> Work:
 
 
 @routine
-def _add_stream(
-    weights: Weights, scratch: Scratch, hexamers: Hexamers, parity: int, logits: Array
-) -> None:
-    """Run each branch in turn over a stream's windows, so that one set of weights is in cache."""
-    for branch, head in enumerate((weights.sequence, weights.shape)):
-        for window in range(parity, len(logits) - 2 * SPAN, SPAN):
-            work = _work(logits, window)
-            if work.new[1] and branch == 0:
-                pool_sequence(weights, scratch, hexamers, work)
-            elif work.new[1]:
-                pool_shape(weights, scratch, hexamers, work)
-            if work.steps[1]:
-                add_gated(head, scratch, work.steps, logits, window)
-
-
-@kernel
-def score_strand(codes: Codes, weights: Weights, scratch: Scratch, bias: float) -> Array:
-    """Return the logit of each window of `codes`, NaN where it holds an N."""
-    windows = max(len(codes) - WINDOW + 1, 0)
-    length = _LEAD + -(-windows // SPAN) * SPAN + 2 * SPAN
-    logits = np.full(length, np.nan, np.float32)
-    hexamers = np.zeros(length + BLOCK_RECORDS, np.uint16)
+def _read_bases(codes: Codes, hexamers: Hexamers, logits: Array, bias: float) -> None:
+    """Number the hexamers, and start the logit of each window that holds no N at the bias."""
     hexamer = since_n = 0
     for base in range(len(codes) + 5):
         code = codes[base] if base < len(codes) else N
@@ -67,6 +55,29 @@ def score_strand(codes: Codes, weights: Weights, scratch: Scratch, bias: float) 
         if since_n >= WINDOW:
             logits[_LEAD + base - WINDOW + 1] = bias
 
-    for parity in range(2):
-        _add_stream(weights, scratch, hexamers, parity, logits)
+
+@kernel
+def _score(
+    codes: Codes, weights: Weights, scratch: Scratch, bias: float, hexamers: Hexamers, logits: Array
+) -> None:
+    """Run each branch in turn over each stream, so that one set of weights is in cache."""
+    _read_bases(codes, hexamers, logits, bias)
+    for branch, head in enumerate((weights.sequence, weights.shape)):
+        for parity in range(2):
+            for window in range(parity, len(logits) - 2 * SPAN, SPAN):
+                work = _work(logits, window)
+                if work.new[1] and branch == 0:
+                    pool_sequence(weights, scratch, hexamers, work)
+                elif work.new[1]:
+                    pool_shape(weights, scratch, hexamers, work)
+                if work.steps[1]:
+                    add_gated(head, scratch, work.steps, logits, window)
+
+
+def score_strand(codes: Codes, weights: Weights, bias: float) -> Array:
+    """Return the logit of each window of `codes`, NaN where it holds an N."""
+    windows = max(len(codes) - WINDOW + 1, 0)
+    logits = np.full(_LEAD + (-(-windows // SPAN) + 2) * SPAN, np.nan, np.float32)
+    hexamers = np.zeros(len(logits) + BLOCK_RECORDS, np.uint16)
+    _score(codes, weights, allocate_scratch(weights), bias, hexamers, logits)
     return logits[_LEAD : _LEAD + windows]
