@@ -1,5 +1,6 @@
 import gzip
 
+import pysam
 import pytest
 from helpers import fasta_text, random_sequence
 
@@ -48,3 +49,12 @@ def test_other_files_are_refused_by_their_look(tmp_path, content, message):
     (tmp_path / "in.fa").write_bytes(content)
     with pytest.raises(ScanError, match=message):
         list(read_records(tmp_path / "in.fa"))
+
+
+def test_a_bgzip_file_that_ends_between_blocks_is_refused(tmp_path):
+    with pysam.BGZFile(str(path := tmp_path / "in.fa.gz"), "wb") as file:
+        file.write(CLEAN.encode())
+    assert len(list(read_records(path))) == len(RECORDS)
+    path.write_bytes(path.read_bytes()[:-28])
+    with pytest.raises(ScanError, match="cut short"):
+        list(read_records(path))

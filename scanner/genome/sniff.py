@@ -5,10 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from scanner.errors import ScanError
-from scanner.text import read_text
+from scanner.text import BGZIP_START, read_text
 
-BGZIP_START = re.compile(rb"\x1f\x8b\x08\x04.{8}BC", re.DOTALL)
-BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _TWO_BIT = (bytes.fromhex("4327411a"), bytes.fromhex("1a412743"))
 _LOOKS = {
     r"\Z": "an empty file",
@@ -31,12 +29,8 @@ def genome_format(path: Path) -> Literal["2bit", "plain", "bgzip", "stream"]:
         raise ScanError(f"{path} is a pipe or device; a genome is read more than once, so save it")
     with path.open("rb") as file:
         magic = file.read(64)
-        file.seek(max(path.stat().st_size - len(BGZIP_END), 0))
-        ending = file.read()
     if magic[:4] in _TWO_BIT:
         return "2bit"
-    if BGZIP_START.match(magic) and ending != BGZIP_END:
-        raise ScanError(f"{path} is a bgzip file cut short (truncated); copy it again")
     with read_text(path) as text:
         start = text.read(2**16).lstrip()
     if look := mistaken_for_genome(start):

@@ -1,6 +1,5 @@
 """A VCF or BCF as a stream of records. Only the first five columns are interpreted."""
 
-import os
 import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -11,7 +10,6 @@ from typing import NamedTuple
 from scanner.errors import ScanError
 from scanner.genome.bed import parse_position
 from scanner.genome.htslib import quiet_pysam
-from scanner.genome.sniff import BGZIP_END, BGZIP_START
 from scanner.text import read_text
 
 FIXED_COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO"]
@@ -80,7 +78,6 @@ def open_vcf(path: Path, with_samples: bool) -> Iterator[Vcf]:
 
 
 def _lines(path: Path) -> Generator[str, None, None]:
-    _require_whole(path)
     with read_text(path) as file:
         first = file.readline(2**20)
         if first.startswith("BCF\x02"):
@@ -94,16 +91,6 @@ def _lines(path: Path) -> Generator[str, None, None]:
             if len(line) == MAX_LINE_LENGTH:
                 raise ScanError(f"{path} has a line over the limit of 256 MB; drop its samples")
             yield line
-
-
-def _require_whole(path: Path) -> None:
-    """A bgzip file that ends between two blocks would read as a shorter one."""
-    if path.is_file():
-        with path.open("rb") as file:
-            if BGZIP_START.match(file.read(64)):
-                file.seek(max(os.fstat(file.fileno()).st_size - len(BGZIP_END), 0))
-                if file.read() != BGZIP_END:
-                    raise ScanError(f"{path} is a bgzip file cut short (truncated); copy it again")
 
 
 def _bcf_lines(path: Path) -> Iterator[str]:
