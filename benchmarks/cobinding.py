@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import scanner
-from scanner.analysis.cobinding import cobinding
-from scanner.analysis.overlaps import count_overlaps
-from scanner.analysis.tiles import Tiles
+from scanner.analysis.cobinding.cobinding import cobinding
+from scanner.analysis.cobinding.overlaps import count_overlaps
+from scanner.analysis.cobinding.tiles import Tiles
 from scanner.genome.opening import open_genome
 from scanner.store.layout import Layout
 

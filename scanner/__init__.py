@@ -8,8 +8,8 @@ from scanner.errors import UsageError as UsageError
 from scanner.version import VERSION
 
 if TYPE_CHECKING:
-    from scanner.analysis.cobinding import cobinding as cobinding
-    from scanner.analysis.explain import explain as explain
+    from scanner.analysis.cobinding.cobinding import cobinding as cobinding
+    from scanner.analysis.explain.explain import explain as explain
     from scanner.analysis.score import score_sequences as score_sequences
     from scanner.analysis.shape import shape_tracks as shape_tracks
     from scanner.engines.archive import export_torchscript as export_torchscript
@@ -33,10 +33,10 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that --help is quick and the engines need neither zarr nor Dask.
 _HOMES = {
-    "cobinding": "analysis.cobinding",
+    "cobinding": "analysis.cobinding.cobinding",
     "discover_motifs": "motifs.discover",
     "evaluate": "sequences.evaluate",
-    "explain": "analysis.explain",
+    "explain": "analysis.explain.explain",
     "export": "exports.export",
     "export_torchscript": "engines.archive",
     "finish": "pipeline.job_array",

@@ -8,10 +8,10 @@ from helpers import CTCF_SITE, planted, write_fasta
 from scipy import stats
 
 import scanner
-from scanner.analysis import overlaps as counting
-from scanner.analysis.cobinding import cobinding
-from scanner.analysis.heat_map import clustered_heat_map
-from scanner.analysis.overlaps import count_overlaps
+from scanner.analysis.cobinding import overlaps as counting
+from scanner.analysis.cobinding.cobinding import cobinding
+from scanner.analysis.cobinding.heat_map import clustered_heat_map
+from scanner.analysis.cobinding.overlaps import count_overlaps
 
 AP1_SITE = "GGATGACTCATCC"
 

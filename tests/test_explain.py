@@ -13,13 +13,13 @@ from browsing import start_chromium
 from helpers import CTCF_SITE, REFERENCE, planted, random_model, random_sequence, write_fasta
 
 from scanner import load_model
-from scanner.analysis import explain as explaining
-from scanner.analysis.channels import Branch
-from scanner.analysis.explain import explain
-from scanner.analysis.learnt import Learnt
+from scanner.analysis.explain import explain as explaining
+from scanner.analysis.explain.channels import Branch
+from scanner.analysis.explain.explain import explain
+from scanner.analysis.explain.learnt import Learnt
+from scanner.analysis.explain.search import Search, windows_of
+from scanner.analysis.explain.simulation import simulate
 from scanner.analysis.shape_values import SHAPES, shape_rows
-from scanner.analysis.simulation import simulate
-from scanner.analysis.sites import Search, windows_of
 from scanner.bases import encode
 from scanner.engines import create_engine
 from scanner.models.architectures.matrix import matrix_model
@@ -103,7 +103,7 @@ def test_simulated_sites_pass_the_cut_off_and_are_unrelated():
 def test_with_no_genome_and_no_torch_ctcf_has_its_own_motif(tmp_path):
     script = (
         "import sys; sys.modules['torch'] = None; from scanner.cli.main import main; "
-        "import scanner.analysis.explain as it; it._BOUND_WINDOWS = 100; "
+        "import scanner.analysis.explain.explain as it; it._BOUND_WINDOWS = 100; "
         "sys.exit(main('explain --tf ctcf --out x.html'.split()))"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from scanner.analysis.channels import Floats
+from scanner.analysis.explain.channels import Floats
 from scanner.analysis.shape_values import SHAPES, shape_rows
 from scanner.bases import WINDOW, Codes, N, decode
 from scanner.engines import Engine

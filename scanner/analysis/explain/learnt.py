@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from scanner.analysis.channels import Branch, Channels, shape_effects
-from scanner.analysis.filters import Filters, MergedMotif, words_at
+from scanner.analysis.explain.channels import Branch, Channels, shape_effects
+from scanner.analysis.explain.filters import Filters, MergedMotif, words_at
+from scanner.analysis.explain.search import windows_of
 from scanner.analysis.shape_values import SHAPES, shape_rows
-from scanner.analysis.sites import windows_of
 from scanner.bases import Codes, reverse_complement
 from scanner.models.model import Model
 from scanner.motifs.jaspar import Jaspar, Match

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from scanner.analysis.learnt import Learnt
-from scanner.analysis.page import render_page
-from scanner.analysis.sites import Search
-from scanner.analysis.subjects import InGenome, Simulated, given_site
+from scanner.analysis.explain.learnt import Learnt
+from scanner.analysis.explain.page import render_page
+from scanner.analysis.explain.search import Search
+from scanner.analysis.explain.subjects import InGenome, Simulated, given_site
 from scanner.cores import thread_count
 from scanner.engines import create_engine, resolve_engine
 from scanner.errors import UsageError, require_between, require_choice

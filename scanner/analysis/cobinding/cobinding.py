@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from scanner.analysis.overlaps import Integers, Overlaps, count_overlaps, q_values
-from scanner.analysis.tiles import Tiles
+from scanner.analysis.cobinding.overlaps import Integers, Overlaps, count_overlaps, q_values
+from scanner.analysis.cobinding.tiles import Tiles
 from scanner.cores import thread_count
 from scanner.errors import ScanError, UsageError, require_between
 from scanner.files import PathLike, new_output, write_together
@@ -78,7 +78,7 @@ def cobinding(
 
     files = {table_path: frame_text(table).encode()} if table_path else {}
     if plot_path:
-        from scanner.analysis.heat_map import clustered_heat_map
+        from scanner.analysis.cobinding.heat_map import clustered_heat_map
 
         form = plot_path.suffix[1:].lower()
         files[plot_path] = clustered_heat_map(names, overlaps.correlation, form)

@@ -8,8 +8,8 @@ so what they have in common is what the model asks for.
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.analysis.channels import Floats
-from scanner.analysis.sites import HALF, Found, Search, windows_of
+from scanner.analysis.explain.channels import Floats
+from scanner.analysis.explain.search import HALF, Found, Search, windows_of
 from scanner.bases import FLANK, WINDOW, Codes
 from scanner.engines import Engine, Logits
 from scanner.engines.slots import fill_slots

@@ -7,9 +7,9 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from scanner.analysis.drawing import Tracks
-from scanner.analysis.learnt import MIN_SIMILARITY, Learnt, consensus
-from scanner.analysis.mutagenesis import Site
+from scanner.analysis.explain.drawing import Tracks
+from scanner.analysis.explain.learnt import MIN_SIMILARITY, Learnt, consensus
+from scanner.analysis.explain.mutagenesis import Site
 from scanner.analysis.shape_values import SHAPES
 from scanner.motifs.jaspar import RELEASE
 from scanner.motifs.logo import information, probability_logo

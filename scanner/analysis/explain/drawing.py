@@ -5,7 +5,7 @@ from html import escape
 
 import numpy as np
 
-from scanner.analysis.channels import Floats
+from scanner.analysis.explain.channels import Floats
 from scanner.analysis.shape_values import SHAPES
 from scanner.models.shapes import STEP_ROWS
 from scanner.motifs.logo import stack_limits, stacked_letters

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.analysis.channels import Channels, Floats
-from scanner.analysis.sites import HALF
+from scanner.analysis.explain.channels import Channels, Floats
+from scanner.analysis.explain.search import HALF
 from scanner.bases import FLANK, Codes
 from scanner.engines.folding import TAPS
 from scanner.motifs.logo import information

@@ -6,9 +6,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from scanner.analysis.mutagenesis import MARGIN, Site
-from scanner.analysis.simulation import simulate
-from scanner.analysis.sites import Found, Search
+from scanner.analysis.explain.mutagenesis import MARGIN, Site
+from scanner.analysis.explain.search import Found, Search
+from scanner.analysis.explain.simulation import simulate
 from scanner.bases import WINDOW, N, encode
 from scanner.engines import Engine
 from scanner.errors import ScanError, UsageError

@@ -1,0 +1,1 @@
+"""The pairs of factors in a store that share their sites."""
