@@ -12,7 +12,10 @@ FLANK = WINDOW // 2
 CODE_OF_LETTER = bytes(
     "ACGTacgt".index(chr(byte)) % 4 if chr(byte) in "ACGTacgt" else N for byte in range(256)
 )
-_COMPLEMENT = bytes([3, 2, 1, 0]).ljust(256, bytes([N]))
+# Hidden bases: a network may round as it would beside them, but scores no window that holds one.
+# So the other windows have the logits of a whole scan, to the bit.
+HIDE = bytes(code + 8 if code < N else code for code in range(256))
+_COMPLEMENT = bytes(code if code == N else code ^ 3 for code in range(256))  # keeps them hidden
 
 
 def encode(sequence: str) -> Codes:
@@ -30,7 +33,7 @@ def reverse_complement(codes: Codes) -> Codes:
     return np.frombuffer(flipped, np.uint8).reshape(codes.shape)
 
 
-def clean_windows(codes: Codes) -> NDArray[np.bool_]:
+def clean_windows(codes: Codes, width: int = WINDOW) -> NDArray[np.bool_]:
     """Tell for each window whether it is free of N."""
     seen = np.concatenate([[0], np.cumsum(codes >= N)])
-    return seen[WINDOW:] == seen[:-WINDOW]
+    return seen[width:] == seen[:-width]

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import codegen, config
 
+from scanner.bases import Codes
 from scanner.cache import cache_entry
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -58,6 +59,13 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and that runs without the GIL."""
     with numba_cache(function.__code__.co_filename):
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def read_only(codes: Codes) -> Codes:
+    """Give a kernel one type: numba compiles again for each mix of read-only and contiguous."""
+    view = codes.ravel().view()
+    view.flags.writeable = False
+    return view
 
 
 def routine(function: Function) -> Function:

@@ -8,8 +8,8 @@ import reference
 from helpers import random_model, random_sequence, real_sequence
 
 from scanner import load_model
-from scanner.bases import encode
-from scanner.engines import HIDE, create_engine
+from scanner.bases import HIDE, encode
+from scanner.engines import create_engine
 from scanner.engines.cpu.channels import arrange
 from scanner.engines.folding import fold, hexamer_records
 

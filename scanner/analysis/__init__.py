@@ -1,1 +1,1 @@
-"""What a model has learnt, and which factors bind together."""
+"""The commands that study sequences and results: score, shape, explain and cobinding."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scanner.bases import Codes, N
+from scanner.bases import Codes, clean_windows
 from scanner.compiled import kernel
 from scanner.engines import Engine, Logits, create_engine
 from scanner.engines.slots import Slots
@@ -37,8 +37,7 @@ class _WindowByWindow(Engine):
 
     def base_logits(self, codes: Codes, strand: str = "both") -> Logits:
         logits = np.full(len(codes), np.nan, np.float32)
-        seen = np.concatenate([[0], np.cumsum(codes >= N)])
-        clean = np.flatnonzero(seen[self.window :] == seen[: -self.window])
+        clean = np.flatnonzero(clean_windows(codes, self.window))
         for at in range(0, len(clean), _WINDOWS_AT_ONCE):
             starts = clean[at : at + _WINDOWS_AT_ONCE]
             windows = sliding_window_view(codes, self.window)[starts]

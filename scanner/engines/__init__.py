@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import FLANK, WINDOW, Codes, N
+from scanner.bases import FLANK, WINDOW, Codes, reverse_complement
 from scanner.engine_table import ENGINES
 from scanner.errors import ScanError, UsageError, require_choice, require_extra
 from scanner.models.architectures import architecture_of
@@ -20,11 +20,6 @@ Logits = NDArray[np.float32]
 # TorchScript on a GPU is the exception: its rounding may follow the size of the batch.
 ALIGNMENT = 80
 CONTEXT = 140
-
-# Hidden bases: a network may round as it would beside them, but scores no window that holds one.
-# So the other windows have the logits of a whole scan, to the bit.
-HIDE = bytes(code + 8 if code < N else code for code in range(256))
-_COMPLEMENT = bytes(code if code == N else code ^ 3 for code in range(256))  # keeps them hidden
 
 
 class Engine(ABC):
@@ -42,8 +37,7 @@ class Engine(ABC):
         if strand != "reverse":
             strands.append(self.window_logits(codes))
         if strand != "forward":
-            turned = np.frombuffer(codes[::-1].tobytes().translate(_COMPLEMENT), np.uint8)
-            strands.append(self.window_logits(turned)[::-1])
+            strands.append(self.window_logits(reverse_complement(codes))[::-1])
         logits = np.full(len(codes), np.nan, np.float32)
         logits[FLANK:-FLANK] = (strands[0] + strands[-1]) / 2
         return logits

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from scanner.bases import Codes, N
-from scanner.compiled import kernel
+from scanner.compiled import kernel, read_only
 from scanner.engines import Engine, Logits
 from scanner.engines.cpu.vectors import loader, shuffle_lanes, vector_address
 from scanner.models.model import Model
@@ -111,13 +111,10 @@ class MatrixEngine(Engine):
         if strand not in self._tables:
             lanes = {"both": [0, 1], "forward": [0, 0], "reverse": [1, 1]}[strand]
             self._tables[strand] = _triplet_table(self.terms[..., lanes], self._stride)
-        # numba compiles once more for each mix of read-only and contiguous.
-        codes = codes.ravel().view()
-        codes.flags.writeable = False
         half = self.window // 2
         logits = np.empty(half + len(codes) + 2 * _SITES, np.float32)
         logits[:half] = np.nan
-        _score(codes, self._tables[strand], self._stride, logits[half:])
+        _score(read_only(codes), self._tables[strand], self._stride, logits[half:])
         return logits[: len(codes)]
 
     def pooled(self, logits: Logits, starts: NDArray[np.intp]) -> NDArray[np.float64]:

@@ -23,10 +23,7 @@ class Slots(NamedTuple):
 
 
 def fill_slots(sequences: Sequence[bytes]) -> Slots:
-    """Lay sequences of codes apart, each in a whole number of the engines' blocks.
-
-    A window costs less the earlier it lies in its block. The middle of a slot serves both strands.
-    """
+    """Lay sequences of codes apart, each in a whole number of the engines' blocks."""
     lengths = np.fromiter(map(len, sequences), np.intp, len(sequences))
     sizes = -(-(lengths + 2 * _MARGIN) // ALIGNMENT) * ALIGNMENT
     filled = b"".join(map(bytes.center, sequences, sizes.tolist(), repeat(_GAP)))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from scanner.bases import FLANK
-from scanner.engines import HIDE, Engine, Logits
+from scanner.bases import FLANK, HIDE
+from scanner.engines import Engine, Logits
 from scanner.genome.regions import Intervals, merge, subtract
 from scanner.pipeline.packing import Packed
 from scanner.pipeline.peaks import FLOOR_LOGIT, REACH

@@ -6,8 +6,8 @@ scan's to the bit, shared or not. Those bases are hidden, and cost nothing.
 
 import numpy as np
 
-from scanner.bases import FLANK, N
-from scanner.engines import ALIGNMENT, HIDE
+from scanner.bases import FLANK, HIDE, N
+from scanner.engines import ALIGNMENT
 from scanner.engines.slots import Slots, fill_slots
 from scanner.variants.alleles import Edit
 

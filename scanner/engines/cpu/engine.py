@@ -1,4 +1,5 @@
 from scanner.bases import Codes
+from scanner.compiled import read_only
 from scanner.engines import Engine, Logits
 from scanner.engines.cpu.kernel import score_strand
 from scanner.engines.cpu.layout import lay_out
@@ -15,7 +16,4 @@ class FusedEngine(Engine):
         self._weights, self._bias = lay_out(folded), folded.bias
 
     def window_logits(self, codes: Codes) -> Logits:
-        # numba compiles once more for each mix of read-only and contiguous.
-        codes = codes.ravel().view()
-        codes.flags.writeable = False
-        return score_strand(codes, self._weights, self._bias)
+        return score_strand(read_only(codes), self._weights, self._bias)
