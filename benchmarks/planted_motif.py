@@ -9,11 +9,11 @@ import click
 import numpy as np
 import torch
 
+import scanner
 from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.models.network import Inputs, build_network
 from scanner.motifs.logo import probability_logo
-from scanner.sequences.evaluate import evaluate
 from scanner.sequences.labelled import Labelled, read_labelled
 from scanner.training.learner import AnyLearner, loss_of
 from scanner.training.optimise import optimise, seeded
@@ -71,7 +71,9 @@ def check(folder: Path) -> tuple[float, np.ndarray, int]:
                 break
     model = Model(learner.model().tensors, {"name": "planted", **DESIGN.as_card()})
     model.save(folder / "planted.safetensors")
-    report = evaluate(sequences=test, model=folder / "planted.safetensors", strand="forward")
+    report = scanner.evaluate(
+        sequences=test, model=folder / "planted.safetensors", strand="forward"
+    )
     return report["accuracy"], filter_counts(model, test), starts
 
 
