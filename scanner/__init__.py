@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from scanner.pipeline.job_array import part as part
     from scanner.pipeline.job_array import plan as plan
     from scanner.pipeline.scan import scan as scan
-    from scanner.sequences.evaluate import evaluate as evaluate
-    from scanner.sequences.train import train as train
+    from scanner.sequences.dispatch import evaluate as evaluate
+    from scanner.sequences.dispatch import train as train
     from scanner.store.store import open_store as open_store
     from scanner.variants.score import score_variants as score_variants
     from scanner.view.viewer import view_store as view_store
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "cobinding": "analysis.cobinding.cobinding",
     "discover_motifs": "motifs.discover",
-    "evaluate": "sequences.evaluate",
+    "evaluate": "sequences.dispatch",
     "explain": "analysis.explain.explain",
     "export": "exports.export",
     "export_torchscript": "engines.archive",
@@ -53,7 +53,7 @@ _HOMES = {
     "score_variants": "variants.score",
     "shape_tracks": "analysis.shape",
     "shipped_models": "models.catalog",
-    "train": "sequences.train",
+    "train": "sequences.dispatch",
     "view_store": "view.viewer",
 }
 __all__ = ["ScanError", "UsageError", *_HOMES]

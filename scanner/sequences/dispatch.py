@@ -5,13 +5,35 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from scanner.errors import UsageError
+from scanner.files import PathLike
+from scanner.models.model import Model
+from scanner.sequences.evaluate import evaluate_on_sequences
+from scanner.sequences.train import train_on_sequences
+from scanner.training.evaluate import evaluate_on_peaks
+from scanner.training.train import train_on_peaks
 
 Result = TypeVar("Result")
 
 _HARMLESS = {"workers", "force", "quiet"}
 
 
-def dispatch(
+def train(genome: PathLike | None = None, **arguments: Any) -> Model:
+    """Train on `peaks` along a `genome`, or on `sequences`; write the model to `out`.
+
+    The other arguments are those of `train_on_peaks` or of `train_on_sequences`.
+    """
+    return _dispatch(train_on_peaks, train_on_sequences, {"genome": genome, **arguments})
+
+
+def evaluate(genome: PathLike | None = None, **arguments: Any) -> dict[str, Any]:
+    """Measure a model on `peaks` along a `genome`, or on `sequences`.
+
+    The other arguments are those of `evaluate_on_peaks` or of `evaluate_on_sequences`.
+    """
+    return _dispatch(evaluate_on_peaks, evaluate_on_sequences, {"genome": genome, **arguments})
+
+
+def _dispatch(
     on_peaks: Callable[..., Result], on_sequences: Callable[..., Result], arguments: dict[str, Any]
 ) -> Result:
     """Call the one that the arguments are meant for. None and () stand for an option left out."""

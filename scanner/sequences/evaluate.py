@@ -1,23 +1,12 @@
-"""`evaluate`: along a genome, which `scanner/training` does, or on labelled sequences."""
+"""How well a model sorts labelled sequences."""
 
 from typing import Any
 
 from scanner.errors import UsageError
-from scanner.files import PathLike
 from scanner.models.catalog import Factors, ModelFiles, choose_models
-from scanner.sequences.dispatch import dispatch
 from scanner.sequences.labelled import Files, read_labelled
 from scanner.sequences.scoring import input_length, sequence_logits, trained_strand
-from scanner.training.evaluate import evaluate_on_peaks
 from scanner.training.metrics import metrics
-
-
-def evaluate(genome: PathLike | None = None, **arguments: Any) -> dict[str, Any]:
-    """Measure a model on `peaks` along a `genome`, or on `sequences`.
-
-    The other arguments are those of `evaluate_on_peaks` or of `evaluate_on_sequences`.
-    """
-    return dispatch(evaluate_on_peaks, evaluate_on_sequences, {"genome": genome, **arguments})
 
 
 def evaluate_on_sequences(

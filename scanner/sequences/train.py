@@ -1,4 +1,4 @@
-"""`train`: from peaks, which `scanner/training` does, or from labelled sequences."""
+"""From labelled sequences to a model file."""
 
 import logging
 from dataclasses import replace
@@ -13,22 +13,13 @@ from scanner.files import PathLike, listed, new_output
 from scanner.models.architectures import architecture_of
 from scanner.models.design import Design
 from scanner.models.model import Model
-from scanner.sequences.dispatch import dispatch
 from scanner.sequences.labelled import Files, Labelled, read_labelled
-from scanner.training.train import checked_name, train_on_peaks
+from scanner.training.train import checked_name
 from scanner.version import VERSION
 
 logger = logging.getLogger(__name__)
 
 MIN_PER_CLASS = 10
-
-
-def train(genome: PathLike | None = None, **arguments: Any) -> Model:
-    """Train on `peaks` along a `genome`, or on `sequences`; write the model to `out`.
-
-    The other arguments are those of `train_on_peaks` or of `train_on_sequences`.
-    """
-    return dispatch(train_on_peaks, train_on_sequences, {"genome": genome, **arguments})
 
 
 def train_on_sequences(
