@@ -7,9 +7,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from scanner.errors import ScanError
+from scanner.errors import ScanError, UsageError
 
 PathLike = str | os.PathLike[str]
+
+PLOT_ENDINGS = (".png", ".svg", ".pdf")
 
 
 def listed(given: Any) -> list[Any]:
@@ -57,6 +59,11 @@ def require_file_name(path: Path) -> None:
         raise ScanError(f"{path} is a folder; give a file name")
     if path.exists() and not path.is_file():  # --force would put a file in its place
         raise ScanError(f"{path} is a pipe or device; give a file name")
+
+
+def require_ending(option: str, path: PathLike | None, *endings: str) -> None:
+    if path is not None and not str(path).lower().endswith(endings):
+        raise UsageError(f"{option} {path} must end in {' or '.join(endings)}")
 
 
 def new_output(path: PathLike, force: bool, inputs: Iterable[object]) -> Path:

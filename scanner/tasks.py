@@ -4,7 +4,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import partial
 from multiprocessing.pool import AsyncResult, ThreadPool
-from typing import Any
+from typing import Any, TypeVar
+
+from scanner.progress import progress_bar
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 # Yields a function's result for each item, in any order. A task may run twice, or on another node.
 TaskMap = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
@@ -41,3 +46,15 @@ def map_ahead(
             if len(coming) > threads + ahead:
                 yield coming.popleft().get()
         yield from (result.get() for result in coming)
+
+
+def in_threads(
+    function: Callable[[Item], Outcome], items: Sequence[Item], workers: int, label: str | None
+) -> list[Outcome]:
+    """Apply a function that spends its time in kernels; a `label` shows the progress."""
+    outcomes = []
+    with progress_bar(label or "", len(items), unit=" parts", shown=label is not None) as bar:
+        for outcome in map_ahead(function, items, workers):
+            outcomes.append(outcome)
+            bar.update(1)
+    return outcomes

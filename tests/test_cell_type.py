@@ -12,8 +12,8 @@ import scanner
 from scanner.accessibility import fits
 from scanner.accessibility.formula import joint_terms
 from scanner.accessibility.reading import read_open_sites
-from scanner.accessibility.sites import places
 from scanner.accessibility.states import Openness
+from scanner.genome.places import places
 from scanner.models.architectures.matrix import matrix_model
 from scanner.models.catalog import shipped_models
 

@@ -198,7 +198,7 @@ def test_the_chance_of_a_pattern_is_that_of_the_occurrences_counted():
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
-        ("--sequences in.fa --width 51", 2, "--width must be from 4 to 50"),
+        ("--sequences in.fa --width 51", 2, "--width must be a whole number from 4 to 50"),
         ("--sequences in.fa --width 45", 1, "fewer than two sequences have 45 bases"),
         ("--sequences in.fa --width 8 --out in.fa", 2, "must end in .meme"),
         ("--sequences in.fa --width 8 --out no/x.meme", 1, "does not exist"),

@@ -19,11 +19,12 @@ from scanner.analysis.explain.explain import explain
 from scanner.analysis.explain.learnt import Learnt
 from scanner.analysis.explain.search import Search, windows_of
 from scanner.analysis.explain.simulation import simulate
-from scanner.analysis.shape_values import SHAPES, shape_rows
+from scanner.analysis.shape_values import shape_rows
 from scanner.bases import encode
 from scanner.engines import create_engine
 from scanner.models.architectures.matrix import matrix_model
 from scanner.models.model import Model
+from scanner.models.shapes import SHAPES
 from scanner.motifs.jaspar import Jaspar
 from scanner.motifs.similarity import Targets
 from scanner.variants.score import score_variants

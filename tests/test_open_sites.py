@@ -11,7 +11,7 @@ from scanner import ScanError
 from scanner.accessibility import states
 from scanner.accessibility.formula import as_boxes
 from scanner.accessibility.reading import covered_regions, read_open_sites
-from scanner.accessibility.sites import places
+from scanner.genome.places import places
 
 LENGTHS = {"chr1": 3_000_000, "chr2": 40_000}
 RNG = np.random.default_rng(0)

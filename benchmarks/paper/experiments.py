@@ -11,8 +11,8 @@ from peak_sets import CELLS, Split, cell_set, factors_in_all_cells, joined, x_or
 from trials import Method, Trials
 
 from scanner.genome.opening import open_genome
-from scanner.models.architectures.dssca import SHAPE_NAMES
 from scanner.models.network import Inputs, build_network
+from scanner.models.shapes import SHAPES
 from scanner.sequences.labelled import read_labelled
 from scanner.training.metrics import metrics
 
@@ -30,7 +30,7 @@ ON_SETS = {
     "filters": {f"{n} filters": Method(options={"filters": n}) for n in (128, 64, 32)},
     "layers": {f"{n} layer{'s' * (n > 1)}": Method(options={"layers": n}) for n in (1, 2, 3)},
     "shapes": {"sequence alone": Method(options={"shapes": []})}
-    | {name: Method(options={"shapes": [name]}) for name in SHAPE_NAMES}
+    | {name: Method(options={"shapes": [name]}) for name in SHAPES}
     | {"all five": Method()},
     "best": {"D-SSCA, best": Method(recipe="best")},
 }

@@ -9,7 +9,7 @@ import numpy as np
 from scanner.accessibility.peak_files import read_peaks
 from scanner.accessibility.signal_files import SignalFile, is_binary_track
 from scanner.accessibility.sites import Integers, OpenSites, Table, distinct, strengths
-from scanner.cores import available_cores
+from scanner.cores import thread_count
 from scanner.errors import ScanError
 from scanner.files import PathLike, input_file
 from scanner.genome.assemblies import suggest_assembly
@@ -30,7 +30,7 @@ def read_open_sites(
     if is_binary_track(path):
         file = SignalFile(path)
         names, matched = list(file.lengths), _match_declared(path, file.lengths, lengths)
-        peaks = file.peaks(workers or available_cores())
+        peaks = file.peaks(thread_count(workers))
     else:
         names, peaks = read_peaks(path)
         matched = _match_reached(path, names, peaks, lengths)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from scanner.genome.places import contigs_of, places
 from scanner.genome.regions import merge
 
 Integers = NDArray[np.int64]
@@ -28,13 +29,7 @@ SITE_FLANK = 75  # those sets' peaks are 150 bp wide
 STRENGTHS = 12
 UNRANKED = 3  # the strength of the median site
 ARRAYS = "summits", "strengths", "blurs", "edges"
-_CONTIG_BITS = 40
 _MAX_BLUR = 100
-
-
-def places(contigs: Integers | int, positions: Integers) -> Integers:
-    """Put positions on one axis, on which contigs lie too far apart to affect each other."""
-    return (np.int64(contigs) << _CONTIG_BITS) + positions
 
 
 def _joined(peaks: Table) -> Table:
@@ -117,4 +112,4 @@ class OpenSites:
 
     @property
     def contigs(self) -> list[int]:
-        return np.unique(self.summits >> _CONTIG_BITS).tolist()
+        return np.unique(contigs_of(self.summits)).tolist()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scanner.analysis.shape_values import SHAPES, Hexamers, read_hexamers, shape_table
+from scanner.analysis.shape_values import Hexamers, read_hexamers, shape_table
 from scanner.cores import thread_count
 from scanner.errors import UsageError
 from scanner.exports.bbi import MAX_CONTIG_LENGTH
@@ -19,6 +19,7 @@ from scanner.files import PathLike, listed, new_output, written_whole
 from scanner.genome.genome import Genome
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Regions, Selection, count_bases, select_regions
+from scanner.models.shapes import SHAPES
 from scanner.progress import progress_bar
 from scanner.store.layout import Layout
 from scanner.streams import as_text, checked_output, is_stream, require_own_format, write_text

@@ -9,8 +9,6 @@ from scanner.bases import Codes, N
 from scanner.genome.genome import Genome
 from scanner.models.shapes import STEP_ROWS, pentamer_shapes
 
-SHAPES = ("EP", "HelT", "MGW", "ProT", "Roll")
-
 _LETTERS = N + 1
 
 Hexamers = NDArray[np.uint16]  # each base's six codes, N included, as a number in base 5

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scanner.models.architectures.dssca import MAX_HIDDEN, SHAPE_NAMES, dssca_shapes
+from scanner.models.architectures.dssca import MAX_HIDDEN, dssca_shapes
 from scanner.models.design import weights_of
 from scanner.models.model import Tensors
 from scanner.models.network import Attention, ShapeLayers, first_layer
+from scanner.models.shapes import SHAPES
 
 
 class _Maximum(nn.Module):
@@ -40,7 +41,7 @@ class ConfigurableDSSCA(nn.Module):
     ) -> None:
         super().__init__()
         self.layers, bases = layers, [0, 1, 2, 3]
-        chosen = [4 + row for row, name in enumerate(SHAPE_NAMES) if name in shapes]
+        chosen = [4 + row for row, name in enumerate(SHAPES) if name in shapes]
         groups = [bases, chosen] if chosen and fusion == "features" else [bases + chosen]
         self.branches = nn.ModuleList(Branch(rows, filters, layers, attention) for rows in groups)
         self.output = nn.Linear(len(groups) * filters, 1)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-# The rows are EP, HelT, MGW, ProT and Roll.
+SHAPES = ("EP", "HelT", "MGW", "ProT", "Roll")  # the rows
 BASE_ROWS = [0, 2, 3]  # belong to a base
 STEP_ROWS = [1, 4]  # belong to the step from a base to the next
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scanner.errors import ScanError, UsageError, require_choice
+from scanner.errors import ScanError, UsageError, require_between, require_choice
 from scanner.files import PathLike, listed, write_together
 from scanner.motifs.alignment import log_frequencies
 from scanner.motifs.background import Integers
@@ -77,13 +77,9 @@ def discover_motifs(
     require_choice("--method", method, METHODS)
     require_choice("--sites", sites, ("zoops", "oops"))
     require_choice("--strand", strand, ("both", "forward"))
-    for option, value, low, high in (
-        ("--width", width, MIN_WIDTH, MAX_WIDTH),
-        ("--count", count, 1, MAX_MOTIFS),
-        ("--flank", flank, 2, MAX_LENGTH // 2 - 1),
-    ):
-        if not low <= value <= high:
-            raise UsageError(f"{option} must be from {low} to {high:,}, not {value}")
+    require_between("--width", width, MIN_WIDTH, MAX_WIDTH)
+    require_between("--count", count, 1, MAX_MOTIFS)
+    require_between("--flank", flank, 2, MAX_LENGTH // 2 - 1)
     if (sequences is None) != bool(listed(peaks)) or (sequences is None) == (genome is None):
         raise UsageError("give either --sequences, or --peaks with --genome")
     inputs = listed(sequences) + listed(peaks)

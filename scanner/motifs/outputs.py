@@ -5,8 +5,7 @@ from html import escape
 from pathlib import Path
 
 from scanner.bases import Codes, decode
-from scanner.errors import UsageError
-from scanner.files import PathLike, new_output
+from scanner.files import PathLike, new_output, require_ending
 from scanner.motifs.logo import probability_logo
 from scanner.motifs.matrix import Matrix
 
@@ -26,8 +25,7 @@ def output_paths(
 ) -> list[Path]:
     if out is None:
         return []
-    if Path(out).suffix.lower() not in endings:
-        raise UsageError(f"--out must end in {' or '.join(endings)}, which {out} does not")
+    require_ending("--out", out, *endings)
     paths = (out, Path(out).with_suffix(table), Path(out).with_suffix(".svg"))
     return [new_output(path, force, inputs) for path in paths]
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from scanner.accessibility.sites import places
 from scanner.accessibility.states import Openness
 from scanner.engines import Engine, create_engine
 from scanner.engines.devices import choose_devices
 from scanner.errors import ScanError
 from scanner.genome.opening import file_stamp
+from scanner.genome.places import places
 from scanner.pipeline.job import Job
 from scanner.pipeline.packing import Packed, pack
 from scanner.pipeline.scorers import CardScorer, HostScorer, scorer_for

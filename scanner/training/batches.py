@@ -14,9 +14,9 @@ from torch import Tensor
 from scanner.bases import Codes
 from scanner.engines import Engine
 from scanner.results import probability
+from scanner.tasks import in_threads
 from scanner.training.examples import TILE_BASES, TILE_WINDOWS, Background, Table, site_windows
 from scanner.training.learner import Learner, either_strand
-from scanner.training.segments import in_threads
 
 BOUND, UNBOUND = 64, 192  # windows in a batch
 UNBOUND_ODDS = 50  # how much the whole unbound genome outweighs all bound windows

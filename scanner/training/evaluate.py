@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from scanner.cores import available_cores
+from scanner.cores import thread_count
 from scanner.errors import UsageError
-from scanner.files import PathLike, new_output, written_whole
+from scanner.files import PLOT_ENDINGS, PathLike, new_output, require_ending, written_whole
 from scanner.genome.assemblies import notice_other_species, recognise
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Selection
@@ -15,8 +15,6 @@ from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.training.measure import measure, measured_track
 from scanner.training.metrics import Curve
 from scanner.training.summits import PeakFiles, read_summits
-
-_PLOT_ENDINGS = (".png", ".svg", ".pdf")
 
 
 def evaluate_on_peaks(
@@ -40,13 +38,12 @@ def evaluate_on_peaks(
     chosen, *rivals = sorted(choose_models(tf, model), key=lambda each: each.is_matrix)
     if rivals and chosen.is_matrix == rivals[0].is_matrix:
         raise UsageError("peaks belong to one factor; give one --tf, --model or --motif-name")
-    if plot is not None and Path(plot).suffix.lower() not in _PLOT_ENDINGS:
-        raise UsageError(f"--plot {plot} must end in one of {', '.join(_PLOT_ENDINGS)}")
+    require_ending("--plot", plot, *PLOT_ENDINGS)
     plot_path = None if plot is None else new_output(plot, force, [])
     reference = open_genome(genome)
     notice_other_species(recognise(reference.lengths), [chosen.card])
     summits = read_summits(peaks, reference, regions, exclude)
-    workers, label = workers or available_cores(), None if quiet else f"scoring {chosen.name}"
+    workers, label = thread_count(workers), None if quiet else f"scoring {chosen.name}"
     report, curves = measure(reference, summits, measured_track(chosen), rivals, workers, label)
     if plot_path:
         _draw(dict(zip((chosen.name, "weight matrix"), curves, strict=False)), plot_path)

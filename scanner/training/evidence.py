@@ -15,10 +15,11 @@ from scanner.bases import FLANK
 from scanner.genome.genome import Genome
 from scanner.models.model import Motif
 from scanner.pipeline.peaks import call_peaks
+from scanner.tasks import in_threads
 from scanner.training.examples import fragment_mask
 from scanner.training.measure import BOUND_DISTANCE, Scorer, near_summits
 from scanner.training.metrics import Values
-from scanner.training.segments import Segment, in_threads
+from scanner.training.segments import Segment
 from scanner.training.summits import Summits, distance_to
 
 Rows = NDArray[np.void]

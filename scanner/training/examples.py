@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from scanner.bases import FLANK, WINDOW, Codes, N
 from scanner.genome.genome import Genome
+from scanner.genome.places import contigs_of, places
 from scanner.genome.regions import Regions, contains
 from scanner.training.segments import segments_of
 from scanner.training.summits import UNBOUND_DISTANCE, Integers, Summits, distance_to
@@ -36,9 +37,8 @@ _MAX_BACKGROUND = 150_000_000
 _FRAGMENT = 1000
 
 
-def places(genome: Genome, contig: str, positions: Integers) -> Integers:
-    """Put positions of all contigs on one axis, with the contigs far apart."""
-    return (_contig_numbers(genome)[contig] << 40) + positions
+def places_in(genome: Genome, contig: str, positions: Integers) -> Integers:
+    return places(_contig_numbers(genome)[contig], positions)
 
 
 @functools.lru_cache(maxsize=1)
@@ -87,7 +87,7 @@ def gather_sites(genome: Genome, summits: Summits) -> Table:
     for contig in summits.regions:
         inside = summits.inside(contig)
         positions, sites = summits.positions[contig][inside], np.zeros(inside.sum(), SITE)
-        sites["place"] = places(genome, contig, positions)
+        sites["place"] = places_in(genome, contig, positions)
         sites["support"] = summits.support[contig][inside]
         for codes, summit in zip(sites["codes"], positions.tolist(), strict=True):
             codes[:] = genome.read(contig, summit - SITE_FLANK, summit + SITE_FLANK + 1)
@@ -114,7 +114,7 @@ def sample_background(genome: Genome, regions: Regions, rng: np.random.Generator
         for low, high in _stretches(codes).tolist():
             offsets = np.arange(0, high - low - TILE_BASES + 1, TILE_WINDOWS)
             tiles = np.zeros(len(offsets), TILE)
-            tiles["place"] = places(genome, contig, start + low + offsets + TILE_BASES // 2)
+            tiles["place"] = places_in(genome, contig, start + low + offsets + TILE_BASES // 2)
             tiles["start"], tiles["in_fragment"] = kept + offsets, high - low < _FRAGMENT
             tables.append(tiles)
             parts.append(codes[low : high + 1].copy())
@@ -128,16 +128,16 @@ def sample_background(genome: Genome, regions: Regions, rng: np.random.Generator
 
 
 def summit_places(genome: Genome, summits: Summits) -> Integers:
-    """Return all summits, in order, on the axis of `places`."""
-    return np.concatenate([places(genome, *item) for item in sorted(summits.positions.items())])
+    """Return all summits, in order, on the axis of `places_in`."""
+    return np.concatenate([places_in(genome, *item) for item in sorted(summits.positions.items())])
 
 
 def is_unbound(tiles: Table, summits: Integers) -> NDArray[np.bool_]:
     """Tell which tiles are far from every summit, on a contig that has some."""
-    is_covered = np.isin(tiles["place"] >> 40, summits >> 40)
+    is_covered = np.isin(contigs_of(tiles["place"]), contigs_of(summits))
     return is_covered & (distance_to(summits, tiles["place"]) > UNBOUND_DISTANCE)
 
 
 def lie_in(genome: Genome, regions: Regions, table: Table) -> NDArray[np.bool_]:
-    intervals = np.concatenate([places(genome, *item) for item in sorted(regions.items())])
+    intervals = np.concatenate([places_in(genome, *item) for item in sorted(regions.items())])
     return contains(intervals, table["place"])

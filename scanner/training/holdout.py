@@ -4,7 +4,7 @@ import numpy as np
 
 from scanner.genome.genome import Genome
 from scanner.genome.regions import Regions, count_bases, merge
-from scanner.training.examples import Table, places
+from scanner.training.examples import Table, places_in
 
 _SHARE = 0.15
 _FEWEST, _MOST = 40, 3000  # sites
@@ -32,7 +32,7 @@ def _draw(
     count, ordered = 0, np.sort(sites["place"])
     for choice in rng.permutation(len(blocks)):
         contig, low = blocks[choice]
-        first, last = ordered.searchsorted(places(genome, contig, np.array([low, low + size])))
+        first, last = ordered.searchsorted(places_in(genome, contig, np.array([low, low + size])))
         if count < wanted and count + last - first <= 1.5 * wanted:
             held.setdefault(contig, []).append(regions[contig].clip(low, low + size))
             count += last - first

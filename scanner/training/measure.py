@@ -12,8 +12,9 @@ from scanner.genome.genome import Genome
 from scanner.models.model import Model
 from scanner.pipeline.binning import fill_bins
 from scanner.results import NO_VALUE, track_values
+from scanner.tasks import in_threads
 from scanner.training.metrics import Curve, Values, precision_recall
-from scanner.training.segments import Segment, in_threads, segments_of
+from scanner.training.segments import Segment, segments_of
 from scanner.training.summits import UNBOUND_DISTANCE, Summits, distance_to
 
 Scorer = Callable[[Codes], Values]  # gives each base a value

@@ -1,16 +1,10 @@
 """Walking over the regions that a factor's summits speak for, a piece at a time."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from scanner.bases import Codes
 from scanner.genome.genome import Genome
 from scanner.genome.regions import Regions
-from scanner.progress import progress_bar
-from scanner.tasks import map_ahead
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 SEGMENT_BASES = 100_000
 MARGIN = 1000  # read on both sides of a segment; a multiple of the measure's tile
@@ -38,15 +32,3 @@ def segments_of(regions: Regions) -> list[Segment]:
         for start, end in intervals.tolist()
         for low in range(start - start % SEGMENT_BASES, end, SEGMENT_BASES)
     ]
-
-
-def in_threads(
-    function: Callable[[Item], Outcome], items: Sequence[Item], workers: int, label: str | None
-) -> list[Outcome]:
-    """Apply a function that spends its time in kernels; a `label` shows the progress."""
-    outcomes = []
-    with progress_bar(label or "", len(items), unit=" parts", shown=label is not None) as bar:
-        for outcome in map_ahead(function, items, workers):
-            outcomes.append(outcome)
-            bar.update(1)
-    return outcomes

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from scanner.bases import WINDOW
-from scanner.cores import available_cores
+from scanner.cores import thread_count
 from scanner.engines import create_engine
 from scanner.errors import ScanError, UsageError, require_extra
-from scanner.files import PathLike, listed, new_output
+from scanner.files import PathLike, listed, new_output, require_ending
 from scanner.genome.assemblies import choose_assembly
 from scanner.genome.genome import Genome
 from scanner.genome.names import some
@@ -77,7 +77,7 @@ def train_on_peaks(
     first = start if start is None or isinstance(start, Model) else load_model(start)
     if first and not is_fused(first):
         raise UsageError(f"--start needs a D-SSCA of one layer and 101 bp, not {first.name}")
-    workers, rng = workers or available_cores(), np.random.default_rng(seed)
+    workers, rng = thread_count(workers), np.random.default_rng(seed)
 
     reference = open_genome(genome)
     summits = read_summits(peaks, reference, regions, exclude)
@@ -131,8 +131,7 @@ def train_on_peaks(
 
 
 def checked_name(name: str | None, out: Path) -> str:
-    if out.suffix != ".safetensors":
-        raise UsageError(f"--out {out} must end in .safetensors")
+    require_ending("--out", out, ".safetensors")
     name = out.stem if name is None else name
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
         raise UsageError(f"--name must have 1 to {MAX_NAME_LENGTH} printable characters")

@@ -12,11 +12,12 @@ from types import SimpleNamespace
 import numpy as np
 
 from scanner.accessibility.reading import read_open_sites
-from scanner.accessibility.sites import MEGABASE, UNRANKED, OpenSites, places
+from scanner.accessibility.sites import MEGABASE, UNRANKED, OpenSites
 from scanner.accessibility.states import SHAPE, STEP, Openness
 from scanner.bases import FLANK, N
 from scanner.files import written_whole
 from scanner.genome.opening import open_genome
+from scanner.genome.places import places
 from scanner.genome.regions import contains, read_regions
 from scanner.models.architectures.matrix import matrix_model
 from scanner.motifs.jaspar import core_matrices

@@ -9,21 +9,20 @@ import pandas as pd
 from scanner.analysis.cobinding.overlaps import Integers, Overlaps, count_overlaps, q_values
 from scanner.analysis.cobinding.tiles import Tiles
 from scanner.cores import thread_count
-from scanner.errors import ScanError, UsageError, require_between
-from scanner.files import PathLike, new_output, write_together
+from scanner.errors import ScanError, require_between
+from scanner.files import PLOT_ENDINGS, PathLike, new_output, require_ending, write_together
 from scanner.models.catalog import Factors
 from scanner.models.cutoff import CutOff
 from scanner.store.result import Result
 from scanner.store.store import Store, open_store
 from scanner.streams import frame_text
-from scanner.training.segments import in_threads
+from scanner.tasks import in_threads
 from scanner.view.sequence import scanned_genome
 
 logger = logging.getLogger(__name__)
 
 MAX_FACTORS = 1000
 MIN_TILE, MAX_TILE = 100, 10_000
-_PLOT_ENDINGS = (".png", ".svg", ".pdf")
 _NOTABLE_LOSS = 0.05  # of the sites
 
 
@@ -49,9 +48,8 @@ def cobinding(
     cut_off = CutOff(threshold, precision, p_value)
     require_between("--tile", tile, MIN_TILE, MAX_TILE)
     workers = thread_count(workers)
-    for option, path, endings in (("--out", out, (".tsv",)), ("--plot", plot, _PLOT_ENDINGS)):
-        if path is not None and Path(path).suffix.lower() not in endings:
-            raise UsageError(f"{option} {path} must end in {' or '.join(endings)}")
+    require_ending("--out", out, ".tsv")
+    require_ending("--plot", plot, *PLOT_ENDINGS)
     opened = store if isinstance(store, Store) else open_store(store)
     results = opened.chosen(tf)
     names = [result.model.name for result in results]

@@ -8,7 +8,7 @@ from scanner.bases import N
 from scanner.genome.genome import Genome
 from scanner.results import Peaks
 from scanner.store.layout import Integers, Layout
-from scanner.training.segments import in_threads
+from scanner.tasks import in_threads
 
 TILES_PER_NEIGHBOURHOOD = 100
 _GC_CLASSES = 50

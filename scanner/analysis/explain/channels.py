@@ -6,10 +6,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scanner.analysis.shape_values import SHAPES, shape_rows
+from scanner.analysis.shape_values import shape_rows
 from scanner.bases import Codes
 from scanner.engines.folding import BATCH_NORM_EPSILON, TAPS
 from scanner.models.model import Model
+from scanner.models.shapes import SHAPES
 
 Floats = NDArray[np.floating]
 

@@ -6,8 +6,7 @@ from html import escape
 import numpy as np
 
 from scanner.analysis.explain.channels import Floats
-from scanner.analysis.shape_values import SHAPES
-from scanner.models.shapes import STEP_ROWS
+from scanner.models.shapes import SHAPES, STEP_ROWS
 from scanner.motifs.logo import stack_limits, stacked_letters
 from scanner.motifs.matrix import Matrix
 

@@ -13,7 +13,7 @@ from scanner.analysis.explain.subjects import InGenome, Simulated, given_site
 from scanner.cores import thread_count
 from scanner.engines import create_engine, resolve_engine
 from scanner.errors import UsageError, require_between, require_choice
-from scanner.files import PathLike, listed, new_output, write_together
+from scanner.files import PathLike, listed, new_output, require_ending, write_together
 from scanner.genome.assemblies import notice_other_species, recognise, skipped_contigs
 from scanner.genome.opening import open_genome
 from scanner.genome.regions import Selection, select_regions
@@ -137,8 +137,7 @@ def _subjects(
 def _outputs(
     out: PathLike, endings: list[str], force: bool, inputs: list[object]
 ) -> dict[str, Path]:
-    if Path(out).suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"--out {out} must end in .html")
+    require_ending("--out", out, ".html", ".htm")
     page = new_output(out, force, inputs)
     return {
         ending: page

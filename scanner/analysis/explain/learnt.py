@@ -6,9 +6,10 @@ import pandas as pd
 from scanner.analysis.explain.channels import Branch, Channels, shape_effects
 from scanner.analysis.explain.filters import Filters, MergedMotif, words_at
 from scanner.analysis.explain.search import windows_of
-from scanner.analysis.shape_values import SHAPES, shape_rows
+from scanner.analysis.shape_values import shape_rows
 from scanner.bases import Codes, reverse_complement
 from scanner.models.model import Model
+from scanner.models.shapes import SHAPES
 from scanner.motifs.jaspar import Jaspar, Match
 from scanner.motifs.matrix import Matrix
 from scanner.motifs.meme import MemeMotif, meme_text

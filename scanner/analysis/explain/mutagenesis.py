@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from scanner.analysis.explain.channels import Floats
-from scanner.analysis.shape_values import SHAPES, shape_rows
+from scanner.analysis.shape_values import shape_rows
 from scanner.bases import WINDOW, Codes, N, decode
 from scanner.engines import Engine
+from scanner.models.shapes import SHAPES
 from scanner.motifs.matrix import Matrix
 from scanner.results import probability
 

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from scanner.analysis.explain.drawing import Tracks
 from scanner.analysis.explain.learnt import MIN_SIMILARITY, Learnt, consensus
 from scanner.analysis.explain.mutagenesis import Site
-from scanner.analysis.shape_values import SHAPES
+from scanner.models.shapes import SHAPES
 from scanner.motifs.jaspar import RELEASE
 from scanner.motifs.logo import information, probability_logo
 from scanner.motifs.matrix import Matrix

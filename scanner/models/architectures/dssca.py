@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 from scanner.models import design
 from scanner.models.design import MAX_LENGTH, Option, tensor_fault
 from scanner.models.model import Model
+from scanner.models.shapes import SHAPES
 
 if TYPE_CHECKING:
     from torch import nn
 
 MAX_FILTERS = 1024
 MAX_HIDDEN = 8
-SHAPE_NAMES = ("EP", "HelT", "MGW", "ProT", "Roll")
 LENGTHS = range(30, MAX_LENGTH + 1)
 OPTIONS = {
     "filters": Option(128, range(1, MAX_FILTERS + 1)),
     "layers": Option(1, range(1, 5)),
     "attention": Option(True, (True, False)),
     "fusion": Option("features", ("features", "data")),
-    "shapes": Option(list(SHAPE_NAMES), SHAPE_NAMES),
+    "shapes": Option(list(SHAPES), SHAPES),
 }
 
 
