@@ -54,12 +54,12 @@ def _open_cached(path: Path, form: str, folder: Path) -> Fasta:
     """Index the file in place if its lines are even, and otherwise rewrite it; either way once."""
     stamp = file_stamp(path)
     fai, gzi, copy, done = (folder / f"{stamp}.{end}" for end in ("fai", "gzi", "fa", "done"))
+    blocks = gzi if form == "bgzip" else None
     if not (done.exists() and fai.exists() and fai.stat().st_size):  # a crash can empty it
         for outdated in set(folder.iterdir()) - {folder / "lock"}:
             outdated.unlink()
         logger.info(f"indexing {path}")
         check_limits(path)
-        blocks = gzi if form == "bgzip" else None
         if form != "stream" and (genome := _index_in_place(path, fai, blocks)):
             done.touch()
             return genome
@@ -70,7 +70,7 @@ def _open_cached(path: Path, form: str, folder: Path) -> Fasta:
     try:
         if copy.exists():
             return Fasta(path, PlainFile(copy), fai)
-        return _open_indexed(path, fai, gzi if form == "bgzip" else None)
+        return _open_indexed(path, fai, blocks)
     except StaleIndexError as error:
         raise ScanError(f"the cached index of {path} is damaged; delete {folder}") from error
 

@@ -53,9 +53,8 @@ class BgzipFile:
                 compressed = inflater.unused_data
         except IsalError as error:
             raise StaleIndexError from error
-        if block + 1 < len(self._starts) and len(content) != np.diff(
-            self._starts[block : block + 2]
-        ):
+        starts = self._starts[block : block + 2]
+        if len(starts) == 2 and len(content) != starts[1] - starts[0]:
             raise StaleIndexError
         return content
 

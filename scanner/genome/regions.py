@@ -16,6 +16,7 @@ Intervals = NDArray[np.int64]  # n × (start, end): sorted, apart, from 0, end e
 Regions = dict[str, Intervals]
 Selection = PathLike | Iterable[PathLike] | None
 
+_FILE_NAME = re.compile(r"(?i)^[^:]*(/|\.(bed|gz|txt|\w+peak)$)")
 _RANGE = re.compile(r"(.+):\s*(\d[\d,]{0,18})\s*(?:[-–]\s*(\d[\d,]{0,18}))?")
 
 
@@ -48,9 +49,7 @@ def _read(item: PathLike, lengths: Mapping[str, int]) -> Rows:
     # Names such as HLA-A*01:01 look like ranges, so an exact name comes first.
     if text in lengths:
         return {text: np.array([[0, lengths[text], 0]])}
-    if Path(item).expanduser().exists() or re.search(
-        r"(?i)^[^:]*(/|\.(bed|gz|txt|\w+peak)$)", text
-    ):
+    if Path(item).expanduser().exists() or _FILE_NAME.search(text):
         return read_bed(input_file(item, "BED"), lengths)
     if ":" not in text:
         (contig,) = fit_to_genome({text: np.zeros((1, 3), np.int64)}, lengths, "the region")

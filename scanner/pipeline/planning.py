@@ -24,7 +24,7 @@ _DEFAULT_CHUNKS = (2_000_000, 1_000_000, 500_000, 250_000)
 _MAX_CHUNKS = 5000  # each is two files until the scan is finished, and quotas count files
 _BASES_PER_HANDOUT = 2000  # scored by a core while the scheduler hands out a task
 _MAX_BINS = 1_000_000  # which an export holds at once
-_MAX_TRACK_VALUES = 64_000_000  # in a worker's memory, over all models
+_MAX_TRACK_VALUES = 64_000_000  # of all models, which a worker holds compressed
 _MAX_NAMED = 20  # in a message
 _MAX_MATRICES = 256  # in a scan; more would need smaller chunks, which are slower to export
 

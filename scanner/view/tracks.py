@@ -47,7 +47,7 @@ def _summary(factor: Factor, path: Path) -> None:
 
 
 def _track(store: Store, request: Request, path: Path) -> None:
-    """Link to the scan's own bigWig if it lies beside the store: a genome's takes minutes."""
+    """Link to the scan's own bigWig if it lies beside the store, which spares time and disk."""
     name = request.result.model.name
     for beside in nearby_path(store).absolute().parent.glob("*.bw"):
         is_likely = beside.stem == nearby_path(store).stem or safe_name(name) in beside.stem
