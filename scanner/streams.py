@@ -77,12 +77,14 @@ def require_own_format(out: PathLike, endings: str) -> None:
         raise UsageError(f"--out {out}: {match[0]} is not written here; end it in {endings}")
 
 
-def checked_output(out: PathLike | None, force: bool, inputs: Iterable[object]) -> Path | None:
+def checked_output(
+    out: PathLike | None, force: bool, inputs: Iterable[object], endings: str = ".tsv or .tsv.gz"
+) -> Path | None:
     if out is None:
         return None
     if is_stream(out):
         return STANDARD if Path(out) == _STDOUT else Path(out)
-    require_own_format(out, ".tsv or .tsv.gz")
+    require_own_format(out, endings)
     return new_output(out, force, inputs)
 
 

@@ -303,7 +303,7 @@ def test_a_pipe_is_written_into_and_not_replaced(score, tmp_path, capsys):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.XLSX", "out.vcf.bz2"])
 def test_no_table_goes_under_the_name_of_another_format(score, tmp_path, name):
-    with pytest.raises(scanner.UsageError, match="is not written here"):
+    with pytest.raises(scanner.UsageError, match=r"is not written here; .* \.vcf"):
         score(SOME, out=tmp_path / name)
 
 

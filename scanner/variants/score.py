@@ -47,7 +47,9 @@ def score_variants(
     .vcf or .vcf.gz or `format` is "vcf". "-" is standard input or output.
     """
     threads, source = thread_count(workers), input_stream(vcf, "VCF")
-    path = checked_output(out, force, [genome, source, *listed(model)])
+    path = checked_output(
+        out, force, [genome, source, *listed(model)], ".tsv, .vcf, .tsv.gz or .vcf.gz"
+    )
     models = choose_models(tf, model)
     names = [safe_name(each.name) for each in models]
     annotator = Annotator(names) if _is_vcf(path, format) else None
