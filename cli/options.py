@@ -89,7 +89,7 @@ workers = click.option(
     "--workers",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Cores to use, and the most GPUs.  [default: all that the job may use]",
+    help="Cores to use.  [default: all that the job may use]",
 )
 force = click.option("--force", is_flag=True, help="Replace existing outputs.")
 quiet = click.option("--quiet", is_flag=True, help="Print only notices and errors.")

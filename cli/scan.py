@@ -63,7 +63,8 @@ _SCAN_OPTIONS: list[Callable[..., Any]] = [
         "--device",
         type=click.Choice(["auto", "cpu", "cuda"]),
         default="auto",
-        help="auto, the default, uses every visible GPU if CuPy is installed, and else the CPU.",
+        help="auto, the default, uses the visible GPUs, up to --workers of them, if CuPy is "
+        "installed, and else the CPU.",
     ),
     click.option(
         "--chunk", type=int, metavar="BP", help="Bases per task.  [default: by the job's size]"
