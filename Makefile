@@ -7,7 +7,8 @@ TORCH ?= torch==2.13.0
 
 demo: .venv/installed
 	mkdir -p demo
-	$(BIN)/tfbs-scan --tf CTCF --genome tests/data/chr20_slice.fa.gz --out demo/ctcf.bw --force
+	$(BIN)/tfbs-scan --tf CTCF --genome tests/data/chr20_slice.fa.gz --assembly hg19 \
+		--out demo/ctcf.bw --force
 	head -n 5 demo/ctcf.bed
 
 test: .venv/installed-dev

@@ -81,6 +81,7 @@ def scale(count=15_000_000, factors=106):
 
 if __name__ == "__main__":
     path, scratch = Path(sys.argv[1]) / "genome/chr20.fa.gz", Path(sys.argv[2])
+    scratch.mkdir(exist_ok=True)
     null(open_genome(path))
     scale()
     regions = "chr20:40,000,001-50,000,000"

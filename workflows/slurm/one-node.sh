@@ -15,6 +15,9 @@ state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT
 chmod 755 "$state"
 
+cores=$(nproc)
+((cores >= 2)) || cores=2 # or the job that finishes a scan would wait for ever
+
 export SLURM_CONF=$state/slurm.conf
 cat > "$SLURM_CONF" << END
 ClusterName=trial
@@ -29,7 +32,7 @@ ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core
 SlurmdParameters=config_overrides
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=$(nproc) RealMemory=8000
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=$cores RealMemory=8000
 PartitionName=trial Nodes=localhost Default=YES
 END
 mungekey --keyfile "$state/key"
