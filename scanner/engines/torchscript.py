@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +24,11 @@ def script(network: torch.nn.Module) -> torch.nn.Module:
 
 class TorchScriptEngine(Engine):
     def __init__(self, model: Model) -> None:
-        self._inputs, self._network = script(Inputs()), script(build_network(model))
+        network: Any = build_network(model)
+        network.to(memory_format=torch.channels_last)
+        self._inputs, self._network = script(Inputs()), script(network)
+        # D-SSCA's maps are so large that whole batches take three times as long a window.
+        self._batch = ALIGNMENT // 2 if model.architecture == "dssca" else ALIGNMENT
 
     def window_logits(self, codes: Codes) -> Logits:
         torch.set_num_threads(1)  # a worker is one core
@@ -33,8 +38,8 @@ class TorchScriptEngine(Engine):
         windows = sliding_window_view(padded, WINDOW)
         logits = np.empty(len(windows), np.float32)
         with torch.inference_mode():
-            for start in range(0, len(clean), ALIGNMENT):
-                batch = slice(start, start + ALIGNMENT)
+            for start in range(0, len(clean), self._batch):
+                batch = slice(start, start + self._batch)
                 if clean[batch].any():
                     logits[batch] = self._network(
                         *self._inputs(torch.tensor(windows[batch]))

@@ -61,7 +61,7 @@ class Attention(nn.Module):
 
 def first_layer(rows: int, filters: int) -> nn.Sequential:
     return nn.Sequential(
-        nn.Conv2d(1, filters, (rows, 16), (1, 2)), nn.ReLU(), nn.BatchNorm2d(filters)
+        nn.Conv2d(1, filters, (rows, 16), (1, 2)), nn.ReLU(inplace=True), nn.BatchNorm2d(filters)
     )
 
 
