@@ -23,7 +23,7 @@ Words = NDArray[np.uint32]
 Zooms = NDArray[np.void]
 
 _RUNS, _FIXED_STEP = 1, 3  # the types of section
-_SECTION_BINS = 8192
+_SECTION_RUNS = 4096
 _KIND = bbi.Kind(0x888FFC26, struct.pack("<20xB3x", _RUNS))
 
 _PLACES, _STATISTICS = ("contig", "start", "end", "bases"), ("min", "max", "sum", "squares")
@@ -56,7 +56,7 @@ def _batch(numbers: Integers, size: int, widths: Sequence[int], intervals: Inter
     sections = zip(edges.tolist(), edges[1:].tolist(), bounds, strict=False)
     levels = [[bbi.Block.of(words[low:high].tobytes(), 1, its) for low, high, its in sections]]
 
-    zooms = np.empty(len(intervals), _ZOOM)  # of which the pages not used cost nothing
+    zooms = np.empty(len(intervals) + SLAB_BINS // _ZOOM_BINS[0] + 1, _ZOOM)
     zooms = zooms[: _summarise(intervals, numbers, widths[0], zooms)]
     for width in widths:
         zooms = _coarsened(zooms, width)
@@ -71,32 +71,32 @@ def _batch(numbers: Integers, size: int, widths: Sequence[int], intervals: Inter
 def _sections(intervals: Intervals, numbers: Integers, size: int) -> tuple[Words, Integers]:
     """Return sections end to end, and their edges. Each takes the form with the fewer words."""
     contigs = intervals[-1]["contig"] - intervals[0]["contig"] + 1
-    edges = np.empty(len(intervals) // _SECTION_BINS + contigs + 1, np.int64)
+    edges = np.empty(len(intervals) // _SECTION_RUNS + contigs + 1, np.int64)
     words = np.empty(3 * len(intervals) + 6 * len(edges), np.uint32)
     floats, done, count, at = words.view(np.float32), 0, 0, 0
     while done < len(intervals):
-        rows, first = intervals[done : done + _SECTION_BINS], intervals[done]
-        bins, runs, bases, end, value = 0, 0, 0, -1, first["value"]
+        rows, first, runs, bases = intervals[done : done + _SECTION_RUNS], intervals[done], 0, 0
         for row in rows:
             if row["contig"] != first["contig"]:
                 break
-            runs += (row["start"] != end) | (row["value"] != value)
-            end, value = row["end"], row["value"]
-            bins, bases = bins + 1, bases + end - row["start"]
+            runs, bases = runs + 1, bases + row["end"] - row["start"]
+        start, end, bins = first["start"], rows[runs - 1]["end"], bases // size
 
         edges[count], head, at = at, words[at:], at + 6
-        head[0], head[1], head[2] = numbers[first["contig"]], first["start"], end
-        if bases == bins * size == end - first["start"] and bins < 3 * runs:
-            head[3], head[4], head[5] = size, size, _FIXED_STEP | bins << 16
-            for row in rows[:bins]:
-                floats[np.uintp(at)], at = row["value"], at + 1
+        head[0], head[1], head[2] = numbers[first["contig"]], start, end
+        if bases == end - start and start % size == end % size == 0 and bins < 3 * runs:
+            head[3], head[4], head[5], run = size, size, _FIXED_STEP | bins << 16, 0
+            for bin in range(bins):
+                row = rows[np.uintp(run)]
+                floats[np.uintp(at + bin)] = row["value"]
+                run += row["end"] == start + (bin + 1) * size
+            at += bins
         else:
-            head[3], head[4], head[5], end = 0, 0, _RUNS | runs << 16, -1
-            for row in rows[:bins]:
-                if row["start"] != end or row["value"] != value:
-                    words[at], floats[at + 2], at = row["start"], row["value"], at + 3
-                words[np.uintp(at - 2)], end, value = row["end"], row["end"], row["value"]
-        done, count = done + bins, count + 1
+            head[3], head[4], head[5] = 0, 0, _RUNS | runs << 16
+            for row in rows[:runs]:
+                words[at], words[at + 1], floats[at + 2] = row["start"], row["end"], row["value"]
+                at += 3
+        done, count = done + runs, count + 1
     edges[count] = at
     return words[:at], edges[: count + 1]
 
@@ -104,22 +104,23 @@ def _sections(intervals: Intervals, numbers: Integers, size: int) -> tuple[Words
 @kernel
 def _summarise(intervals: Intervals, numbers: Integers, width: int, zooms: Zooms) -> int:
     """Write a record for each `width` bases of a contig that have a value, and count them."""
-    i = count = 0
+    i, count, start = 0, 0, intervals[0]["start"]
     while i < len(intervals):
-        contig, start = intervals[i]["contig"], intervals[i]["start"]
-        limit, lowest = (start // width + 1) * width, intervals[i]["value"]
-        highest, bases, total, squares = lowest, 0, 0.0, 0.0
-        while i < len(intervals):
+        contig, lowest = intervals[i]["contig"], intervals[i]["value"]
+        limit = (start // width + 1) * width
+        highest, bases, total, squares, end, at = lowest, 0, 0.0, 0.0, start, start
+        while i < len(intervals) and intervals[np.uintp(i)]["contig"] == contig and at < limit:
             row = intervals[np.uintp(i)]
-            if row["contig"] != contig or row["start"] >= limit:
-                break
-            value, span = row["value"], row["end"] - row["start"]
-            lowest, highest, bases = min(lowest, value), max(highest, value), bases + span
-            total, squares, i = total + span * value, squares + span * value * value, i + 1
+            value, end = row["value"], min(row["end"], limit)
+            lowest, highest, bases = min(lowest, value), max(highest, value), bases + end - at
+            total, squares = total + (end - at) * value, squares + (end - at) * value * value
+            i, at = i + (end == row["end"]), end
+            if end == row["end"] and i < len(intervals):
+                at = intervals[np.uintp(i)]["start"]
         zoom, count = zooms[count], count + 1
-        zoom["contig"], zoom["start"], zoom["end"] = numbers[contig], start, intervals[i - 1]["end"]
+        zoom["contig"], zoom["start"], zoom["end"] = numbers[contig], start, end
         zoom["bases"], zoom["min"], zoom["max"] = bases, lowest, highest
-        zoom["sum"], zoom["squares"] = total, squares
+        zoom["sum"], zoom["squares"], start = total, squares, at
     return count
 
 

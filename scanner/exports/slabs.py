@@ -16,7 +16,7 @@ from scanner.tasks import map_ahead
 Floats = NDArray[np.float32]
 Made = TypeVar("Made")
 
-# Bins that have a value, in order, each cut to the regions scanned.
+# Runs of bins with one value, in order, cut to the regions scanned and to the slab.
 Intervals = NDArray[np.void]
 INTERVAL = np.dtype([("contig", "<i4"), ("value", "<f4"), ("start", "<i8"), ("end", "<i8")])
 
@@ -61,11 +61,16 @@ def _list_intervals(values: Floats, pieces: Integers, size: int, intervals: Inte
     """A piece is a contig, a start, an end, and where the contig's bin 0 would lie in `values`."""
     count = 0
     for contig, start, end, origin in pieces:
+        low, previous = start, np.float32(np.nan)
         for bin in range(start // size, (end - 1) // size + 1):
             value = values[np.uintp(origin + bin)]
             if not math.isnan(value):
-                row = intervals[np.uintp(count)]
+                # Written anew for each bin: a branch on the end of a run would be a gamble.
+                is_new = value != previous
+                count += is_new
+                low += is_new * (max(bin * size, start) - low)
+                row = intervals[np.uintp(count - 1)]
                 row["contig"], row["value"] = contig, value
-                row["start"], row["end"] = max(bin * size, start), min((bin + 1) * size, end)
-                count += 1
+                row["start"], row["end"] = low, min((bin + 1) * size, end)
+            previous = value
     return count
