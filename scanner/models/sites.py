@@ -16,6 +16,7 @@ from scanner.models.model import Model
 
 STEPS = 4096  # to a nat
 DEFAULT_P_VALUE = 1e-4
+_ROUGH_STEPS = 1024
 _ROUNDING = 1 + 1e-9  # of a sum of chances
 
 
@@ -76,12 +77,12 @@ class Sites:
             bases.append(int(losses[bases[-1]].argmin()))
         return "".join("ACGT"[base] for base in bases[1:])
 
-    def _tail(self, length: int) -> NDArray[np.float64]:
-        """Return the chance of losing at most 0, 1, … `length` − 1 steps."""
+    def _tail(self, length: int, unit: int = 1) -> NDArray[np.float64]:
+        """Return the chance of losing at most 0, 1, … `length` − 1 units, each loss rounded up."""
         states = 4 if self.has_pairs else 1  # the base before matters to pairs only
         chances, reached = np.zeros((states, length)), 1
         chances[0, 0] = 1
-        for losses in self._losses[:, :states]:
+        for losses in -(-self._losses[:, :states] // unit):
             after = np.zeros((states, length))
             for (before, base), loss in np.ndenumerate(losses):
                 if (kept := min(reached, length - loss)) > 0:
@@ -98,9 +99,12 @@ class Sites:
 
     def logit_at(self, p_value: float) -> float:
         """Return the lowest logit of a site whose p-value is at most this; infinity if none is."""
-        length, most = 4 * STEPS, self._losses.max(axis=(1, 2)).sum()
-        while (tail := self._tail(length))[-1] <= p_value * _ROUNDING and length <= most:
-            length *= 2
+        # A rough tail errs toward greater losses, so it says how much of the exact one is needed.
+        most = int(self._losses.max(axis=(1, 2)).sum())
+        unit = most // _ROUGH_STEPS + 1
+        rough = self._tail(_ROUGH_STEPS + self.width, unit)
+        needed = unit * int(rough.searchsorted(p_value * _ROUNDING, "right"))
+        tail = self._tail(min(needed, most) + 1)
         if not (rare := tail.searchsorted(p_value * _ROUNDING, "right")):
             return math.inf
         return self.best_logit - int(tail.searchsorted(tail[rare - 1])) / STEPS
