@@ -84,14 +84,14 @@ def _is_best(recent: Integers, centre: int) -> bool:
 
 
 @kernel
-def _sites(logits: Logits) -> tuple[Integers, Integers]:
-    """Return the centres and fits of the boxes that hold a base at or above the floor."""
+def _sites(logits: Logits) -> Integers:
+    """Return each box with a base at or above the floor: its centre, its fit, and 1 if it stands."""
     # Of the logits, and of the bases that have one. Only the rows around such boxes are filled.
     sums = np.empty((len(logits) + 1, 2), np.int64)
     recent = np.empty(_RECENT, np.int64)  # a ring of fits
-    centres, fits = [], []
+    boxes = np.empty((len(logits) // _CLOSEST + 1, 3), np.int64)
     margin = _FIT_REACH + _CLOSEST + 1
-    centre, summed, fitted, total, scored = margin, 0, 0, 0, 0
+    centre, summed, fitted, total, scored, count = margin, 0, 0, 0, 0, 0
     for base in range(len(logits)):
         if not logits[base] >= FLOOR_LOGIT:
             continue
@@ -108,19 +108,18 @@ def _sites(logits: Logits) -> tuple[Integers, Integers]:
                 recent[fitted % _RECENT] = _fit(sums, fitted)
                 fitted += 1
             if _is_best(recent, centre):
-                centres.append(centre)
-                fits.append(recent[centre % _RECENT])
+                boxes[count, 0], boxes[count, 1] = centre, recent[centre % _RECENT]
+                boxes[count, 2], count = 1, count + 1
             centre += 1
 
-    kept = np.ones(len(centres), np.bool_)
-    for i in range(len(centres)):
-        for j in range(i + 1, len(centres)):
-            if centres[j] - centres[i] > _SHADOW:
+    for i in range(count):
+        for j in range(i + 1, count):
+            if boxes[j, 0] - boxes[i, 0] > _SHADOW:
                 break
-            poorer = j if fits[j] <= fits[i] else i
-            if min(_edges(sums, centres[poorer])) < _OWN_EDGE * _UNIT * _LEVEL:
-                kept[poorer] = False
-    return np.array(centres)[kept], np.array(fits)[kept]
+            poorer = j if boxes[j, 1] <= boxes[i, 1] else i
+            if min(_edges(sums, boxes[poorer, 0])) < _OWN_EDGE * _UNIT * _LEVEL:
+                boxes[poorer, 2] = 0
+    return boxes[:count]
 
 
 @routine
@@ -188,7 +187,8 @@ def _measure(logits: Logits, codes: Codes, fits: Integers, peaks: Peaks) -> None
 
 def call_peaks(logits: Logits, codes: Codes, motif: Motif | None) -> Peaks:
     """Return the peaks that reach the floor, in order and apart, by their index in `codes`."""
-    sites, fits = _sites(logits)
+    boxes = _sites(logits)
+    sites, fits = (boxes[:, column][boxes[:, 2] == 1] for column in (0, 1))
     peaks = np.zeros(len(sites), PEAK)
     motif = motif or _NO_MOTIF
     _snap(sites, codes, motif.log_odds, motif.min_bits, peaks)
