@@ -7,11 +7,12 @@ import pytest
 import reference
 from helpers import random_model, random_sequence, real_sequence
 
-from scanner import load_model
+from scanner import load_model, shipped_models
 from scanner.bases import HIDE, encode
 from scanner.engines import create_engine
-from scanner.engines.cpu.channels import arrange
-from scanner.engines.folding import fold, hexamer_records
+from scanner.engines.cpu import layout
+from scanner.engines.cpu.channels import arrange_branches
+from scanner.engines.folding import fold
 
 RARE = "GATTACAGCTCGGATC"
 
@@ -22,8 +23,7 @@ def assert_exact(model, sequence):
 
 
 def live_channels(model, branch):
-    inputs = np.eye(4) if branch == "sequence" else hexamer_records()[:, :5]
-    order, count = arrange(getattr(fold(model.tensors, 1), branch), inputs)
+    order, count = arrange_branches(fold(model.tensors, 1))[branch == "shape"]
     return set(order[:count])
 
 
@@ -62,6 +62,26 @@ def test_a_shape_filter_is_dead_only_below_the_best_of_all_sequences(margin):
     scaled = set(np.flatnonzero(model.tensors["convolution_shape_1.2.weight"]))
     assert live_channels(model, "shape") == (scaled if margin > 0 else set())
     assert_exact(model, random_sequence(200))
+
+
+@pytest.mark.parametrize("tap", [0, 15])
+def test_a_filter_that_fires_only_at_a_windows_edge_is_kept(tap):
+    """No step has a twist under 20°, but the columns at a window's ends are zero."""
+    model = random_model(7)
+    model.tensors["convolution_shape_1.0.weight"][:] = 0
+    model.tensors["convolution_shape_1.0.weight"][100, 0, 1, tap] = -0.1
+    model.tensors["convolution_shape_1.0.bias"][:] = -1
+    model.tensors["convolution_shape_1.0.bias"][100] = 2
+    assert live_channels(model, "shape") == {100}
+    assert_exact(model, random_sequence(200))
+
+
+def test_every_shipped_model_scores_as_it_would_with_all_its_filters(monkeypatch):
+    codes, models = encode(real_sequence()[:10_000]), shipped_models()
+    pruned = [create_engine("fused", model).window_logits(codes) for model in models]
+    monkeypatch.setattr(layout, "arrange_branches", lambda _: 2 * [(np.arange(128), 128)])
+    whole = [create_engine("fused", model).window_logits(codes) for model in models]
+    np.testing.assert_allclose(pruned, whole, atol=5e-5, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["CTCF", "MAX"])

@@ -64,6 +64,15 @@ class FoldedModel:
     right: FoldedEdge
     bias: float
 
+    def edge_convolutions(self) -> list[tuple[Floats, Floats]]:
+        """Return a window's first and last shape convolution whole: TAPS × RECORD × C, and bias."""
+        both, last = [], 2 * POOLS * RECORD
+        for edge, fields in ((self.left, LEFT_FIELDS), (self.right, RIGHT_FIELDS - last)):
+            filters = np.pad(self.shape.conv, [(0, 0), (0, RECORD - 5), (0, 0)])
+            filters[np.divmod(fields, RECORD)] += edge.weights
+            both.append((filters, self.shape.conv_bias + edge.bias))
+        return both
+
 
 @functools.cache
 def _row_means() -> Floats:

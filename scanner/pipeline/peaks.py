@@ -85,7 +85,7 @@ def _is_best(recent: Integers, centre: int) -> bool:
 
 @kernel
 def _sites(logits: Logits) -> Integers:
-    """Return each box with a base at or above the floor: its centre, its fit, and 1 if it stands."""
+    """Return each box with a base at or above the floor: centre, fit, and 0 if overshadowed."""
     # Of the logits, and of the bases that have one. Only the rows around such boxes are filled.
     sums = np.empty((len(logits) + 1, 2), np.int64)
     recent = np.empty(_RECENT, np.int64)  # a ring of fits

@@ -9,23 +9,31 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scanner.engines.folding import POOLS, TAPS, Floats, FoldedBranch
+from scanner.engines.folding import POOLS, TAPS, Floats, FoldedBranch, FoldedModel, hexamer_records
+
+Order = NDArray[np.intp]  # channels
 
 _SAMPLE_WINDOWS = 48
 
 
-def arrange(branch: FoldedBranch, inputs: Floats) -> tuple[NDArray[np.intp], int]:
-    """Return the channels, live ones first, and the number of those.
+def arrange_branches(model: FoldedModel) -> tuple[tuple[Order, int], tuple[Order, int]]:
+    """Return each branch's channels, live ones first, and the number of those."""
+    return (
+        _arrange(model.sequence, np.eye(4), []),
+        _arrange(model.shape, hexamer_records(), model.edge_convolutions()),
+    )
 
-    `inputs` holds the filters' input for each k-mer. A rough bound shows most dead filters to be
-    so, and a sample most live ones. The sample also guides the order.
-    """
+
+def _arrange(
+    branch: FoldedBranch, inputs: Floats, edges: list[tuple[Floats, Floats]]
+) -> tuple[Order, int]:
+    """`inputs` has a row for each k-mer. A filter may fire at a window's zeroed `edges` alone."""
     pools = _sample_pools(branch, inputs)
-    towards_relu = np.where(branch.high > 0, 1, -1)
-    filters, bias = branch.conv * towards_relu, branch.conv_bias * towards_relu
-    is_live = np.abs(inputs).max(axis=0) @ np.abs(filters).sum(axis=0) + bias > 0
-    in_doubt = is_live & ~pools.any(axis=(0, 1))
-    is_live[in_doubt] = _greatest(filters[..., in_doubt], inputs) + bias[in_doubt] > 0
+    is_live, towards_relu = np.array(pools.any(axis=(0, 1))), np.where(branch.high > 0, 1, -1)
+    for filters, bias in [(branch.conv, branch.conv_bias), *edges]:
+        unseen = ~is_live
+        filters, bias = ((its * towards_relu)[..., unseen] for its in (filters, bias))
+        is_live[unseen] = _can_fire(filters, bias, inputs[:, : filters.shape[1]])
 
     hidden = np.stack([pools.mean(axis=1), pools.max(axis=1)]) @ branch.squeeze
     excited = np.maximum(hidden + branch.squeeze_bias, 0) @ branch.excite + branch.excite_bias
@@ -37,11 +45,17 @@ def _sample_pools(branch: FoldedBranch, inputs: Floats) -> Floats:
     """Return windows × POOLS × channels for a random sequence, ignoring the windows' edges."""
     k = len(inputs).bit_length() // 2
     bases = np.random.default_rng(0).integers(4, size=2 * _SAMPLE_WINDOWS * POOLS + TAPS + k - 1)
-    rows = inputs[sliding_window_view(bases, k) @ 4 ** np.arange(k)[::-1]]
+    rows = inputs[sliding_window_view(bases, k) @ 4 ** np.arange(k)[::-1], : branch.conv.shape[1]]
     under_filter = sliding_window_view(rows, TAPS, axis=0)[::2]
     maps = np.tensordot(under_filter, branch.conv, axes=([2, 1], [0, 1])) + branch.conv_bias
     pools = np.maximum(maps[:-1], maps[1:]).clip(branch.low, branch.high)
     return pools.reshape(_SAMPLE_WINDOWS, POOLS, -1)
+
+
+def _can_fire(filters: Floats, bias: Floats, inputs: Floats) -> NDArray[np.bool_]:
+    fires = np.abs(inputs).max(axis=0) @ np.abs(filters).sum(axis=0) + bias > 0  # settles most
+    fires[fires] = _greatest(filters[..., fires], inputs) + bias[fires] > 0
+    return fires
 
 
 def _greatest(filters: Floats, inputs: Floats) -> Floats:

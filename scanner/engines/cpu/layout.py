@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanner.engines.cpu import winograd
-from scanner.engines.cpu.channels import arrange
+from scanner.engines.cpu.channels import Order, arrange_branches
 from scanner.engines.cpu.vectors import TILE
 from scanner.engines.folding import (
     HIDDEN,
@@ -26,7 +26,6 @@ from scanner.engines.folding import (
 )
 
 Array = NDArray[np.float32]
-Order = NDArray[np.intp]  # channels
 Steps = tuple[int, int]  # a range within a block
 
 BLOCK = POOLS - 2  # the pools that a window shares whole with its neighbours
@@ -103,8 +102,7 @@ class _Branch(NamedTuple):
     head: Head
 
 
-def _arranged(branch: FoldedBranch, inputs: Floats, is_capped: bool) -> _Branch:
-    order, count = arrange(branch, inputs)
+def _arranged(branch: FoldedBranch, order: Order, count: int, is_capped: bool) -> _Branch:
     live = order[: max(-(-count // TILE), 1) * TILE]
     shift, squeeze = branch.shift[live], branch.squeeze[live]
     constant_pool = branch.shift.copy()
@@ -129,8 +127,9 @@ def _edge(edge: FoldedEdge, live: Order) -> Array:
 
 def lay_out(model: FoldedModel) -> Weights:
     is_capped = bool(np.isfinite([model.sequence.high, model.shape.high]).any())
-    sequence = _arranged(model.sequence, np.eye(4), is_capped)
-    shape = _arranged(model.shape, hexamer_records()[:, :5], is_capped)
+    by_sequence, by_shape = arrange_branches(model)
+    sequence = _arranged(model.sequence, *by_sequence, is_capped)
+    shape = _arranged(model.shape, *by_shape, is_capped)
     quarters = sequence.filters.reshape(4, 4, 4, -1)
     tetramers = sum(quarters[:, tap, np.arange(256) >> 2 * (3 - tap) & 3] for tap in range(4))
     return Weights(
