@@ -10,6 +10,14 @@ from typing import NamedTuple
 
 EXECUTABLE = Path(sys.executable).with_name("tfbs-scan")
 CORES = sorted(os.sched_getaffinity(0))
+# Holds numba and torch to the vectors of a CPU without AVX-512.
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
 
 class Cost(NamedTuple):

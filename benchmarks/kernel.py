@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numba
 import numpy as np
-from commands import published_rate
+from commands import AVX2, published_rate
 
 import scanner
 from scanner.engines import create_engine
@@ -28,13 +28,6 @@ MULTIPLICATIONS = {
 OTHERS = {"convolutions": 5, "pools and edges": 10, "sliding": 16, "sigmoid and output": 12}
 CHANNELS = 128
 ROUNDS = 1_000_000
-AVX2 = {
-    "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-}
 
 
 @numba.njit

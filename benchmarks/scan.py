@@ -3,14 +3,17 @@
 python benchmarks/scan.py DATA    # DATA holds genome/chr20.fa.gz
 """
 
+import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import click
-from commands import CORES, Cost, measure, published_rate
+from commands import AVX2, CORES, Cost, measure, published_rate
 
 from scanner.bases import clean_windows
+from scanner.engines.cpu.vectors import LANES
 from scanner.genome.opening import open_genome
 
 
@@ -40,16 +43,24 @@ def main(data: Path) -> None:
             return f"bigWig {Path(folder, name + '.bw').stat().st_size / 1e6:.1f} MB"
 
         small = ["--regions", "chr20:35,000,001-35,005,000"]
-        scan("compiling", *small)
+        windows = count_windows(genome)
+
+        def against_published(name: str) -> Cost:
+            scan(f"{name}-compiling", *small)
+            before, cost, after = published_rate(), scan(name), published_rate()
+            published, rate = max(before, after), windows / cost.seconds
+            print(
+                f"chr20, one core, {name}\t{cost.seconds:.1f} s\t{rate:,.0f} windows/s"
+                f"\t{rate / published:.0f}× the published network's {published:,.0f}"
+            )
+            return cost
+
+        one = against_published("native")
+        if LANES == 16:
+            with mock.patch.dict(os.environ, AVX2):
+                against_published("AVX2")
         print(f"--help\t{measure('--help').seconds:.2f} s")
         print(f"5 kb\t{scan('small', *small).seconds:.2f} s")
-
-        before, one, after = published_rate(), scan("one"), published_rate()
-        published, rate = max(before, after), count_windows(genome) / one.seconds
-        print(f"published network\t{published:,.0f} windows/s")
-        print(
-            f"chr20, one core\t{one.seconds:.1f} s\t{rate:,.0f} windows/s\t{rate / published:.0f}×"
-        )
 
         with ThreadPoolExecutor(2) as pool:
             pair = pool.map(lambda core: scan(f"core{core}", cores=[core]), CORES[:2])
@@ -60,7 +71,7 @@ def main(data: Path) -> None:
 
         part = ["--regions", "chr20:35,000,001-38,000,000"]
         print(f"memory, 3 Mb\t{scan('part', *part).megabytes:.0f} MB")
-        print(f"memory, 63 Mb\t{one.megabytes:.0f} MB\t{megabytes('one')}")
+        print(f"memory, 63 Mb\t{one.megabytes:.0f} MB\t{megabytes('native')}")
         print(f"memory, 63 Mb, two workers\t{two.megabytes:.0f} MB")
         print(f"memory, 3 Mb, --bin 1\t{scan('part1', *part, '--bin', 1).megabytes:.0f} MB")
         fine = scan("fine", "--bin", 1)

@@ -34,6 +34,11 @@ def command(function: Callable[..., Any]) -> click.Command:
     return debug(click.command(cls=_Command, context_settings=settings)(function))
 
 
+def together(*options: Callable[..., Any]) -> Callable[..., Any]:
+    """Make one decorator of several options, which keep their order in --help."""
+    return lambda function: functools.reduce(lambda it, add: add(it), reversed(options), function)
+
+
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
     def cell(value: Any) -> str:
         if isinstance(value, float):
@@ -94,7 +99,7 @@ workers = click.option(
 force = click.option("--force", is_flag=True, help="Replace existing outputs.")
 quiet = click.option("--quiet", is_flag=True, help="Print only notices and errors.")
 
-_MOTIF_OPTIONS = [
+_motif_options = together(
     click.option(
         "--motif",
         metavar="FILE",
@@ -116,7 +121,7 @@ _MOTIF_OPTIONS = [
         metavar="NATS",
         help="A site's logit is this plus its log-odds.  [default: 0 at a p-value of 1e-5]",
     ),
-]
+)
 
 
 def motif(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -137,6 +142,4 @@ def motif(function: Callable[..., Any]) -> Callable[..., Any]:
                 require_distinct([Path(each).expanduser() for each in paths], motif)
         return function(**{**arguments, "model": [*listed(arguments.get("model")), *matrices]})
 
-    for option in reversed(_MOTIF_OPTIONS):
-        with_matrices = option(with_matrices)
-    return with_matrices
+    return _motif_options(with_matrices)

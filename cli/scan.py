@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from typing import Any
 
 import click
@@ -8,7 +7,8 @@ from scanner.exports import PEAK_FORMATS, TRACK_FORMATS, endings_of
 
 from . import options
 
-_SCAN_OPTIONS: list[Callable[..., Any]] = [
+# Those that `scan` and `plan` share.
+scan_options = options.together(
     options.tf,
     options.model,
     options.motif,
@@ -70,14 +70,7 @@ _SCAN_OPTIONS: list[Callable[..., Any]] = [
         "--chunk", type=int, metavar="BP", help="Bases per task.  [default: by the job's size]"
     ),
     click.option("--force", is_flag=True, help="Discard an earlier run's store and outputs."),
-]
-
-
-def scan_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options that `scan` and `plan` share."""
-    for option in reversed(_SCAN_OPTIONS):
-        function = option(function)
-    return function
+)
 
 
 @options.command

@@ -6,7 +6,8 @@ import scanner
 
 from . import options
 
-_SOURCES = [
+# The examples: peaks along a genome, or labelled sequences.
+sources = options.together(
     click.option("--peaks", metavar="FILE…", multiple=True, help="BED or narrowPeak files."),
     click.option(
         "--genome", metavar="FILE", help="With --peaks: FASTA (plain, gzip or bgzip) or 2bit."
@@ -18,14 +19,7 @@ _SOURCES = [
         help="Or labelled tables, a bound and an unbound FASTA file, or bound sequences alone.",
     ),
     click.option("--negatives", metavar="FILE…", multiple=True, help="Unbound sequences."),
-]
-
-
-def sources(command: Any) -> Any:
-    """Add the options that name examples: peaks along a genome, or labelled sequences."""
-    for option in reversed(_SOURCES):
-        command = option(command)
-    return command
+)
 
 
 @options.command
