@@ -1,4 +1,5 @@
 import gzip
+import os
 
 import pysam
 import pytest
@@ -55,6 +56,24 @@ def test_a_bgzip_file_that_ends_between_blocks_is_refused(tmp_path):
     with pysam.BGZFile(str(path := tmp_path / "in.fa.gz"), "wb") as file:
         file.write(CLEAN.encode())
     assert len(list(read_records(path))) == len(RECORDS)
+    (joined := tmp_path / "joined.gz").write_bytes(path.read_bytes() + gzip.compress(b">c\nAC\n"))
+    assert len(list(read_records(joined))) == len(RECORDS) + 1
     path.write_bytes(path.read_bytes()[:-28])
     with pytest.raises(ScanError, match="cut short"):
         list(read_records(path))
+
+
+def test_so_is_one_that_comes_through_a_pipe(tmp_path):
+    with pysam.BGZFile(str(path := tmp_path / "in.fa.gz"), "wb") as file:
+        file.write(CLEAN.encode())
+
+    def piped(content):
+        reading, writing = os.pipe()
+        with os.fdopen(reading), os.fdopen(writing, "wb") as sender:
+            sender.write(content)
+            sender.close()
+            return list(read_records(f"/dev/fd/{reading}"))
+
+    assert len(piped(path.read_bytes())) == len(RECORDS)
+    with pytest.raises(ScanError, match="cut short"):
+        piped(path.read_bytes()[:-28])
