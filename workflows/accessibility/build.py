@@ -86,7 +86,8 @@ def main(data: Path, work: Path, factors: tuple[str, ...], settings: Path, out: 
     study = Study(data, work, settings)
     models = [scanner.load_model(tf) for tf in factors] or shipped_models()
     models = [model for model in models if usable_cells(study, model.name)]
-    fits = json.loads(out.read_text()) if factors else shared_fits(study, models)
+    earlier = out if out.exists() else FITS_FILE
+    fits = json.loads(earlier.read_text()) if factors else shared_fits(study, models)
     for model in models:
         by_kind = experiments_of(study, model.name, model)
         fits["factors"][model.name] = {
