@@ -145,6 +145,11 @@ def test_the_calibration_notice(caplog, assembly, trained_on, notice):
     assert notice in caplog.text if notice else caplog.messages == []
 
 
+def test_the_calibration_notice_covers_every_model(caplog):
+    notice_other_species("mm10", [{"name": name, "assembly": "hg19"} for name in ("CTCF", "REST")])
+    assert len(caplog.messages) == 1 and "of CTCF, REST is for Homo sapiens" in caplog.text
+
+
 @pytest.mark.parametrize(
     "lengths, assembly",
     [

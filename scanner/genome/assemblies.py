@@ -119,13 +119,15 @@ def skipped_contigs(lengths: Mapping[str, int], assembly: str | None, contigs: s
 
 
 def notice_other_species(assembly: str | None, cards: Iterable[Mapping[str, Any]]) -> None:
-    """Give one notice for each assembly that the models were trained on, naming its first model."""
+    """Give one notice for each assembly that the models were trained on."""
     ours = species_of(assembly)
-    first_names = {card.get("assembly"): card["name"] for card in reversed(list(cards))}
-    for trained_on, name in first_names.items():
+    groups: dict[str | None, list[str]] = {}
+    for card in cards:
+        groups.setdefault(card.get("assembly"), []).append(card["name"])
+    for trained_on, names in groups.items():
         if (theirs := species_of(trained_on)) in (None, ours):
             continue
-        notice = f"{name} was trained on {theirs}; its calibration may not hold in"
+        notice = f"the calibration of {some(names)} is for {theirs}, and may not hold in"
         if ours:
             logger.warning(f"{notice} {ours}")
         else:
