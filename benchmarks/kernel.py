@@ -15,7 +15,9 @@ from commands import AVX2, published_rate
 
 import scanner
 from scanner.engines import create_engine
+from scanner.engines.cpu.channels import arrange_branches
 from scanner.engines.cpu.vectors import LANES, TILE, load, maximum, store
+from scanner.engines.folding import fold
 
 # Operations for one window and one of the 128 channels, both branches together.
 MULTIPLICATIONS = {
@@ -74,6 +76,10 @@ def with_nothing_idle(model):
     return replace(model, tensors=tensors)
 
 
+def dead_share(model) -> float:
+    return 1 - sum(live for _, live in arrange_branches(fold(model.tensors, 1))) / (2 * CHANNELS)
+
+
 def main() -> None:
     ctcf = scanner.load_model("CTCF")
     shipped = sorted(map(windows_per_second, scanner.shipped_models()))
@@ -90,6 +96,8 @@ def main() -> None:
         f"\t{products:,.0f} multiply-adds and {others:,.0f} other operations a window",
         flush=True,
     )
+    shares = [dead_share(model) for model in scanner.shipped_models()]
+    print(f"dead filters\tCTCF {dead_share(ctcf):.0%}\tmedian {np.median(shares):.0%}", flush=True)
     if LANES == 16:
         subprocess.run([sys.executable, __file__], env=os.environ | AVX2, check=True)
 
