@@ -8,11 +8,11 @@ import numpy as np
 from filelock import FileLock
 
 import scanner
+from scanner.bases import decode
 
 START, END = 30_000_000, 62_900_000  # past the region on which accuracy is tested
 SCAFFOLD, SITE = 200, 200  # bp
 SIXTEEN = "CTCF,RAD21,MAX,MYC,USF1,SPI1,REST,CEBPB,MAFK,FOS,JUND,GATA2,TAL1,FOXA1,NRF1,YY1"
-_LETTERS = np.frombuffer(b"ACGTN", np.uint8)
 
 
 def region(bases: int) -> str:
@@ -50,7 +50,7 @@ class Inputs:
     def bases(self) -> str:
         from scanner.genome.opening import open_genome
 
-        return _LETTERS[open_genome(self.chr20).read("chr20", START, END)].tobytes().decode()
+        return decode(open_genome(self.chr20).read("chr20", START, END))
 
     def _places(self, count: int) -> np.ndarray:
         return np.random.default_rng(0).integers(END - START - 1000, size=count)
@@ -132,8 +132,8 @@ class Inputs:
         affinities = np.exp(-energies[np.arange(10), codes].sum(axis=1))
         reads = rng.poisson(20 * affinities / affinities.mean())
         yield "sequence\taffinity\treads\n"
-        for row, affinity, its_reads in zip(_LETTERS[codes], affinities, reads, strict=True):
-            yield f"{row.tobytes().decode()}\t{affinity:.4g}\t{its_reads}\n"
+        for row, affinity, its_reads in zip(codes, affinities, reads, strict=True):
+            yield f"{decode(row)}\t{affinity:.4g}\t{its_reads}\n"
 
     @_made(".data")
     def labelled(self, path, count):

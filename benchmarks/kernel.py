@@ -81,8 +81,8 @@ def dead_share(model) -> float:
 
 
 def main() -> None:
-    ctcf = scanner.load_model("CTCF")
-    shipped = sorted(map(windows_per_second, scanner.shipped_models()))
+    ctcf, models = scanner.load_model("CTCF"), scanner.shipped_models()
+    shipped = sorted(map(windows_per_second, models))
     usual, dense = map(windows_per_second, (ctcf, with_nothing_idle(ctcf)))
     products, others = (CHANNELS * sum(counts.values()) for counts in (MULTIPLICATIONS, OTHERS))
     limit = min(peak(multiply) / products, peak(multiply_and_add) / (products + others))
@@ -96,7 +96,7 @@ def main() -> None:
         f"\t{products:,.0f} multiply-adds and {others:,.0f} other operations a window",
         flush=True,
     )
-    shares = [dead_share(model) for model in scanner.shipped_models()]
+    shares = [dead_share(model) for model in models]
     print(f"dead filters\tCTCF {dead_share(ctcf):.0%}\tmedian {np.median(shares):.0%}", flush=True)
     if LANES == 16:
         subprocess.run([sys.executable, __file__], env=os.environ | AVX2, check=True)

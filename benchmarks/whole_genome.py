@@ -26,7 +26,7 @@ def main(data: Path, folder: Path, scale: float) -> None:
             words = "--tf", "CTCF", "--out", out, "--device", "cpu", "--workers", 2, "--quiet"
             cost = measure(*words, *options, cores=CORES[:2])
             store = scanner.open_store(out.with_suffix(".zarr"))
-            bases = store.layout.bases(slice(0, store.layout.first_bins[-1]))
+            bases = store.layout.total_bases
             print(
                 f"{name}\t{bases:,} bp\t{cost.seconds:.1f} s"
                 f"\t{1e9 * cost.seconds / bases:.0f} ns/bp"

@@ -8,6 +8,7 @@ back for the zoom levels.
 import struct
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -56,10 +57,9 @@ def _batch(numbers: Integers, size: int, widths: Sequence[int], intervals: Inter
     sections = zip(edges.tolist(), edges[1:].tolist(), bounds, strict=False)
     levels = [[bbi.Block.of(words[low:high].tobytes(), 1, its) for low, high, its in sections]]
 
-    zooms = np.empty(len(intervals) + SLAB_BINS // _ZOOM_BINS[0] + 1, _ZOOM)
-    zooms = zooms[: _summarise(intervals, numbers, widths[0], zooms)]
-    for width in widths:
-        zooms = _coarsened(zooms, width)
+    finest = np.empty(len(intervals) + SLAB_BINS // _ZOOM_BINS[0] + 1, _ZOOM)
+    finest = finest[: _summarise(intervals, numbers, widths[0], finest)]
+    for zooms in accumulate(widths[1:], _coarsened, initial=finest):
         firsts = range(0, len(zooms), _ZOOMS_PER_BLOCK)
         levels.append([_zoom_block(zooms[first:][:_ZOOMS_PER_BLOCK]) for first in firsts])
     bases, total, squares = (zooms[it].sum(dtype=float) for it in ("bases", "sum", "squares"))

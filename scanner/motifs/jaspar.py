@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scanner.models.architectures.matrix import matrix_model
 from scanner.models.catalog import factor_key
-from scanner.motifs.matrix import Matrix, counts_of
+from scanner.models.model import Model
+from scanner.motifs.matrix import Matrix, counts_of, log_odds
 from scanner.motifs.similarity import Targets
 
 RELEASE = "JASPAR2024"
@@ -36,6 +38,12 @@ def core_matrices(taxon: str = "vertebrates") -> list[Entry]:
     with closing(database.conn):
         motifs = database.fetch_motifs("CORE", tax_group=taxon, all_versions=True)
     return [Entry(motif.matrix_id, motif.name, counts_of(motif)) for motif in motifs]
+
+
+def factor_matrices(tf: str) -> list[Model]:
+    """Return each version of a vertebrate factor's matrix, as a model named by its ID."""
+    own = [entry for entry in core_matrices() if entry.name.upper() == tf.upper()]
+    return [matrix_model(entry.id, np.log(2) * log_odds(entry.counts)) for entry in own]
 
 
 class Jaspar:

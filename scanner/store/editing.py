@@ -21,7 +21,7 @@ from scanner.store.arrays import write_array, write_layout
 from scanner.store.layout import Layout
 from scanner.store.lease import LOCK, StoreBusyError, leased
 from scanner.store.place import PARTIAL, Location, Place
-from scanner.store.scans import Scan, now
+from scanner.store.scans import Scan, has_hits, now
 from scanner.store.shards import array_metadata
 from scanner.store.store import FORMAT, FORMAT_VERSION, Store, first_contact, open_root, store_at
 
@@ -106,14 +106,13 @@ def add_scan(
         | ({"cell_type": model.card["cell_type"]} if "cell_type" in model.card else {})
         for model, file in zip(models, files, strict=True)
     ]
-    holds_hits = models[0].is_matrix and "cell_type" not in listing[0]
     record = {
         **details,
         "id": scan.id,
         "models": listing,
         "has_track": track,
         "chunk_bins": chunk_bins,
-        "peak_floor": None if holds_hits else PEAK_FLOOR,
+        "peak_floor": None if has_hits(listing[0]) else PEAK_FLOOR,
         "started": now(),
         "finished": None,
     }

@@ -29,6 +29,11 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
+def has_hits(listed_model: dict[str, Any]) -> bool:
+    """Matrices do, but in a cell type they have peaks as networks do."""
+    return "floor" in listed_model and "cell_type" not in listed_model
+
+
 class ChunkTrack:
     """A chunk's track for each model in turn, compressed as it comes."""
 
@@ -80,8 +85,7 @@ class Scan:
 
     @property
     def holds_hits(self) -> bool:
-        """In a cell type, matrices have peaks as networks do."""
-        return self.of_matrices and "cell_type" not in self.record["models"][0]
+        return has_hits(self.record["models"][0])
 
     @property
     def row(self) -> np.dtype[np.void]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import click
 from fitting import Experiment, experiments_on, joint_prior, own_fit, shared_fit, with_cut_offs
-from study import KINDS, Study, jaspar_models
+from study import KINDS, Study
 
 import scanner
 from scanner.accessibility.fits import FITS_FILE, as_sequence_logits
@@ -20,6 +20,7 @@ from scanner.engines import create_engine
 from scanner.files import written_whole
 from scanner.models.catalog import shipped_models
 from scanner.models.model import Model
+from scanner.motifs.jaspar import factor_matrices
 
 MIN_SUMMITS = 40
 _SEQUENCE_LED = 0.35  # a model with so high a cut-off calls peaks in closed chromatin too
@@ -45,7 +46,8 @@ def experiments_of(study: Study, tf: str, model: Model) -> dict[str, list[Experi
 
 
 def best_matrix(tf: str) -> Model | None:
-    return jaspar_models(tf).get(scanner.load_model(tf).card["measured"].get("matrix"))
+    best = scanner.load_model(tf).card["measured"].get("matrix")
+    return next((matrix for matrix in factor_matrices(tf) if matrix.name == best), None)
 
 
 def shared_fits(study: Study, models: list[Model]) -> dict:

@@ -16,7 +16,7 @@ import pandas as pd
 from build import MIN_SUMMITS, best_matrix
 from fitting import experiments_on, half_of, joint_prior, judged, own_fit, shared_fit, with_cut_offs
 from stand_ins import as_signal, as_wide_peaks
-from study import KINDS, PIECE, Study, jaspar_models
+from study import KINDS, PIECE, Study
 
 import scanner
 from scanner.accessibility.fits import as_sequence_logits
@@ -25,6 +25,7 @@ from scanner.accessibility.states import DISTANCES, SHAPE, STEP, Openness
 from scanner.bases import FLANK
 from scanner.engines import create_engine
 from scanner.genome.regions import contains
+from scanner.motifs.jaspar import factor_matrices
 from scanner.pipeline.peaks import call_peaks
 from scanner.results import probability
 from scanner.training.measure import default_track, measured_examples
@@ -168,7 +169,7 @@ class Trial:
             )
             # Closed chromatin is ranked too, after all that is open, which favours the matrix.
             first = np.repeat(_OPEN_FIRST * other_forms["inside"].astype(np.float32), STEP)
-            matrices = jaspar_models(tf).values()
+            matrices = factor_matrices(tf)
             row["matrix in open"] = max(self.ap(whole_logits(study, it) + first) for it in matrices)
         return row
 

@@ -19,9 +19,6 @@ from scanner.files import written_whole
 from scanner.genome.opening import open_genome
 from scanner.genome.places import places
 from scanner.genome.regions import contains, read_regions
-from scanner.models.architectures.matrix import matrix_model
-from scanner.motifs.jaspar import core_matrices
-from scanner.motifs.matrix import log_odds
 from scanner.training.summits import read_summits
 
 KINDS = "ranked", "unranked"
@@ -148,11 +145,3 @@ class Study:
             with written_whole(path) as partial:
                 np.save(partial, make())
         return np.load(path)
-
-
-def jaspar_models(tf: str) -> dict:
-    return {
-        it.id: matrix_model(it.id, np.log(2) * log_odds(it.counts))
-        for it in core_matrices()
-        if it.name.upper() == tf.upper()
-    }

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 import numpy as np
-from cards import as_published, jaspar_matrices, provenance
+from cards import as_published, provenance
 from corpus import Corpus, settings_option
 from filelock import FileLock, Timeout
 from trunk import Trunk, train_trunk
@@ -23,6 +23,7 @@ from scanner.bases import WINDOW
 from scanner.engines import create_engine
 from scanner.models.design import Design
 from scanner.models.model import Model
+from scanner.motifs.jaspar import factor_matrices
 from scanner.results import probability
 from scanner.training import examples, fitting
 from scanner.training.batches import UNBOUND_ODDS, Batches
@@ -65,7 +66,7 @@ def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
             if number:
                 fitting.mine(learner, batches, 1, None)
             fitting.train_round(learner, batches, int(share * steps), factor * rate, None)
-        motif = as_published(fitting.motif_of(learner, sites), jaspar_matrices(tf))
+        motif = as_published(fitting.motif_of(learner, sites), factor_matrices(tf))
     card = {
         "name": tf,
         "architecture": "dssca",
@@ -87,7 +88,7 @@ def calibrate_and_measure(corpus: Corpus, model: Model) -> Model:
     def track(codes):
         return default_track(scored(codes.tobytes()) * np.float32(slope) + np.float32(intercept))
 
-    summits, matrices = corpus.test_summits(model.name), jaspar_matrices(model.name)
+    summits, matrices = corpus.test_summits(model.name), factor_matrices(model.name)
     report, _ = measure(corpus.test_genome, summits, track, matrices, workers=1, label=None)
     card = {**model.card, "measured": {**model.card["measured"], **report}}
     return replace(model, card=card)

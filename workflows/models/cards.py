@@ -5,10 +5,7 @@ from corpus import Corpus
 from scipy.special import softmax
 
 from scanner.genome.assemblies import recognise
-from scanner.models.architectures.matrix import matrix_model
 from scanner.models.model import Model, Motif
-from scanner.motifs.jaspar import core_matrices
-from scanner.motifs.matrix import log_odds
 from scanner.motifs.similarity import Targets
 
 # Model-labelled from general knowledge: cofactors, chromatin proteins and general machinery that
@@ -33,11 +30,6 @@ def provenance(corpus: Corpus, tf: str) -> dict:
         "credit": corpus.settings.get("credit"),
         "notes": [*corpus.settings.get("notes", ()), NO_CELL_TYPE],
     }
-
-
-def jaspar_matrices(tf: str) -> list[Model]:
-    own = [entry for entry in core_matrices() if entry.name.upper() == tf.upper()]
-    return [matrix_model(entry.id, np.log(2) * log_odds(entry.counts)) for entry in own]
 
 
 def as_published(motif: Motif | None, matrices: list[Model]) -> Motif | None:
