@@ -64,9 +64,19 @@ def test_spellings_read_alike_and_nothing_is_written_beside_them(tmp_path, spell
         fasta_text({**CONTIGS, "a": CONTIGS["a"][:-1], "b": CONTIGS["b"][:-1]}),
         fasta_text({**CONTIGS, "c": "ACGT"}),
         fasta_text({**CONTIGS, "d": "TT"}),
-        fasta_text({"a": CONTIGS["a"]}),
+        fasta_text({"a": CONTIGS["a"][:-1]}),
+        fasta_text({"a": CONTIGS["a"]}, width=50),
     ],
-    ids=["width", "name", "description", "shorter", "longer", "added", "removed"],
+    ids=[
+        "width",
+        "name",
+        "description",
+        "shorter",
+        "longer",
+        "added",
+        "only a part",
+        "rewrapped part",
+    ],
 )
 def test_a_stale_index_is_not_believed_even_if_newer(tmp_path, writer, new):
     path = tmp_path / "genome.fa"

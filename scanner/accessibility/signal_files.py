@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from scanner.accessibility.sites import MEGABASE, OPEN_PEAK, SITE_FLANK, SITES_PER_MEGABASE, Table
 from scanner.accessibility.states import STEP
-from scanner.cache import cache_entry
+from scanner.cache import cache_entry, written_privately
 from scanner.compiled import kernel, numba_cache
 from scanner.errors import ScanError
-from scanner.files import written_whole
 from scanner.genome.opening import file_stamp
 from scanner.tasks import map_ahead
 from scanner.version import VERSION
@@ -149,6 +148,6 @@ class SignalFile:
             logger.info(f"finding the open sites of {self._path}")
             with self._explained():
                 peaks = _call_peaks(self._reader, workers)
-            with written_whole(kept) as unfinished:
+            with written_privately(kept) as unfinished:
                 np.save(unfinished, peaks)
         return np.load(kept)

@@ -50,17 +50,24 @@ class Record(NamedTuple):
         return self.offset + line * self.line_bytes + column
 
 
+def read_index(fai: Path) -> dict[str, Record]:
+    try:
+        with fai.open(encoding="utf-8") as lines:
+            rows = [line.rstrip("\r\n").split("\t") for line in islice(lines, MAX_CONTIGS + 1)]
+        return {name: Record(*map(int, numbers)) for name, *numbers in rows}
+    except (TypeError, ValueError) as error:
+        raise StaleIndexError from error
+
+
 class Fasta(Genome):
     def __init__(self, path: Path, file: PlainFile | BgzipFile, fai: Path) -> None:
         """Open `file` as the genome at `path`, or raise `StaleIndexError`."""
         self.file = file
         self.fai = fai
+        self._records = read_index(fai)
         try:
-            with fai.open(encoding="utf-8") as lines:
-                rows = [line.rstrip("\r\n").split("\t") for line in islice(lines, MAX_CONTIGS + 1)]
-            self._records = {name: Record(*map(int, numbers)) for name, *numbers in rows}
             self._check_borders()
-        except (ArithmeticError, TypeError, ValueError) as error:
+        except (ArithmeticError, ValueError) as error:
             raise StaleIndexError from error
         super().__init__(path, {name: record.length for name, record in self._records.items()})
 

@@ -3,21 +3,25 @@
 import contextlib
 import hashlib
 import logging
+import os
 from pathlib import Path
 
 from filelock import FileLock
 
-from scanner.cache import cache_entry
+from scanner.cache import PRIVATE_FILE, cache_entry, written_privately
 from scanner.errors import ScanError
-from scanner.files import PathLike, input_file, written_whole
+from scanner.files import PathLike, input_file
 from scanner.genome.fasta import Fasta
 from scanner.genome.genome import Genome
 from scanner.genome.htslib import quiet_pysam
 from scanner.genome.rawfile import BgzipFile, PlainFile, StaleIndexError
 from scanner.genome.rewrite import check_limits, rewrite_fasta
 from scanner.genome.sniff import genome_format
+from scanner.genome.truncation import require_all_indexed, require_whole_last_chromosome
 
 logger = logging.getLogger(__name__)
+
+_EARLIER = "earlier-index"
 
 
 def file_stamp(path: Path) -> str:
@@ -28,7 +32,12 @@ def file_stamp(path: Path) -> str:
 
 def open_genome(source: PathLike) -> Genome:
     """Open a FASTA (plain, gzip or bgzip) or 2bit file."""
-    path = input_file(source, "genome")
+    genome = _open(input_file(source, "genome"))
+    require_whole_last_chromosome(genome)
+    return genome
+
+
+def _open(path: Path) -> Genome:
     form = genome_format(path)
     if form == "2bit":
         from scanner.genome.twobit import TwoBit
@@ -42,8 +51,15 @@ def open_genome(source: PathLike) -> Genome:
             return _open_indexed(path, fai, gzi if form == "bgzip" else None)
 
     folder = cache_entry("genomes", hashlib.sha256(bytes(path.resolve())).hexdigest()[:24])
-    with FileLock(folder / "lock"):
-        return _open_cached(path, form, folder)
+    with FileLock(folder / "lock", mode=PRIVATE_FILE):
+        genome = _open_cached(path, form, folder)
+        require_all_indexed(genome, fai)  # of any date, since a cut makes the file the newer one
+        if form != "plain" and not path.with_suffix("").exists():  # compressed after its indexing
+            require_all_indexed(genome, path.with_suffix(".fai"))
+        # The user never asked for this index, so a file that ends as written ones do is let by.
+        require_all_indexed(genome, folder / _EARLIER, only_within_line=True)
+        (folder / _EARLIER).unlink(missing_ok=True)
+    return genome
 
 
 def _open_indexed(path: Path, fai: Path, gzi: Path | None) -> Fasta:
@@ -56,17 +72,18 @@ def _open_cached(path: Path, form: str, folder: Path) -> Fasta:
     fai, gzi, copy, done = (folder / f"{stamp}.{end}" for end in ("fai", "gzi", "fa", "done"))
     blocks = gzi if form == "bgzip" else None
     if not (done.exists() and fai.exists() and fai.stat().st_size):  # a crash can empty it
-        for outdated in set(folder.iterdir()) - {folder / "lock"}:
-            outdated.unlink()
+        _clear(folder)
+        for file in filter(None, (fai, blocks)):
+            file.touch(PRIVATE_FILE)
         logger.info(f"indexing {path}")
         check_limits(path)
         if form != "stream" and (genome := _index_in_place(path, fai, blocks)):
-            done.touch()
+            done.touch(PRIVATE_FILE)
             return genome
         logger.warning(f"{path} cannot be read in pieces; converting it once, into {folder}")
-        with written_whole(copy) as partial:
+        with written_privately(copy) as partial:
             rewrite_fasta(path, partial, fai)
-        done.touch()
+        done.touch(PRIVATE_FILE)
     try:
         if copy.exists():
             return Fasta(path, PlainFile(copy), fai)
@@ -75,11 +92,21 @@ def _open_cached(path: Path, form: str, folder: Path) -> Fasta:
         raise ScanError(f"the cached index of {path} is damaged; delete {folder}") from error
 
 
+def _clear(folder: Path) -> None:
+    """Keep only the index of the file as it was, until the file is found not to be cut from it."""
+    earlier = folder / _EARLIER
+    for fai in folder.glob("*.fai"):
+        if not (earlier.exists() or fai.with_suffix(".fa").exists()):
+            fai.rename(earlier)
+    for outdated in set(folder.iterdir()) - {folder / "lock", earlier}:
+        outdated.unlink()
+
+
 def _index_in_place(path: Path, fai: Path, gzi: Path | None) -> Fasta | None:
-    block_index = ["--gzi-idx", str(gzi)] if gzi else []
+    words = [path.absolute(), "--fai-idx", fai, *(["--gzi-idx", gzi] if gzi else [])]
     with quiet_pysam() as pysam:
         try:
-            pysam.faidx(str(path.absolute()), "--fai-idx", str(fai), *block_index)
+            pysam.faidx(*map(os.fsencode, words))
             return _open_indexed(path, fai, gzi)  # htslib passes over a repeated name in silence
-        except (pysam.utils.SamtoolsError, StaleIndexError):
+        except (pysam.utils.SamtoolsError, StaleIndexError, UnicodeDecodeError):  # its message
             return None
