@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from Bio.bgzf import BgzfWriter
 
-from scanner.errors import UsageError
+from scanner.errors import ScanError, UsageError
 from scanner.files import PathLike, input_file, new_output, written_whole
 from scanner.tasks import map_ahead
 
@@ -28,6 +29,7 @@ Columns = Mapping[str, tuple[str, str]]  # by name: the pandas type, and the for
 STANDARD = Path("-")  # standard input or output
 _STDOUT = Path("/dev/stdout")
 _SECONDS_BETWEEN_LINES = 10
+_HELD_AT_ONCE = 2**22
 _FORMULA_OR_QUOTE = ("=", "+", "-", "@", '"')
 _OTHER_FORMATS = re.compile(
     r"(?i)\.(bb|bed|bedgraph|bg|bz2|csv|json|np[yz]|parquet|wig|xlsx?|xz|zarr|zip|zst)(\.b?gz)?$"
@@ -102,6 +104,22 @@ def write_text(path: Path, blocks: Iterable[str]) -> Path:
             for block in blocks:
                 file.write(block.encode())
     return path
+
+
+def held_back(blocks: Iterable[str]) -> Iterator[str]:
+    """Yield nothing until all is made, since what goes into a pipe cannot be taken back."""
+    with tempfile.SpooledTemporaryFile(_HELD_AT_ONCE, "w+", encoding="utf-8", newline="") as held:
+        for block in blocks:
+            try:
+                held.write(block)
+                held.flush()
+            except OSError as error:
+                raise ScanError(
+                    f"cannot hold the result in {tempfile.gettempdir()}: {error.strerror}; "
+                    "give --out a file, or set TMPDIR"
+                ) from error
+        held.seek(0)
+        yield from iter(lambda: held.read(_HELD_AT_ONCE), "")
 
 
 def as_text(text: str) -> str:

@@ -208,6 +208,44 @@ def test_another_assembly_is_refused_before_any_scoring(score, tmp_path, monkeyp
         assert not list(tmp_path.glob("*out.tsv"))
 
 
+def wrong(start):
+    return "chr1", start + 1, other(BASES[start]), other(other(BASES[start]))
+
+
+@pytest.mark.parametrize("right, differing", [(0, 1), (1, 2), (1, 3), (3, 4), (4, 5)])
+def test_a_file_of_mostly_wrong_refs_is_refused_however_short(score, right, differing):
+    variants = [*map(at, range(300, 300 + right)), *map(wrong, range(400, 400 + differing))]
+    with pytest.raises(ScanError, match=r"REF differs .* another assembly"):
+        score(variants)
+
+
+@pytest.mark.parametrize("right", [1, 2, 30])
+def test_one_wrong_ref_among_right_ones_is_only_flagged(score, right):
+    table = score([wrong(400), *map(at, range(300, 300 + right))])
+    assert list(table.status) == ["ref_mismatch", *["ok"] * right]
+
+
+@pytest.mark.parametrize("format", ["tsv", "vcf"])
+def test_no_row_is_piped_from_a_file_that_only_starts_well(score, monkeypatch, capsys, format):
+    monkeypatch.setattr(reader, "_LINES_AT_ONCE", 3)
+    monkeypatch.setattr("scanner.streams._HELD_AT_ONCE", 100)
+    start = [*map(at, range(300, 330))]
+    with pytest.raises(ScanError, match="another assembly"):
+        score([*start, *map(wrong, range(400, 440))], out="-", format=format)
+    assert capsys.readouterr().out == ""
+    score(start, out="-", format=format)
+    assert capsys.readouterr().out.count("\nchr1\t") == 30
+
+
+def test_a_header_is_understood_with_its_fields_in_any_order(score, tmp_path):
+    earlier = '##INFO=<Number=A,Description="a \\"b\\", c>",Type=String,ID=TFBS_STATUS>\n'
+    another = '##INFO=<Description="not,ID=TFBS_ref_REF,",ID=X,Number=1,Type=String>\n'
+    text = score([at(400)], earlier + another, out=tmp_path / "out.vcf").read_text()
+    assert text.count("ID=TFBS_STATUS") == 1 and another in text
+    with pytest.raises(ScanError, match="3,500 bp"):
+        score([at(400)], '##contig=<note="x,length=3000",length=3500,ID=chr1>\n')
+
+
 SOME = [at(400, 1, f"{other(BASES[400])},*,{BASES[400]}TT"), at(700), at(5), at(300, 1, ".")]
 
 

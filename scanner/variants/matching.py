@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 # On another assembly three REFs in four are wrong.
 MAX_MISFIT_SHARE = 0.25
-MIN_MISMATCHES = 5
+MIN_MISMATCHES = 5  # unless they are most of the file
 _ENOUGH_TO_JUDGE = 200
 _MOSTLY = 0.8  # on another assembly, a third of the mismatches look swapped
 
@@ -118,7 +118,7 @@ class Matcher:
     def _require_fit(self) -> None:
         past, wrong = self._refs[PAST_END], self._refs[REF_MISMATCH]
         too_many = past + wrong > MAX_MISFIT_SHARE * self._refs.total()
-        if too_many and (past or wrong >= MIN_MISMATCHES):
+        if too_many and (past or wrong >= MIN_MISMATCHES or wrong > self._refs[OK]):
             raise ScanError(self._describe(PAST_END if past else REF_MISMATCH))
 
     def _describe(self, status: str) -> str:

@@ -13,7 +13,9 @@ from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.streams import (
     checked_output,
     data_frame,
+    held_back,
     input_stream,
+    is_stream,
     table_text,
     with_progress,
     write_text,
@@ -65,6 +67,8 @@ def score_variants(
         scored = score_batches(matcher.matched(batches), engines, flank, threads)
         rows = (table_rows(batch, names) for batch in scored)
         text = annotator.text(variants, scored) if annotator else table_text(COLUMNS, rows)
+        if path and is_stream(path):  # the last record may yet show the file to be another genome's
+            text = held_back(text)
         result = write_text(path, text) if path else data_frame(COLUMNS, rows)
     matcher.report()
     return result

@@ -17,7 +17,7 @@ MAX_LINE_LENGTH = 2**28  # half a million samples fit
 
 _LINES_AT_ONCE = 1024
 _TEXT_AT_ONCE = 2**21
-_CONTIG = re.compile(r"##contig=<(?=(?:.*?,)??ID=([^,>]+))(?:.*?,)??length=(\d{1,18})")
+_META_FIELD = re.compile(r'[<,]\s*(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^,>]*))')
 _QUOTED = re.compile(r'(?:^|(?<=\t))"((?:[^"\t]|"")*)"(?=\t|$)')
 _COLUMN_NAMES = re.compile(r"(?i)#?\s*chr(om)?\s+pos\s+id\s+ref\s+alt(\s|$)")
 _OTHER_COLUMNS = re.compile(r"(?i)#chrom|chr(om)?\W+pos")
@@ -47,7 +47,18 @@ class Vcf(NamedTuple):
 
     @property
     def declared_lengths(self) -> dict[str, int]:
-        return {match[1]: int(match[2]) for match in map(_CONTIG.match, self.meta) if match}
+        contigs = (declaration(line, "contig") for line in self.meta)
+        return {
+            it["ID"]: int(it["length"])
+            for it in contigs
+            if "ID" in it and re.fullmatch(r"\d{1,18}", it.get("length", ""))
+        }
+
+
+def declaration(line: str, kind: str) -> dict[str, str]:
+    """Return the fields of a line such as ##INFO=<…>, in any order, or none for another kind."""
+    fields = _META_FIELD.findall(line) if line.startswith(f"##{kind}=<") else []
+    return {key: quoted or bare.strip() for key, quoted, bare in fields}
 
 
 @contextmanager
@@ -97,7 +108,7 @@ def _bcf_lines(path: Path) -> Iterator[str]:
     if not path.is_file():
         raise ScanError(f"{path} is BCF, which is read from files only; pipe it as VCF (-Ov)")
     try:
-        with quiet_pysam() as pysam, pysam.VariantFile(str(path.absolute())) as file:
+        with quiet_pysam() as pysam, pysam.VariantFile(bytes(path.absolute())) as file:
             yield from str(file.header).splitlines()
             yield from map(str, file)
     except (OSError, ValueError) as error:

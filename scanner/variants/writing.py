@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from scanner.errors import ScanError
 from scanner.streams import Columns, Row
 from scanner.variants.effects import Allele, Scored
-from scanner.variants.vcf import FIXED_COLUMNS, Record, Vcf
+from scanner.variants.vcf import FIXED_COLUMNS, Record, Vcf, declaration
 from scanner.version import VERSION
 
 _SCORE, _DELTA = ".6g", "z.6f"
@@ -64,8 +64,8 @@ class Annotator:
 
     def _header(self, vcf: Vcf) -> str:
         def is_kept(line: str) -> bool:
-            info = re.match(r"##INFO=<ID=([^,>]+)", line)
-            return not (line.startswith("##fileformat") or (info and info[1] in self._replaced))
+            info = declaration(line, "INFO").get("ID")
+            return not (line.startswith("##fileformat") or info in self._replaced)
 
         def declared(key: str, kind: str, meaning: str) -> str:
             source = f'Source="tfbs-scan",Version="{VERSION}"'
