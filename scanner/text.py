@@ -36,6 +36,11 @@ def read_text(path: Path) -> Iterator[TextIO]:
             raise ScanError(f"{path} is cut short or damaged ({error}); copy it again") from error
 
 
+def readable(file_name: str) -> str:
+    """Make a file's name fit for text: Python holds a byte that is not UTF-8 as a surrogate."""
+    return re.sub(r"[\ud800-\udfff]", "_", file_name)
+
+
 def _require_whole(tail: bytes) -> None:
     """A bgzip file cut between blocks would read as a shorter one. Plain gzip may follow one."""
     ends = (it.start() + int.from_bytes(it[1], "little") + 1 for it in BGZIP_START.finditer(tail))

@@ -168,3 +168,11 @@ def test_an_allele_has_the_logit_of_its_best_site():
     engine = create_engine("auto", matrix_model("m", COUNTS / 10))
     logits = np.array([-9, 2, -30, -1, np.nan], np.float32)
     np.testing.assert_array_equal(engine.pooled(logits, np.array([0, 2, 4])), [2, -1, np.nan])
+
+
+def test_namesakes_are_numbered_without_comparing_every_pair(tmp_path, monkeypatch):
+    tables = [lines([[n, 1, 2], [3, 4, 5], [6, 7, 8], [9, 9, 9]]) for n in range(200)]
+    (tmp_path / "many").write_text("".join(f">M X\n{table}" for table in tables * 2))
+    monkeypatch.setattr(np, "array_equal", None)
+    names = [model.name for model in load_motifs(tmp_path / "many", mu=0)]
+    assert names == ["X_M", *(f"X_M_{n}" for n in range(2, 201))]

@@ -16,6 +16,7 @@ from scanner.files import safe_name
 from scanner.models.sites import Sites
 from scanner.store.hits import bases_of
 from scanner.store.scans import Scan
+from scanner.streams import as_text
 
 _HEADER = (
     "motif_id\tmotif_alt_id\tsequence_name\tstart\tstop\tstrand\tscore\tp-value\tq-value\t"
@@ -67,11 +68,12 @@ def _texts(request: Request) -> Iterator[str]:
     )
     width, scores = sites.width, _scores(request, sites)
     for hits in request.result.hit_blocks(request.threshold):
+        cells = {it: as_text(names[it]) for it in np.unique(hits["contig"]).tolist()}
         words = decode(bases_of(hits, width))
         columns = hits["contig"], hits["summit"] - width // 2, hits["strand"] < 0, hits["logit"]
         rows = zip(range(0, len(words), width), *(it.tolist() for it in columns), strict=True)
         yield "".join(
-            f"{title}\t{names[contig]}\t{start + 1}\t{start + width}\t{'+-'[is_reverse]}\t"
+            f"{title}\t{cells[contig]}\t{start + 1}\t{start + width}\t{'+-'[is_reverse]}\t"
             f"{scores[logit]}\t{words[at : at + width]}\n"
             for at, contig, start, is_reverse, logit in rows
         )

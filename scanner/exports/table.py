@@ -17,6 +17,7 @@ from scanner.results import NO_VALUE, TRACK_SCALE, Track
 from scanner.store.layout import Integers, Layout
 from scanner.store.result import Result
 from scanner.store.store import Store
+from scanner.streams import as_text
 from scanner.tasks import map_ahead
 
 Text = NDArray[np.uint8]
@@ -82,7 +83,7 @@ class Table(Format):
             _merge_bins(track, edges - edges[0], self._use_max, column)
         kept = np.flatnonzero(is_wanted & (values != NO_VALUE).any(axis=0))
 
-        names = np.array([name.encode() for name in rows.names[contig[0] : contig[-1] + 1]])
+        names = np.array([as_text(it).encode() for it in rows.names[contig[0] : contig[-1] + 1]])
         letters = names.view(np.uint8).reshape(len(names), -1)
         places = np.column_stack([contig - contig[0], starts, ends])
         return gzipped_if(self._compressed, _rows_as_text(letters, places, values, kept).tobytes())

@@ -12,6 +12,7 @@ from scanner.errors import ScanError, require_extra
 from scanner.models.architectures import architecture_of
 from scanner.models.card import card_fault
 from scanner.models.model import FORMAT_VERSION, METADATA_KEY, Model
+from scanner.text import readable
 
 MAX_MODEL_BYTES = 256 * 2**20
 
@@ -20,7 +21,7 @@ def read_model(path: Path) -> Model:
     if path.stat().st_size > MAX_MODEL_BYTES:
         raise ScanError(f"{path} is over the {MAX_MODEL_BYTES >> 20} MB limit for a model file")
     if path.suffix.lower() in (".pth", ".pt"):
-        return _checked(_read_state_dict(path), {"name": path.stem}, str(path))
+        return _checked(_read_state_dict(path), {"name": readable(path.stem)}, str(path))
     return parse_model(path.read_bytes(), str(path))
 
 
@@ -38,7 +39,7 @@ def parse_model(content: bytes, source: str) -> Model:
         raise ScanError(
             f"{source} has model format {version!r}, newer than {FORMAT_VERSION}; upgrade tfbs-scan"
         )
-    return _checked(tensors, {"name": Path(source).stem, **card}, source)
+    return _checked(tensors, {"name": readable(Path(source).stem), **card}, source)
 
 
 def _read_state_dict(path: Path) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from scanner.motifs.measurements import Measurements, read_measurements
 from scanner.motifs.meme import MemeMotif, meme_text
 from scanner.motifs.outputs import consensus, logos, output_paths
 from scanner.motifs.windows import MAX_WIDTH, MIN_WIDTH
+from scanner.text import readable
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ def fit_motif(
         shares = frequencies(motif.energies, background)
         if method == "logodds":  # a MEME file's reader adds the pseudocount
             shares = (shares * (motif.sites + PSEUDOCOUNT) - PSEUDOCOUNT * background).clip(0)
-        contents = _contents(motif, shares, paths[0], name or paths[0].stem, background)
+        contents = _contents(motif, shares, paths[0], name or readable(paths[0].stem), background)
         write_together(zip(paths, contents, strict=True))
     return motif
 

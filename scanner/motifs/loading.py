@@ -79,12 +79,12 @@ def load_motifs(
     if len(found) > MAX_MOTIFS:
         raise ScanError(f"{files}: over {MAX_MOTIFS:,} motifs, the limit; pick with --motif-name")
 
-    distinct: dict[str, list[Counts]] = {}
+    distinct: dict[str, set[tuple[int, bytes]]] = {}
     models = []
     for counts in found:
-        namesakes = distinct.setdefault(safe_name(name := _name(counts)[:90]).casefold(), [])
-        if not any(np.array_equal(counts.table, other.table) for other in namesakes):
-            namesakes.append(counts)
+        namesakes = distinct.setdefault(safe_name(name := _name(counts)[:90]).casefold(), set())
+        if (table := (len(counts.table), counts.table.tobytes())) not in namesakes:
+            namesakes.add(table)
             model = matrix_model(
                 name if len(namesakes) == 1 else f"{name}_{len(namesakes)}",
                 math.log(2) * log_odds(counts.table, shares, pseudocount),

@@ -9,7 +9,7 @@ import numpy as np
 from scanner.errors import ScanError
 from scanner.files import PathLike, input_file
 from scanner.motifs.matrix import Matrix, counts_of
-from scanner.text import read_text
+from scanner.text import read_text, readable
 
 MAX_FILE_LENGTH = 2**24
 _SITES_BEHIND_FREQUENCIES = 100  # or the pseudocount would swamp them
@@ -134,4 +134,6 @@ def read_counts(source: PathLike) -> list[Counts]:
             )
         if np.allclose(table.sum(axis=1), 1, atol=0.02):
             table *= _SITES_BEHIND_FREQUENCIES
-    return [it._replace(id=it.id or path.name.partition(".")[0] or "motif") for it in found]
+    return [
+        it._replace(id=it.id or readable(path.name).partition(".")[0] or "motif") for it in found
+    ]

@@ -14,6 +14,7 @@ from scanner.models.architectures import architecture_of
 from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.sequences.labelled import Files, Labelled, read_labelled
+from scanner.text import readable
 from scanner.training.train import checked_name
 from scanner.version import VERSION
 
@@ -60,7 +61,7 @@ def train_on_sequences(
     logger.info(f"training {name} on {counts} of {design.length:,} bp")
     limits = {} if epochs is None else {"epochs": epochs}
     fitted = fit_model(data, design, recipe, seed, device, None if quiet else "training", **limits)
-    sources = [Path(file).name for file in files]
+    sources = [readable(Path(file).name) for file in files]
     note = f"{arch} by the {recipe} recipe, from {counts} of {design.length:,} bp; not calibrated"
     card = {**fitted.card, "name": name, "sources": sources, "notes": [note]}
     model = Model(fitted.tensors, card)

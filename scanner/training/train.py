@@ -21,6 +21,7 @@ from scanner.models.card import MAX_NAME_LENGTH
 from scanner.models.catalog import load_model
 from scanner.models.design import Design
 from scanner.models.model import Model
+from scanner.text import readable
 from scanner.training import examples
 from scanner.training.calibration import calibrate
 from scanner.training.evidence import gather_evidence
@@ -110,7 +111,7 @@ def train_on_peaks(
         "name": name,
         **model.card,
         "assembly": choose_assembly(assembly, reference.lengths),
-        "sources": [Path(source).name for source in peaks],
+        "sources": [readable(Path(source).name) for source in peaks],
         "training": {
             "sites": len(batches.sites),
             "start": first and first.name,
@@ -132,7 +133,7 @@ def train_on_peaks(
 
 def checked_name(name: str | None, out: Path) -> str:
     require_ending("--out", out, ".safetensors")
-    name = out.stem if name is None else name
+    name = readable(out.stem) if name is None else name
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
         raise UsageError(f"--name must have 1 to {MAX_NAME_LENGTH} printable characters")
     return name

@@ -1,8 +1,10 @@
 """What a model has learnt, and why it scores a site as it does."""
 
 import logging
+import os
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import pandas as pd
 
@@ -23,6 +25,7 @@ from scanner.models.cutoff import CutOff
 from scanner.models.model import Model
 from scanner.motifs.jaspar import TAXA
 from scanner.streams import frame_text
+from scanner.text import readable
 
 logger = logging.getLogger(__name__)
 
@@ -110,7 +113,9 @@ def explain(
         sites=shown,
         site_source=site_source,
         sites_first=bool(regions or sequence),
-        files={ending: path.name for ending, path in paths.items()},
+        files={
+            it: (readable(path.name), quote(os.fsencode(path.name))) for it, path in paths.items()
+        },
     )
     table = pd.concat([site.table(n) for n, site in enumerate(shown, 1)], ignore_index=True)
     parts = {"meme": learnt.meme(), **learnt.tables()} if learnt else {}

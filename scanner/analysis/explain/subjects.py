@@ -15,6 +15,7 @@ from scanner.errors import ScanError, UsageError
 from scanner.genome.genome import Genome
 from scanner.genome.regions import Regions, count_bases
 from scanner.results import probability
+from scanner.text import readable
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ class InGenome:
 
     def _run_search(self, in_regions: bool) -> tuple[Found, str]:
         found = self._search.run(self._genome, self._regions if in_regions else self._whole)
-        place = "the regions" if in_regions else self._genome.path.name
+        place = "the regions" if in_regions else readable(self._genome.path.name)
         return found, f"{found.bases:,} bp searched in {place}"
 
     def sample(self) -> tuple[Found, str]:
@@ -91,7 +92,7 @@ class InGenome:
         named = [(name, s, e) for name, its in self._regions.items() for s, e in its.tolist()]
         if 0 < len(named) <= count and all(e - s <= MAX_SITE_BASES for _, s, e in named):
             sites = [self._site(name, start, end, mark=True) for name, start, end in named]
-            source = f"The regions that were given, in {self._genome.path.name}."
+            source = f"The regions that were given, in {readable(self._genome.path.name)}."
         else:
             found, searched = self._find(bool(named))
             sites = [self._site(it.contig, it.summit, it.summit + 1) for it in found.peaks[:count]]
