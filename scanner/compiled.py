@@ -1,8 +1,8 @@
 """numba compilation, with a cache that is safe to share between machines and versions."""
 
+import ast
 import functools
 import hashlib
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import codegen, config
 
+import scanner
 from scanner.bases import Codes
 from scanner.cache import cache_entry
 
@@ -20,18 +21,41 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 CPU_FEATURES: str = (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 )
-_IMPORT = re.compile(r"^from scanner\.([\w.]+) import (.*)", re.MULTILINE)
+_PACKAGE = Path(scanner.__file__).parent
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+
+
+def _imported(node: ast.AST, folder: Path) -> Iterator[Path]:
+    """Yield the stem of each module of this package that may give a module in `folder` a global."""
+    if isinstance(node, ast.ImportFrom) and node.level:
+        stem = [folder, *folder.parents][node.level - 1].joinpath(*(node.module or "").split("."))
+        yield from (stem, *(stem / alias.name for alias in node.names))
+    elif isinstance(node, ast.Import | ast.ImportFrom):
+        names = [alias.name for alias in node.names]
+        if isinstance(node, ast.ImportFrom):
+            names = [str(node.module), *(f"{node.module}.{name}" for name in names)]
+        for first, *rest in (name.split(".") for name in names):
+            if first == scanner.__name__:
+                yield _PACKAGE.joinpath(*rest)
+    elif isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+        return
+    elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.expr):
+        for child in ast.iter_child_nodes(node):
+            yield from _imported(child, folder)
+
+
+@functools.cache
+def _read(path: Path) -> tuple[bytes, list[Path]]:
+    source = path.read_bytes()
+    return source, list(_imported(ast.parse(source), path.parent))
 
 
 def _sources(path: Path, seen: dict[Path, bytes]) -> dict[Path, bytes]:
     """Collect a module's source, and that of every module of this package that it draws on."""
-    if path.is_file() and path not in seen:
-        seen[path] = path.read_bytes()
-        for module, names in _IMPORT.findall(seen[path].decode()):
-            stem = Path(__file__).parent.joinpath(*module.split("."))
-            for name in ["__init__", *re.findall(r"\w+", names)]:
-                _sources(stem / f"{name}.py", seen)
+    if path not in seen and path.is_file():
+        seen[path], stems = _read(path)
+        for stem in stems:
+            _sources(stem / "__init__.py", seen)
             _sources(stem.with_suffix(".py"), seen)
     return seen
 

@@ -33,10 +33,12 @@ def program(name):
 
 
 @contextlib.contextmanager
-def serving(store, *options):
+def serving(store, browser=None):
     """Yield the address, and see that Ctrl-C then ends the command cleanly."""
+    screen = {"BROWSER": str(browser), "DISPLAY": ""} if browser else {}
     with subprocess.Popen(
-        [EXECUTABLE, "view", store, "--no-browser", "--quiet", *options],
+        [EXECUTABLE, "view", store, "--quiet", *([] if browser else ["--no-browser"])],
+        env=os.environ | screen,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

@@ -2,6 +2,8 @@
 
 import contextlib
 import gzip
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import pytest
 from browsing import serving, start_chromium
@@ -120,6 +122,22 @@ def test_the_track_draws_and_a_click_on_a_peak_moves_the_view(scan, open_page):
             )
         )
         assert REFERENCE.checksum[:12] in page.all("#record")[0].text
+
+
+def test_the_browser_gets_the_address_from_a_private_file(scan, chromium, tmp_path):
+    browser, words, page = tmp_path / "browser", tmp_path / "words", Page(chromium)
+    browser.write_text(f'#!/bin/sh\necho "$@" > "{words}"\n')
+    browser.chmod(0o700)
+    with serving(scan().store.path, browser) as address:
+        target = page.until(lambda: words.exists() and words.read_text().strip())
+        link = Path(unquote(urlsplit(target).path))
+        assert urlsplit(address).path.strip("/") not in target
+        assert link.stat().st_mode & 0o077 == 0
+        chromium.get(target)
+        page.until(lambda: page.run("return !!window.genomeBrowser"))
+        assert chromium.current_url == address
+        chromium.get("about:blank")
+    assert not link.exists()
 
 
 def test_sixty_factors_start_with_the_best_and_each_can_be_chosen(scan, tmp_path, open_page):

@@ -3,8 +3,10 @@
 import gzip
 import http.client
 import json
+import os
 import shutil
 import socket
+import stat
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
@@ -21,6 +23,7 @@ import scanner
 from scanner.genome.opening import open_genome
 from scanner.models.model import Model
 from scanner.view.sequence import FlatFasta
+from scanner.view.server import File
 from scanner.view.viewer import view_store
 
 
@@ -104,12 +107,72 @@ def test_one_of_ucscs_assemblies_needs_no_sequence(scan, tmp_path):
     assert sum(path.stat().st_size for path in folder.rglob("*")) < 100_000
 
 
-def test_the_scans_track_is_shared_if_it_is_there_and_written_if_not(scan, tmp_path):
+def open_to_others(folder):
+    files = (it for it in folder.rglob("*") if it.is_file() and not it.name.startswith("."))
+    return {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in files}
+
+
+@pytest.fixture
+def usual_umask():
+    own = os.umask(0o022)
+    yield
+    os.umask(own)
+
+
+@pytest.mark.parametrize("is_viewed_before", [False, True])
+@pytest.mark.parametrize(
+    "guard, mode, expected",
+    [
+        ("shelf/g.2bit", 0o600, 0),
+        ("shelf/g.2bit", 0o640, 0o040),
+        ("shelf", 0o700, 0),
+        ("out.zarr", 0o700, 0),
+        (".", 0o700, 0o044),  # which guards the view too, so that a copied hub can be served
+    ],
+)
+def test_no_file_is_more_readable_than_the_genome_or_the_store(
+    usual_umask, scan, tmp_path, contigs, guard, mode, expected, is_viewed_before
+):
+    (tmp_path / "shelf").mkdir()
+    (genome := tmp_path / "shelf/g.2bit").write_bytes(two_bit(contigs))
+    result = scan(genome=genome)
+    if is_viewed_before:
+        assert open_to_others(write_view(result)) == {0o044}
+    (tmp_path / guard).chmod(mode)
+    folder = write_view(result)
+    assert (folder / "sequence.fa").exists() and (folder / "hub/genome.2bit").exists()
+    assert open_to_others(folder) == {expected}
+
+
+def test_a_private_genomes_copy_is_private_while_it_is_written(
+    usual_umask, scan, genome, monkeypatch
+):
+    modes = []
+    monkeypatch.setattr(
+        "scanner.view.hub.write_two_bit", lambda _, path: modes.append(path.stat().st_mode & 0o777)
+    )
+    genome.chmod(0o600)
+    write_view(scan())
+    assert modes == [0o600]
+
+
+def test_the_hub_keeps_nothing_of_an_earlier_scan(scan, tmp_path):
+    folder = write_view(scan())
+    (folder / "hub/ref.bb").write_text("edited")
+    shutil.rmtree(tmp_path / "out.zarr")
+    genome = write_sparse_fasta(tmp_path / "g.fa", "20", 63_025_520, "ACGT")
+    other = Model(REFERENCE.tensors, {"name": "other", "threshold": 0.5})
+    write_view(scan(genome=genome, model=other, regions="20:1-1000", force=True))
+    left = {path.name for path in (folder / "hub").iterdir() if path.suffix != ".txt"}
+    assert left == {"other.bw", "other.bb", "ref.bb"}
+
+
+def test_the_hubs_track_outlives_the_scans_being_overwritten(scan, tmp_path):
     result = scan()
-    assert (write_view(result) / "hub/ref.bw").samefile(result.track)
-    content = result.track.read_bytes()
-    result.track.unlink()
+    content, folder = result.track.read_bytes(), write_view(result)
     result.track.write_text("another file by now")
+    assert (folder / "hub/ref.bw").read_bytes() == content
+    assert {path.stat().st_nlink for path in folder.rglob("*") if path.is_file()} == {1}
     assert (write_view(result, out=tmp_path / "other") / "hub/ref.bw").read_bytes() == content
 
 
@@ -205,6 +268,14 @@ def test_a_port_in_use(scan, command):
     assert run.status == 1 and "cannot use port" in run.err
 
 
+def test_a_file_that_another_view_replaced_is_not_served(scan):
+    result = scan()
+    served = File(write_view(result) / "hub/ref.bb")
+    write_view(result, threshold=1)
+    with pytest.raises(scanner.ScanError, match="start the view again"):
+        list(served.read(0, 10))
+
+
 def test_every_range_of_the_served_sequence(tmp_path, monkeypatch):
     monkeypatch.setattr("scanner.view.sequence._BLOCK", 3)
     contigs = {"a": "acgtRACGTA", "empty": "", "é": "T", "b": "GGNC"}
@@ -221,11 +292,11 @@ def test_the_server_gives_ranges_of_its_own_files_and_nothing_else(scan, tmp_pat
     content = result.track.read_bytes()
     (write_view(result) / "hub/notes.txt").write_text("private")
     with serving(result.store.path) as address:
-        port = urlsplit(address).port
+        port, token = urlsplit(address).port, urlsplit(address).path.rstrip("/")
 
-        def ask(path, method="GET", **headers):
+        def ask(path, method="GET", token=token, **headers):
             connection = http.client.HTTPConnection("127.0.0.1", port)
-            connection.request(method, path, headers=headers)
+            connection.request(method, token + path, headers=headers)
             with connection.getresponse() as response:
                 return response.status, response.read(), response.headers
 
@@ -253,6 +324,13 @@ def test_the_server_gives_ranges_of_its_own_files_and_nothing_else(scan, tmp_pat
             *("/%2e%2e/out.bed", "/hub/ref.bw%00", f"/{result.peaks}", "/..%5cout.bed"),
         ):
             assert ask(path)[0] == 404, path
+        assert len(token) > 32 and ask("")[2]["Location"] == f"{token}/"
+        assert ask("/")[2]["Referrer-Policy"] == "no-referrer"
+        for wrong in ("", "/", token[:-1], f"{token}0", "/%C3%A9", f"/x/..{token}"):
+            for path in ("/", "/page.js", "/sequence.fa", "/hub/ref.bw", "/summaries/ref.json"):
+                for method in ("GET", "HEAD"):
+                    status, body, _ = ask(path, method, wrong)
+                    assert status == 403 and token.encode() not in body
         assert ask("/", Host="localhost:9")[0] == 200
         for host in ("rebound.example", f"127.0.0.1.example:{port}", f"localhost.example:{port}"):
             assert ask("/hub/ref.bw", Host=host)[0] == 403

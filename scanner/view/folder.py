@@ -5,7 +5,9 @@ The list lies here and not in the store, which may be read-only, busy, or made a
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -29,10 +31,31 @@ class Content(NamedTuple):
         return cls(hashlib.sha256(content).hexdigest(), lambda path: path.write_bytes(content))
 
 
+def _widest_mode(folder: Path, sources: Iterable[Path]) -> int:
+    """Return the widest mode for a file in `folder` that admits no one whom a source keeps out."""
+    home, mode = folder.stat(), 0o666
+    gets_its_group = home.st_mode & stat.S_ISGID or home.st_gid == os.getegid()
+    for source in map(Path.resolve, sources):
+        # A folder above both guards the copy as it guards the source.
+        above = [it for it in source.parents if not folder.resolve().is_relative_to(it)]
+        for path, right in [(source, stat.S_IROTH), *((it, stat.S_IXOTH) for it in above)]:
+            status = path.stat()
+            if not status.st_mode & right:
+                mode &= ~stat.S_IRWXO
+            is_same_group = gets_its_group and status.st_gid == home.st_gid
+            if not status.st_mode & (right << 3 if is_same_group else right):
+                mode &= ~stat.S_IRWXG
+    return mode
+
+
 class Folder:
-    def __init__(self, path: Path, force: bool) -> None:
+    """Its files are no more readable than the `sources` that they are made from."""
+
+    def __init__(self, path: Path, force: bool, sources: Iterable[Path]) -> None:
         self.path = path
         self._force = force
+        self._mode = _widest_mode(path, sources)
+        self._wanted: set[str] = set()
         try:
             self._written: dict[str, dict[str, str]] = json.loads((path / _LIST).read_bytes())
         except (FileNotFoundError, ValueError):
@@ -40,6 +63,7 @@ class Folder:
 
     def update(self, files: Mapping[str, Content]) -> None:
         """Write the files that are missing or outdated, or refuse before writing any."""
+        self._wanted |= files.keys()
         outdated = {name: it for name, it in files.items() if not self._has(name, it.recipe)}
         for name in outdated:
             self._require_replaceable(name)
@@ -47,11 +71,24 @@ class Folder:
             path = self.path / name
             path.parent.mkdir(exist_ok=True)
             with written_whole(path, "view") as partial:
+                partial.touch(self._mode)
                 content.write(partial)
                 path.unlink(missing_ok=True)  # or a crash could leave it under the new recipe
                 self._written[name] = {"recipe": content.recipe, "digest": digest(partial)}
                 with written_whole(self.path / _LIST, "view") as listing:
                     listing.write_text(json.dumps(self._written, indent=1))
+        for name in files:
+            mode = stat.S_IMODE((self.path / name).stat().st_mode)
+            if mode & ~self._mode & 0o066:  # written while its sources were more open
+                (self.path / name).chmod(mode & self._mode)
+
+    def drop_others(self) -> None:
+        """Delete an earlier view's unedited files, such as the sequence of another genome."""
+        for name in self._written.keys() - self._wanted:
+            path = self.path / name
+            is_inside = path.resolve().is_relative_to(self.path.resolve())
+            if is_inside and path.is_file() and digest(path) == self._written[name]["digest"]:
+                path.unlink()
 
     def _has(self, name: str, recipe: str) -> bool:
         is_current = self._written.get(name, {}).get("recipe") == recipe
@@ -67,7 +104,7 @@ class Folder:
 
 
 @contextmanager
-def open_folder(path: Path, force: bool) -> Iterator[Folder]:
+def open_folder(path: Path, force: bool, sources: Iterable[Path]) -> Iterator[Folder]:
     """Make the folder if need be, and wait for any other view that is writing to it."""
     if path.exists() and not path.is_dir():
         raise ScanError(f"{path} is a file; give --out a folder")
@@ -77,4 +114,4 @@ def open_folder(path: Path, force: bool) -> Iterator[Folder]:
         raise ScanError(f"{error} (--out places the view's files)") from error
     path.mkdir(exist_ok=True)
     with FileLock(path / ".lock"):
-        yield Folder(path, force)
+        yield Folder(path, force, sources)

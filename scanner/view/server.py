@@ -1,8 +1,13 @@
-"""A web server on loopback for a fixed table of files. No request is ever turned into a path."""
+"""A web server on loopback for a fixed table of files. No request is ever turned into a path.
+
+Every address begins with a secret token. A cookie would not do: browsers send it to every port of
+the host, and so to other users' servers.
+"""
 
 import asyncio
 import contextlib
 import logging
+import secrets
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,6 +17,7 @@ from tornado.netutil import bind_sockets
 from tornado.web import Application, HTTPError, StaticFileHandler
 
 from scanner.errors import ScanError
+from scanner.genome.opening import file_stamp
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +31,7 @@ _HEADERS = {
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",  # the next view on this port has other data under the same names
 }
@@ -49,29 +56,35 @@ class Text:
 class File:
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
-        self.size = path.stat().st_size
+        self.size, self._stamp = path.stat().st_size, file_stamp(path)
 
     def read(self, start: int, end: int) -> Iterator[bytes]:
+        if file_stamp(self._path) != self._stamp:  # the page would mix two files' bytes
+            raise ScanError("it has changed since this view began; start the view again")
         yield from StaticFileHandler.get_content(str(self._path), start, end)
 
 
 class _Handler(StaticFileHandler):
     """Tornado's handling of ranges, with a source in place of the file system."""
 
-    def initialize(self, sources: Mapping[str, Source]) -> None:  # type: ignore[override]
-        self.root, self._sources = "", sources
+    def initialize(self, sources: Mapping[str, Source], token: str) -> None:  # type: ignore[override]
+        self.root, self._sources, self._token = "", sources, token
 
     def set_default_headers(self) -> None:
         for name, value in _HEADERS.items():
             self.set_header(name, value)
 
     def prepare(self) -> None:
-        if self.request.host_name not in _HOSTS:
-            raise HTTPError(403)
+        token, slash, _ = self.request.path.removeprefix("/").partition("/")
+        is_invited = secrets.compare_digest(token.encode(), self._token.encode())
+        if not is_invited or self.request.host_name not in _HOSTS:
+            raise HTTPError(403, reason="Open the whole address that tfbs-scan view printed")
+        if not slash:  # the page's links are relative
+            self.redirect(f"/{token}/")
 
     @classmethod
     def get_absolute_path(cls, root: str, path: str) -> str:
-        return path or "index.html"
+        return path.partition("/")[2] or "index.html"
 
     def validate_absolute_path(self, root: str, absolute_path: str) -> str:
         if absolute_path not in self._sources:
@@ -100,7 +113,7 @@ class _Handler(StaticFileHandler):
 
     def log_exception(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         if not isinstance(error, HTTPError):
-            logger.error(f"cannot serve {self.request.path}: {error}")
+            logger.error(f"cannot serve {self.request.path.rpartition('/')[2]}: {error}")
 
 
 def serve(sources: Mapping[str, Source], port: int, on_ready: Callable[[str], None]) -> None:
@@ -111,11 +124,12 @@ def serve(sources: Mapping[str, Source], port: int, on_ready: Callable[[str], No
         raise ScanError(f"cannot use port {port}: {error.strerror}; choose another") from error
 
     async def run() -> None:
-        routes: Any = [("/(.*)", _Handler, {"sources": sources})]
+        token = secrets.token_hex(24)
+        routes: Any = [("/(.*)", _Handler, {"sources": sources, "token": token})]
         server = HTTPServer(Application(routes, log_function=lambda _: None), max_body_size=2**10)
         server.add_sockets(sockets)
         try:
-            on_ready(f"http://{_ADDRESS}:{sockets[0].getsockname()[1]}/")
+            on_ready(f"http://{_ADDRESS}:{sockets[0].getsockname()[1]}/{token}/")
             await asyncio.Event().wait()
         finally:
             server.stop()

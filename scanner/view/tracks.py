@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import shutil
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -34,7 +35,9 @@ def data_files(store: Store, factors: Sequence[Factor], threads: int) -> dict[st
     for factor in factors:
         if factor.track:
             track = Request(factor.result, 0, threads)
-            files[factor.track] = Content(_TRACK.recipe(track), partial(_track, store, track))
+            # The first release listed its hard links under the bare recipe.
+            recipe = f"{_TRACK.recipe(track)} unshared"
+            files[factor.track] = Content(recipe, partial(_track, store, track))
         peaks = Request(factor.result, factor.threshold, threads)
         recipe = _PEAKS.recipe(peaks)
         files[factor.peaks] = Content(recipe, partial(_PEAKS.write, peaks))
@@ -47,13 +50,13 @@ def _summary(factor: Factor, path: Path) -> None:
 
 
 def _track(store: Store, request: Request, path: Path) -> None:
-    """Link to the scan's own bigWig if it lies beside the store, which spares time and disk."""
+    """Copy the scan's own bigWig if it lies beside the store, which is quicker than writing it."""
     name = request.result.model.name
     for beside in nearby_path(store).absolute().parent.glob("*.bw"):
         is_likely = beside.stem == nearby_path(store).stem or safe_name(name) in beside.stem
-        with contextlib.suppress(OSError):  # another file system, or another user's file
+        with contextlib.suppress(OSError):  # another user's file
             if is_likely and recipe_of(beside, store) == _TRACK.recipe(request):
-                path.hardlink_to(beside.resolve())
+                shutil.copyfile(beside, path)
                 return
     logger.info(f"writing the track of {name}")
     _TRACK.write(request, path)

@@ -4,11 +4,13 @@ import json
 import logging
 import os
 import sys
+import tempfile
 import threading
 import webbrowser
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from scanner.cores import available_cores
 from scanner.errors import ScanError
@@ -61,7 +63,8 @@ def view_store(
     reference = scanned_genome(opened, factors[0].result.scan, genome)
     assembly = ucsc_assembly(reference.lengths)
 
-    with open_folder(folder, force) as files:
+    origins = [path for path in (reference.path, opened.path) if isinstance(path, Path)]
+    with open_folder(folder, force, origins) as files:
         files.update(data_files(opened, factors, available_cores()))
         summaries = [json.loads((folder / factor.summary).read_bytes()) for factor in factors]
         best, locus = opening_locus(summaries, opened.layout)
@@ -70,12 +73,16 @@ def view_store(
             session_files(factors, locus, reference, assembly)
             | hub_files(place.stem, factors, locus, reference, assembly, email)
         )
+        if tf is None:
+            files.drop_others()
     with_genes = f", or with genes {hosted_session(assembly)}" if assembly else ""
     logger.info(f"IGV session: {folder / SESSION}{with_genes}")
     logger.info(f"UCSC hub: {folder / HUB_FILE}")
     if serve:
         sources = _sources(opened, reference, factors, locus, folder)
-        server.serve(sources, port, partial(_announce, browser))
+        # Only its owner can read this file. It lies here as a confined browser has its own /tmp.
+        with tempfile.NamedTemporaryFile("w", prefix="open-", suffix=".html", dir=folder) as link:
+            server.serve(sources, port, partial(_announce, browser, link))
     return folder
 
 
@@ -93,10 +100,14 @@ def _sources(
     }
 
 
-def _announce(browser: bool, address: str) -> None:
+def _announce(browser: bool, link: IO[str], address: str) -> None:
     logger.info("open this address in a browser; Ctrl-C ends the view")
     print(address, flush=True)
     # Without a screen, Python would start a text browser in this terminal.
     has_screen = sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
     if browser and has_screen:
-        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        # Every user can read a browser's command line, so that names a file which leads on.
+        link.write(f'<!DOCTYPE html><meta http-equiv="refresh" content="0;url={address}">')
+        link.flush()
+        target = Path(link.name).absolute().as_uri()
+        threading.Thread(target=webbrowser.open, args=[target], daemon=True).start()
