@@ -33,6 +33,7 @@ def machine(monkeypatch, request):
     cupy = importlib.util.module_from_spec(spec)
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     spec.loader.exec_module(cupy)
+    monkeypatch.delenv("SLURM_JOB_ID", raising=False)
     if not request.node.get_closest_marker("whole_trial"):  # a simulated one takes a second
         short_trial = check.trial_codes()[:140]
         monkeypatch.setattr(check, "trial_codes", lambda: short_trial)

@@ -84,6 +84,15 @@ def test_a_killed_command_resumes_while_its_tasks_run_on(cluster, tmp_path, comm
     assert outputs(tmp_path) == undisturbed
 
 
+def test_a_worker_whose_card_is_busy_scans_on_its_cpu(cluster, tmp_path, command, undisturbed):
+    busy = preload(tmp_path, "import cupy\ncupy.machine.busy = (0,)")
+    paths = os.pathsep.join(map(str, [TESTS / "cuda/stand_in", TESTS / "cuda", TESTS]))
+    with cluster.worker(*busy, env={"PYTHONPATH": paths}):
+        run = command(*SCAN, "--scheduler", cluster.file)
+    assert "on 1 worker(s), using the CPU: cuda:0 could not start" in run.err
+    assert outputs(tmp_path) == undisturbed
+
+
 def test_cpu_and_gpu_workers_share_a_scan(cluster, scan, tmp_path):
     def launches():
         return "cupy" in sys.modules and len(sys.modules["cupy"].machine.launches)

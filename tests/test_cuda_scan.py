@@ -1,5 +1,6 @@
 """Whole scans on GPUs, and the choice of device."""
 
+import ctypes
 import sys
 
 import numpy as np
@@ -115,7 +116,7 @@ def test_without_cupy(run, no_cupy, tmp_path):
 @pytest.mark.parametrize(
     "capabilities, engine, cure",
     [
-        ((), "fused", "pip install '.[cuda]'"),
+        ((), "fused", "check nvidia-smi"),
         (("70",), "fused", "pip install '.[cuda12]'"),
         (("90",), "torchscript", "install a CUDA build"),
     ],
@@ -127,9 +128,109 @@ def test_cuda_that_cannot_run_is_one_line(run, machine, monkeypatch, capabilitie
     assert (result.status, result.err.count("\n")) == (1, 1) and cure in result.err
 
 
-def test_volta_runs_with_cuda_12(machine):
-    machine.capabilities, machine.toolkit = ("70", "61"), 12
+def test_volta_runs_with_cuda_12_beside_the_compiler_of_13(machine, monkeypatch, tmp_path):
+    library = "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
+    (package := tmp_path / "nvidia_cuda_nvrtc_cu12-12.9.dist-info").mkdir()
+    (package / "RECORD").write_text(f"{library},,\n")
+    (tmp_path / library).parent.mkdir(parents=True)
+    (tmp_path / library).touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    load = ctypes.CDLL
+
+    def loaded(path, *rest, **options):
+        if path != str(tmp_path / library):
+            return load(path, *rest, **options)
+        machine.toolkit = 12
+        return None
+
+    monkeypatch.setattr(ctypes, "CDLL", loaded)
+    machine.capabilities, machine.built_for = ("70", "61"), 12
     assert choose_devices("cuda", "fused", [REFERENCE]) == ["cuda:0"]
+
+
+@pytest.mark.parametrize(
+    "capability, built_for, toolkit, ending",
+    [
+        ("70", 13, 13, "uninstall cupy-cuda13x cupy-cuda12x, and then pip install '.[cuda12]'"),
+        ("70", 12, 13, "in a new environment"),
+        ("61", 12, 12, "needs here"),
+        ("61", 13, 13, "needs here"),
+    ],
+)
+def test_no_advice_is_a_step_already_taken_or_of_no_use(
+    machine, capability, built_for, toolkit, ending
+):
+    machine.capabilities, machine.built_for, machine.toolkit = (capability,), built_for, toolkit
+    with pytest.raises(scanner.ScanError) as raised:
+        choose_devices("cuda", "fused", [REFERENCE])
+    assert str(raised.value).endswith(ending)
+
+
+@pytest.mark.parametrize("fault", ["busy", "full", "wrong", "headers", "compiler"])
+def test_auto_takes_the_cpu_when_the_card_cannot_start(run, machine, monkeypatch, tmp_path, fault):
+    cupy = sys.modules["cupy"]
+
+    def refuse(self):
+        raise cupy.CompileException("error: no") if fault == "compiler" else OSError("no headers")
+
+    if fault == "busy":
+        machine.busy = (0,)
+    elif fault == "full":
+        machine.free_bytes = 10
+    elif fault == "wrong":
+        machine.spoilt = ("score_shape",)
+    else:
+        monkeypatch.setattr(cupy.RawKernel, "compile", refuse)
+    refused = run("--device", "cuda")
+    assert (refused.status, refused.err.count("\n")) == (1, 1) and not list(tmp_path.glob("x.*"))
+    result = run("--quiet")
+    assert result.status == 0 and "using the CPU: cuda:0 " in result.err
+    assert len(read_rows(tmp_path / "x.bed")) == 1
+
+
+@pytest.mark.parametrize("request_", ["auto", "cuda"])
+def test_a_busy_card_is_left_out_and_no_spare_one_is_opened(run, machine, request_):
+    machine.capabilities, machine.busy = ("90",) * 3, (0,)
+    result = run("--device", request_)
+    assert result.status == 0 and "on cuda:1 (stand-in)" in result.err
+    assert "leaving out a GPU: cuda:0 could not start" in result.err
+    assert machine.opened == {1}
+
+
+def test_a_slurm_job_takes_only_the_cards_that_it_was_granted(run, machine, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert run("--device", "cuda").status == 1
+    assert "using the CPU: this SLURM job was granted no GPU" in run().err
+    assert not machine.opened
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    assert "on cuda:0" in run("--force").err
+
+
+def test_training_takes_the_first_granted_card_that_starts(monkeypatch):
+    import torch
+
+    from scanner.training.optimise import choose_device
+
+    busy, ones = {"cuda:0"}, torch.ones
+
+    def on_card(*shape, device, **options):
+        if device in busy:
+            raise RuntimeError("CUDA error: the device is busy\nCompile with TORCH_USE_CUDA_DSA")
+        return ones(*shape, **options)
+
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setattr("torch.ones", on_card)
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert str(choose_device("auto")) == "cpu"
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
+    assert str(choose_device("auto")) == "cuda:1"
+    busy.add("cuda:1")
+    assert str(choose_device("auto")) == "cpu"
+    with pytest.raises(scanner.ScanError, match="cuda:1 could not start: CUDA error: the device"):
+        choose_device("cuda")
 
 
 def test_a_model_too_wide_for_the_fused_kernels(machine):
@@ -152,7 +253,7 @@ def test_a_model_too_wide_for_the_fused_kernels(machine):
 def test_a_card_that_fails_after_its_trial_writes_nothing(
     scan, machine, tmp_path, monkeypatch, kernel, what
 ):
-    machine.spoilt, machine.sound_launches = (kernel,), 5
+    machine.spoilt, machine.sound_launches = (kernel,), 10  # two trials
     (tmp_path / "open.bed").write_text("one\t20\t80\n")
     options = {"regions": "one", "accessibility": tmp_path / "open.bed"}
     monkeypatch.setattr("scanner.pipeline.runners.ATTEMPTS", 1)
@@ -171,7 +272,7 @@ def test_spots_lie_all_over_a_chunk_but_not_in_its_gaps():
 
 
 def test_a_scan_that_a_card_stops_goes_on_on_the_cpu(scan, machine, monkeypatch):
-    monkeypatch.setattr("scanner.engines.cuda.check.LOGIT_TOLERANCE", -1)
+    machine.spoilt, machine.sound_launches = ("score_shape",), 10
     with pytest.raises(scanner.ScanError, match="disagree"):
         scan(workers=2, chunk=1000)
     assert len(read_rows(scan(device="cpu").peaks)) == 6

@@ -244,6 +244,15 @@ def test_a_moved_genome_is_asked_for_and_checked(scan, command, genome, contigs,
     assert snapshot(store) == before
 
 
+def test_one_other_base_in_any_chunk_is_another_genome(scan, tmp_path):
+    bases = planted(8000, {})
+    result = scan(genome=write_fasta(tmp_path / "g.fa", {"a": bases}), chunk=500)
+    for at in range(250, 8000, 500):
+        other = {"a": bases[:at] + ("A" if bases[at] != "A" else "C") + bases[at + 1 :]}
+        with pytest.raises(scanner.ScanError, match="is not the genome"):
+            write_view(result, genome=write_fasta(tmp_path / f"{at}.fa", other))
+
+
 @pytest.mark.parametrize(
     "words, message",
     [

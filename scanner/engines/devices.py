@@ -1,11 +1,14 @@
 """Which devices a process can score on. A device is "cpu", or "cuda:N" as CUDA numbers them."""
 
+import importlib.metadata
 import importlib.util
 import logging
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from scanner.engine_table import ENGINES
-from scanner.engines import engine_class, resolve_engine
+from scanner.engines import create_engine, engine_class, resolve_engine
 from scanner.errors import ScanError, require_choice, require_extra
 from scanner.models.model import Model
 
@@ -13,28 +16,76 @@ logger = logging.getLogger(__name__)
 
 DEVICE_CHOICES = ("auto", "cpu", "cuda")
 
+Notify = Callable[[int, str], None]  # takes a level of logging and a message
 
-def choose_devices(request: str, engine: str, models: Sequence[Model]) -> list[str]:
-    """Turn `--device` into every GPU that can run these models, or else the CPU."""
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # of CUDA's cudaDeviceAttr, which CuPy does not name
+# Two CuPys overwrite each other's files, so installing the second is not enough.
+_SWITCH = "pip uninstall cupy-cuda13x cupy-cuda12x, and then pip install '.[cuda12]'"
+
+
+def choose_devices(
+    request: str,
+    engine: str,
+    models: Sequence[Model],
+    most: int | None = None,
+    notify: Notify = logger.log,
+) -> list[str]:
+    """Turn `--device` into the GPUs, `most` at most, on which these models start, or the CPU."""
     require_choice("--device", request, DEVICE_CHOICES)
     networks = [model for model in models if not model.is_matrix]
     if models and not networks:
         if request == "cuda":
-            logger.info("using the CPU: weight matrices need no GPU")
+            notify(logging.INFO, "using the CPU: weight matrices need no GPU")
         return ["cpu"]
     if request == "cpu" or (request == "auto" and importlib.util.find_spec("cupy") is None):
         return ["cpu"]
     require_extra("cupy", "cuda", "--device cuda")
+    tried = trial_models(engine, networks)
+
+    def start(card: str) -> None:
+        for model in tried:
+            create_engine(engine, model, card)
+
+    return working_devices(request, partial(_fit_cards, engine, networks), start, most, notify)
+
+
+def trial_models(engine: str, models: Sequence[Model]) -> list[Model]:
+    """Return each engine's largest model, which stands for the others in the choice of a device."""
+    by_size = sorted(models, key=lambda model: sum(it.size for it in model.tensors.values()))
+    return list({resolve_engine(engine, model): model for model in by_size}.values())
+
+
+def working_devices(
+    request: str,
+    list_cards: Callable[[], list[str]],
+    start: Callable[[str], None],
+    most: int | None = None,
+    notify: Notify = logger.log,
+) -> list[str]:
+    """Return the listed cards that start. With none, `auto` gets the CPU and `cuda` an error."""
+    cards: list[str] = []
+    faults = []
     try:
-        cards = _usable_cards()
-        for model in networks:
-            _require_runs_on_cards(resolve_engine(engine, model), model)
+        _require_grant()
+        listed = list_cards()
     except ScanError as obstacle:
         if request == "cuda":
             raise ScanError(f"--device cuda: {obstacle}") from obstacle
-        logger.info(f"using the CPU: {obstacle}")
+        notify(logging.INFO, f"using the CPU: {obstacle}")
         return ["cpu"]
-    return cards
+    for card in listed:
+        try:
+            start(card)
+            cards.append(card)
+        except ScanError as fault:
+            faults.append(str(fault))
+        if len(cards) == most:
+            break
+    if not cards and request == "cuda":
+        raise ScanError(f"--device cuda: {'. '.join(faults)}")
+    for text in faults:
+        notify(logging.WARNING, f"{'leaving out a GPU' if cards else 'using the CPU'}: {text}")
+    return cards or ["cpu"]
 
 
 def describe(devices: Sequence[str]) -> str:
@@ -45,26 +96,48 @@ def describe(devices: Sequence[str]) -> str:
     return ", ".join(str(open_card(device)) for device in devices)
 
 
-def _usable_cards() -> list[str]:
-    try:
-        from scanner.engines.cuda.library import cupy
-
-        count = cupy.cuda.runtime.getDeviceCount()  # of those in CUDA_VISIBLE_DEVICES
-        capabilities = [int(cupy.cuda.Device(index).compute_capability) for index in range(count)]
-        toolkit, _ = cupy.cuda.nvrtc.getVersion()
-    except (ImportError, OSError, RuntimeError) as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+def _require_grant() -> None:
+    """SLURM names a job's cards in the variable, and by default hides no card from the others."""
+    if "SLURM_JOB_ID" in os.environ and "CUDA_VISIBLE_DEVICES" not in os.environ:
         raise ScanError(
-            f"CuPy finds no GPU to use ({cause}); check nvidia-smi and CUDA_VISIBLE_DEVICES, and "
-            "run pip install '.[cuda]', or '.[cuda12]' for a driver older than 580"
-        ) from error
+            "this SLURM job was granted no GPU; ask for one with --gpus, "
+            "or name the cards that are yours in CUDA_VISIBLE_DEVICES"
+        )
+
+
+def _fit_cards(engine: str, networks: Sequence[Model]) -> list[str]:
+    """List the cards that could run the networks, and open a context on none."""
+    try:
+        from scanner.engines.cuda.library import cuda_version, cupy
+
+        attribute = cupy.cuda.runtime.deviceGetAttribute
+        capabilities = [
+            10 * attribute(_CAPABILITY_MAJOR, index) + attribute(_CAPABILITY_MINOR, index)
+            for index in range(cupy.cuda.runtime.getDeviceCount())  # in CUDA_VISIBLE_DEVICES
+        ]
+        toolkit, _ = cupy.cuda.nvrtc.getVersion()
+    except Exception as error:  # a broken installation fails in many ways
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        cure = "check nvidia-smi, CUDA_VISIBLE_DEVICES and the installation"
+        if any(importlib.metadata.distributions(name="cupy-cuda13x")):
+            cure += f"; for a driver older than 580, run {_SWITCH}"
+        raise ScanError(f"CuPy finds no GPU to use ({cause}); {cure}") from error
+    if toolkit > cuda_version():
+        raise ScanError(
+            f"CuPy is for CUDA {cuda_version()} but was given the compiler of CUDA {toolkit}, "
+            "which another library had loaded or installed; run pip install '.[cuda12]' or "
+            "'.[cuda12,torch]' in a new environment"
+        )
     oldest = 75 if toolkit >= 13 else 70
-    if cards := [f"cuda:{index}" for index, own in enumerate(capabilities) if own >= oldest]:
-        return cards
-    raise ScanError(
-        f"no GPU has the compute capability {oldest / 10} that CUDA {toolkit} needs here; "
-        "for 7.0, replace CuPy by pip install '.[cuda12]'"
-    )
+    cards = [f"cuda:{index}" for index, own in enumerate(capabilities) if own >= oldest]
+    if not cards:
+        cure = f"; for this card, run {_SWITCH}" if max(capabilities, default=0) >= 70 else ""
+        raise ScanError(
+            f"no GPU has the compute capability {oldest / 10} that CUDA {toolkit} needs here{cure}"
+        )
+    for model in networks:
+        _require_runs_on_cards(resolve_engine(engine, model), model)
+    return cards
 
 
 def _require_runs_on_cards(engine: str, model: Model) -> None:

@@ -16,7 +16,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from scanner.engines import resolve_engine
-from scanner.engines.devices import choose_devices, describe
+from scanner.engines.devices import choose_devices, describe, trial_models
 from scanner.errors import ScanError
 from scanner.files import PathLike, input_file
 from scanner.models.model import Model
@@ -117,10 +117,7 @@ def connect(
             while not client.nthreads():
                 time.sleep(0.2)
         _require_same_version(client)
-        # Of the models, only the largest one's size bears on the choice of a device.
-        networks = [model for model in models if not model.is_matrix] or models
-        largest = max(networks, key=lambda model: sum(it.size for it in model.tensors.values()))
-        trial = partial(_try_worker, engine, device, largest, genome, place)
+        trial = partial(_try_worker, engine, device, trial_models(engine, models), genome, place)
         yield ClusterRunner(client, engine, device, _try_workers(client, trial, place))
 
 
@@ -181,11 +178,13 @@ def _require_same_version(client: Any) -> None:
 
 
 def _try_worker(
-    engine: str, device: str, model: Model, genome: GenomeFile, place: Place
-) -> tuple[str, str]:
-    """Return this worker's devices, and the key of a file that it wrote to the store."""
+    engine: str, device: str, models: Sequence[Model], genome: GenomeFile, place: Place
+) -> tuple[str, str, list[tuple[int, str]]]:
+    """Return this worker's devices, the key of a file that it wrote to the store, and notices."""
+    notices: list[tuple[int, str]] = []
+    engine = resolve_engine(engine, *models)
+    devices = choose_devices(device, engine, models, notify=lambda *it: notices.append(it))
     try:
-        devices = choose_devices(device, resolve_engine(engine, model), [model])
         genome.require_same()
         genome.open()
     except OSError as error:
@@ -195,7 +194,7 @@ def _try_worker(
         place.write(key, b"")
     except Exception as error:
         raise ScanError(_unshared(place, error)) from error
-    return describe(devices), key
+    return describe(devices), key, notices
 
 
 def _unshared(place: Place, cause: object) -> str:
@@ -216,4 +215,7 @@ def _try_workers(client: Any, trial: Callable[[], Any], place: Place) -> dict[st
             answer = ScanError(_unshared(place, "it sees another store at that path"))
         if isinstance(answer, Exception):
             raise ScanError(f"the worker {worker} cannot take part: {answer}") from answer
-    return {worker: devices for worker, (devices, _) in answers.items()}
+    notices = Counter(notice for *_, own in answers.values() for notice in own)
+    for (level, text), count in notices.items():
+        logger.log(level, f"on {count} worker(s), {text}")
+    return {worker: devices for worker, (devices, *_) in answers.items()}

@@ -93,7 +93,7 @@ def part(store: PathLike, number: int, *, workers: int | None = None, quiet: boo
     require_between("the part's number", number, 1, record["parts"])
     for each in scans:
         if chunks := _share(each, number, record["parts"]):
-            devices = choose_devices(record["device"], record["engine"], each.models)
+            devices = choose_devices(record["device"], record["engine"], each.models, workers)
             runner = LocalRunner(record["engine"], devices, workers)
             runner.scan_chunks(each, GenomeFile(**record["genome"]), chunks, quiet)
     logger.info(f"part {number} of {record['parts']} is done")

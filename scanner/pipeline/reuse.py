@@ -89,10 +89,9 @@ def _other_bases(store: Store, genome: Genome, source: dict[str, str]) -> str | 
     return None
 
 
-def changed_region(genome: Genome, scan: Scan, sample: int | None = None) -> str | None:
-    """Name a chunk that was scored from other bases, among all or a `sample` of them."""
-    checksums = list(scan.checksums().items())
-    for chunk, checksum in checksums[:: -(-len(checksums) // sample) if sample else 1]:
+def changed_region(genome: Genome, scan: Scan) -> str | None:
+    """Name a chunk that was scored from other bases."""
+    for chunk, checksum in scan.checksums().items():
         if pack(genome, scan.layout, scan.bins_of(chunk), scan.of_matrices).checksum != checksum:
             return scan.region_of(chunk)
     return None

@@ -47,7 +47,8 @@ class Setup:
         ]
         cut_off.require_use(models)
         self.engine = resolve_engine(given.engine, *models)
-        self.devices = choose_devices(given.device if scans_here else "cpu", self.engine, models)
+        device = given.device if scans_here else "cpu"
+        self.devices = choose_devices(device, self.engine, models, given.workers)
         self._aim(given, models, CutOff() if in_cell_type else cut_off)
         inputs = [given.genome, given.accessibility, *regions, *exclude, *files]
         check_targets(self.targets, self.location, inputs)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from scanner.engines.devices import DEVICE_CHOICES, working_devices
 from scanner.errors import ScanError, require_choice
 from scanner.progress import progress_bar
 from scanner.training.muon import Muon
@@ -16,10 +17,25 @@ _WARM_UP = 0.1
 
 
 def choose_device(device: str) -> torch.device:
-    require_choice("--device", device, ("auto", "cpu", "cuda"))
+    """Turn `--device` into the first GPU on which torch can learn, or else the CPU."""
+    require_choice("--device", device, DEVICE_CHOICES)
     if device == "cuda" and not torch.cuda.is_available():
         raise ScanError("--device cuda needs a GPU and a CUDA build of torch; use --device cpu")
-    return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+    if device == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    cards = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    return torch.device(working_devices(device, lambda: cards, _try_card, most=1)[0])
+
+
+def _try_card(card: str) -> None:
+    """Take a step through cuDNN and cuBLAS, which load only when they are first used."""
+    try:
+        values = torch.ones(2, 2, 2, device=card, requires_grad=True)
+        (nn.functional.conv1d(values, values).mT @ values).sum().backward()
+        values.sum().item()
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ScanError(f"{card} could not start: {cause}") from error
 
 
 @contextmanager

@@ -15,7 +15,6 @@ from scanner.store.scans import Scan
 from scanner.store.store import Store
 
 _BLOCK = 2**20
-_CHUNKS_COMPARED = 8  # all would take as long as reading the genome
 
 
 def scanned_genome(store: Store, scan: Scan, given: PathLike | None) -> Genome:
@@ -29,7 +28,7 @@ def scanned_genome(store: Store, scan: Scan, given: PathLike | None) -> Genome:
     genome = open_genome(given or source["path"])
     is_touched = file_stamp(genome.path) != source["stamp"]
     if genome.lengths != store.layout.contig_lengths or (
-        is_touched and changed_region(genome, scan, _CHUNKS_COMPARED)
+        is_touched and changed_region(genome, scan)
     ):
         raise ScanError(
             f"{genome.path} is not the genome that {store.path} was made from; "

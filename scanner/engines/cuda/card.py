@@ -35,7 +35,7 @@ class Card:
 
         Streams are reused because CuPy pools freed memory by stream.
         """
-        with cupy.cuda.Device(self.index):
+        with self._current():
             try:
                 stream = self._idle.pop()
             except IndexError:
@@ -50,6 +50,17 @@ class Card:
                 ) from error
             finally:
                 self._idle.append(stream)
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        # Leaving CuPy's own `with` goes back to card 0, and so opens it even if it is another's.
+        previous = cupy.cuda.Device() if cupy.cuda.driver.ctxGetCurrent() else None
+        cupy.cuda.Device(self.index).use()
+        try:
+            yield
+        finally:
+            if previous is not None:
+                previous.use()
 
     def __str__(self) -> str:
         return f"{self.name} ({cupy.cuda.runtime.getDeviceProperties(self.index)['name'].decode()})"

@@ -34,8 +34,10 @@ class CardEngine(Engine):
                 self.require_right(logits, "both", slice(None))
                 # A scan's spots may hold no peak, so `near` checks itself here too.
                 logits.near(float(np.nanmedian(logits.download(trial.spot))), 0)
-        except RuntimeError as error:
-            cause = str(error).strip().rpartition("\n")[2]
+        except ScanError:
+            raise
+        except Exception as error:  # missing headers and libraries show only now, in many ways
+            cause = str(error).strip().rpartition("\n")[2] or repr(error)
             raise ScanError(f"{device} could not start: {cause}; pass --device cpu") from error
 
     @staticmethod

@@ -17,7 +17,10 @@ class Machine:
     """What a test may change, and what it may see."""
 
     capabilities: tuple = ("90",)
-    toolkit: int = 13
+    toolkit: int = 13  # of the compiler
+    built_for: int = 13
+    busy: tuple = ()  # cards on which no context opens
+    opened: set = field(default_factory=set)  # cards with a context
     free_bytes: int = 2**30  # also the largest array
     warps_backwards: bool = False
     spoilt: tuple = ()  # kernels that write zeros, once the launches number `sound_launches`
@@ -46,23 +49,19 @@ class CompileException(Exception):
 
 
 class Device:
-    def __init__(self, device):
-        self.id = device
-
-    @property
-    def compute_capability(self):
-        return machine.capabilities[self.id]
+    def __init__(self, device=None):
+        self.id = (_current.card or 0) if device is None else device
 
     @property
     def mem_info(self):
         return machine.free_bytes, 2**36
 
-    def __enter__(self):
-        assert _current.card is None and self.id < len(machine.capabilities)
+    def use(self):
+        assert self.id < len(machine.capabilities)
+        if self.id in machine.busy:
+            raise RuntimeError("cudaErrorDevicesUnavailable: CUDA-capable device(s) is/are busy")
+        machine.opened.add(self.id)
         _current.card = self.id
-
-    def __exit__(self, *_):
-        _current.card = None
 
 
 class Stream:
@@ -160,9 +159,15 @@ cuda = SimpleNamespace(
     Stream=Stream,
     set_allocator=lambda allocator: None,  # there is no pool to turn off
     compiler=SimpleNamespace(CompileException=CompileException),
+    driver=SimpleNamespace(
+        ctxGetCurrent=lambda: _current.card is not None,
+        get_build_version=lambda: machine.built_for * 1000,
+    ),
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     nvrtc=SimpleNamespace(getVersion=lambda: (machine.toolkit, 0)),
     runtime=SimpleNamespace(
-        getDeviceCount=_device_count, getDeviceProperties=lambda device: {"name": b"stand-in"}
+        getDeviceCount=_device_count,
+        getDeviceProperties=lambda device: {"name": b"stand-in"},
+        deviceGetAttribute=lambda which, device: int(machine.capabilities[device][which - 75]),
     ),
 )
