@@ -3,12 +3,27 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from helpers import CTCF_SITE, REFERENCE, SLICE, planted, read_rows, read_track, write_fasta
+from helpers import (
+    CTCF_SITE,
+    REFERENCE,
+    SLICE,
+    planted,
+    read_rows,
+    read_track,
+    real_sequence,
+    write_fasta,
+)
 from reference import reverse_complement
 
 import scanner
+from scanner.bases import encode
+from scanner.engines import create_engine
 from scanner.models.model import Motif
-from scanner.pipeline.peaks import call_peaks
+from scanner.pipeline.peaks import FLOOR_LOGIT, FLOOR_REACH, REACH, call_peaks
+from scanner.results import probability
+from scanner.training.summits import distance_to
+
+SPACINGS = range(25, 121)
 
 
 def with_motif(consensus):
@@ -60,6 +75,123 @@ def test_close_sites_are_split(scan, tmp_path, distance):
     first, second = read_rows(scan(genome=path, chunk=320).peaks)
     assert abs(first[6] - 300) <= 5 and abs(second[6] - 300 - distance) <= 5
     assert first[2] <= second[1]
+
+
+def scored(model, sequence):
+    codes = encode(sequence)
+    return create_engine("fused", model).base_logits(codes), codes
+
+
+def summits_above(threshold, logits, codes, motif):
+    peaks = call_peaks(logits, codes, motif)
+    return peaks["summit"][probability(peaks["logit"]) >= threshold]
+
+
+def sites_of(model, kind):
+    """Return the motif's consensus, or the strongest sites of a real sequence."""
+    if kind == "planted":
+        return ["".join("ACGT"[code] for code in model.motif.log_odds.argmax(axis=1))]
+    peaks = call_peaks(*scored(model, real_sequence()), model.motif)
+    best = np.sort(peaks, order="logit")["summit"][-8:]
+    return [real_sequence()[summit - 12 : summit + 13] for summit in best]
+
+
+@pytest.mark.parametrize("kind", ["planted", "real"])
+@pytest.mark.parametrize("tf", ["CTCF", "CEBPB", "MAFK"])
+def test_strong_pairs_give_both_sites_at_every_spacing_and_single_sites_one(tf, kind):
+    model, rng = scanner.load_model(tf), np.random.default_rng(0)
+    sites, spacings = sites_of(model, kind), np.repeat(SPACINGS, 4)
+    starts = 200 + 500 * np.arange(len(spacings))
+    centres = np.array([starts, starts + spacings])
+    first, second = (
+        {
+            centre: reverse_complement(site) if number & bit else site
+            for number, (centre, site) in enumerate(
+                zip(row, rng.choice(sites, len(row)), strict=True)
+            )
+        }
+        for bit, row in zip((1, 2), centres, strict=True)
+    )
+    length, is_strong = 500 * len(spacings), np.ones(len(spacings), bool)
+    for alone, row in zip((first, second), centres, strict=True):
+        track = scored(model, planted(length, alone))
+        is_there = distance_to(summits_above(0.8, *track, model.motif), row) <= 5
+        called = summits_above(model.threshold, *track, model.motif)
+        around = called.searchsorted(row + 60) - called.searchsorted(row - 60)
+        assert np.mean(around[is_there] == 1) >= 0.95
+        is_strong &= is_there
+    assert is_strong.sum() >= 50
+
+    track = scored(model, planted(length, first | second))
+    for motif in (model.motif, None):
+        gives_both = (
+            distance_to(summits_above(model.threshold, *track, motif), centres) <= 10
+        ).all(0)
+        for parity in (0, 1):
+            assert gives_both[is_strong & (spacings % 2 == parity)].mean() >= 0.95
+
+
+@pytest.mark.parametrize("is_tandem", [False, True])
+@pytest.mark.parametrize("tf", ["CTCF", "MAFK", "SPI1", "REST"])
+def test_an_array_gives_each_site(tf, is_tandem):
+    model, missed = scanner.load_model(tf), 0
+    (site,) = sites_of(model, "planted")
+    for spacing in SPACINGS:
+        centres = 200 + spacing * np.arange(12)
+        sequence = planted(centres[-1] + 200, dict.fromkeys(centres, site), spacing)
+        if is_tandem:
+            sequence = sequence[:188] + 12 * sequence[188 : 188 + spacing] + sequence[:188]
+        called = summits_above(model.threshold, *scored(model, sequence), model.motif)
+        missed += (distance_to(called, centres) > 1).sum()
+    assert missed <= 0.02 * 12 * len(SPACINGS)
+
+
+def test_a_tandem_array_has_peaks_all_along_even_without_a_motif():
+    flank = planted(200, {})
+    track = scored(scanner.load_model("CTCF"), flank + 20 * planted(60, {30: CTCF_SITE}) + flank)
+    assert distance_to(summits_above(0.5, *track, None), np.arange(230, 1370)).max() <= 65
+
+
+def test_a_poor_match_beside_a_site_keeps_its_own_score():
+    logits = np.full(1000, -7, np.float32)
+    logits[358:443], logits[443:473] = 5, -2
+    codes = encode(planted(1000, {400: CTCF_SITE, 430: CTCF_SITE}))
+    peaks = call_peaks(logits, codes, with_motif(CTCF_SITE).motif)
+    assert peaks[["summit", "logit"]].tolist() == [(400, 5), (430, -2)]
+
+
+@pytest.fixture(scope="module")
+def crowded():
+    """Sites at any distance from each other, some of them beside gaps."""
+    model, rng = scanner.load_model("CEBPB"), np.random.default_rng(0)
+    centres = 200 + np.cumsum(rng.choice([*range(12, 130), *[900] * 30], 1000))
+    choices = [*sites_of(model, "planted"), *sites_of(model, "real"), "NNN"]
+    sites = dict(zip(centres, rng.choice(choices, len(centres)), strict=True))
+    return *scored(model, planted(centres[-1] + 400, sites)), model.motif
+
+
+def test_a_peak_depends_on_nothing_beyond_its_reach(crowded):
+    logits, codes, motif = crowded
+    assert REACH == 321  # the checksums of released stores cover this margin
+    peaks = call_peaks(logits, codes, motif)
+    assert len(peaks) > 700
+    for peak in peaks[peaks["summit"] >= REACH]:
+        near = slice(peak["summit"] - REACH, peak["summit"] + REACH + 1)
+        found = call_peaks(logits[near], codes[near], motif)
+        for column in ("start", "end", "summit"):
+            found[column] += near.start
+        assert peak in found
+
+
+def test_bases_far_from_the_floor_can_be_cut_out(crowded):
+    logits, codes, motif = crowded
+    high = np.flatnonzero(logits >= FLOOR_LOGIT)
+    kept = np.flatnonzero(distance_to(high, np.arange(len(logits))) <= FLOOR_REACH)
+    assert (np.diff(kept) > 1).sum() > 50
+    found = call_peaks(logits[kept], codes[kept], motif)
+    for column in ("start", "end", "summit"):
+        found[column] = kept[found[column]]
+    assert found.tolist() == call_peaks(logits, codes, motif).tolist()
 
 
 @pytest.mark.parametrize("chunk", [360, 399, 400, 401, 440])
