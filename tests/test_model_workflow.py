@@ -11,6 +11,8 @@ from reference import reverse_complement
 
 import scanner
 from scanner.bases import decode
+from scanner.models.model import Motif
+from scanner.motifs.jaspar import factor_matrices
 
 pytest.importorskip("torch")
 
@@ -90,6 +92,28 @@ def test_only_a_model_that_beats_its_matrix_is_shipped(script, tmp_path, monkeyp
     monkeypatch.setattr(scanner, "shipped_models", lambda: [ctcf], raising=False)
     monkeypatch.setattr("halves.MIN_SUMMITS", 40)
     assert script("halves")[1].startswith("first and second half\t1 of 1 within 0.1")
+
+
+def test_a_better_rival_replaces_the_cards_and_nothing_else_changes(script, tmp_path):
+    model, path = scanner.load_model("CTCF"), tmp_path / "CTCF.safetensors"
+    model.save(path)
+    assert script("rivals", "--models", tmp_path)[0].endswith("rewritten")
+    after = scanner.load_model(path)
+    rival = {"matrix": after.card["measured"]["matrix"], "matrix_average_precision": 1}
+    assert after.card == {**model.card, "measured": model.card["measured"] | rival}
+    assert after.checksum == model.checksum
+    assert script("rivals", "--models", tmp_path)[0].endswith("unchanged")
+
+
+def test_a_composite_does_not_make_a_partners_motif_the_factors_own(script):
+    def motif_of(tf, matrix_id):
+        (matrix,) = (it for it in factor_matrices(tf) if it.name == matrix_id)
+        return Motif(matrix.tensors["weights"] / np.log(2), 8)
+
+    as_published = importlib.import_module("cards").as_published
+    assert as_published(motif_of("NFIC", "MA0161.2"), "NFIC") is not None
+    assert as_published(motif_of("BACH1", "MA0591.1"), "MAFK") is not None
+    assert as_published(motif_of("HOXB13", "MA0901.1"), "ELK1") is None
 
 
 def test_the_start_sees_nothing_of_the_benchmark(script, tmp_path):

@@ -11,6 +11,7 @@ import scanner
 from scanner.bases import encode
 from scanner.engines import create_engine
 from scanner.models.cutoff import CutOff
+from scanner.motifs.jaspar import factor_matrices
 
 SHIPPED = scanner.shipped_models()
 
@@ -32,6 +33,24 @@ def test_each_beats_its_matrix_and_is_scored_exactly(model):
     sequence = real_sequence()[5000:5120] + "CG" * 20
     logits = create_engine("fused", model).window_logits(encode(sequence))
     np.testing.assert_allclose(logits, reference.logits(model.tensors, sequence), atol=4e-4)
+
+
+def test_a_factors_matrices_are_all_that_name_it():
+    def ids(tf, **options):
+        return {matrix.name for matrix in factor_matrices(tf, **options)}
+
+    assert ids("Oct-4") == ids("POU5F1") == {"MA0142.1", "MA1115.1", "MA1115.2"}
+    assert ids("POU5F1", composites=False) == {"MA1115.1", "MA1115.2"}
+    assert ids("tal1") == {"MA0091.1", "MA0091.2", "MA0140.1", "MA0140.2", "MA0140.3"}
+    assert "MA0149.1" in ids("FLI1")  # EWSR1-FLI1
+    assert ids("NKX2-5") and not ids("NKX2")
+
+
+def test_cards_name_a_rival_whenever_jaspar_has_one():
+    rivals = {model.name: model.card["measured"].get("matrix") for model in SHIPPED}
+    for tf, rival in rivals.items():
+        assert rival in ([matrix.name for matrix in factor_matrices(tf)] or [None])
+    assert (rivals["POU5F1"], rivals["TAL1"]) == ("MA0142.1", "MA0140.1")
 
 
 def test_cards(command):

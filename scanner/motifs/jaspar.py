@@ -1,6 +1,7 @@
 """JASPAR's CORE matrices, in every version, and those nearest to a motif."""
 
 import functools
+import re
 from contextlib import closing
 from typing import NamedTuple
 
@@ -21,6 +22,11 @@ class Entry(NamedTuple):
     name: str
     counts: Matrix
 
+    @property
+    def factors(self) -> list[str]:
+        """The partners of Pou5f1::Sox2 or the fusion EWSR1-FLI1. NKX2-1 and mix-a are one name."""
+        return re.split(r"::|-(?=[A-Za-z]{2})", self.name)
+
 
 class Match(NamedTuple):
     id: str
@@ -40,10 +46,17 @@ def core_matrices(taxon: str = "vertebrates") -> list[Entry]:
     return [Entry(motif.matrix_id, motif.name, counts_of(motif)) for motif in motifs]
 
 
-def factor_matrices(tf: str) -> list[Model]:
-    """Return each version of a vertebrate factor's matrix, as a model named by its ID."""
-    own = [entry for entry in core_matrices() if entry.name.upper() == tf.upper()]
-    return [matrix_model(entry.id, np.log(2) * log_odds(entry.counts)) for entry in own]
+def factor_matrices(tf: str, *, composites: bool = True) -> list[Model]:
+    """Return each version of each vertebrate matrix that names a factor, as a model named by ID.
+
+    A composite, such as GATA1::TAL1, is a site that the factor binds with a partner.
+    """
+    return [
+        matrix_model(entry.id, np.log(2) * log_odds(entry.counts))
+        for entry in core_matrices()
+        if factor_key(tf) in map(factor_key, entry.factors)
+        and (composites or len(entry.factors) == 1)
+    ]
 
 
 class Jaspar:

@@ -60,6 +60,36 @@ def measured_examples(
     return bound[~np.isnan(bound)], unbound[~np.isnan(unbound)]
 
 
+def _examples_of(
+    tracks: Sequence[Scorer], genome: Genome, summits: Summits, workers: int, label: str | None
+) -> list[list[Values]]:
+    """Return each track's scores of the bound and of the unbound examples."""
+
+    def examples_in(segment: Segment) -> list[tuple[Values, Values]]:
+        codes = segment.read(genome)
+        return [measured_examples(each(codes), codes, segment, summits) for each in tracks]
+
+    by_segment = in_threads(examples_in, segments_of(summits.regions), workers, label)
+    return [
+        [np.concatenate(scores) for scores in zip(*parts, strict=True)]
+        for parts in zip(*by_segment, strict=True)
+    ]
+
+
+def _best_of(matrices: Sequence[Model], curves: Sequence[Curve]) -> tuple[dict[str, Any], Curve]:
+    matrix, best = max(
+        zip(matrices, curves, strict=True), key=lambda pair: pair[1].average_precision
+    )
+    name = matrix.card.get("motif_id", matrix.name)
+    return {"matrix": name, "matrix_average_precision": _rounded(best.average_precision)}, best
+
+
+def measure_rivals(genome: Genome, summits: Summits, matrices: Sequence[Model]) -> dict[str, Any]:
+    """Return what `measure` says of the best matrix, without the cost of a network's track."""
+    examples = _examples_of(list(map(measured_track, matrices)), genome, summits, 1, None)
+    return _best_of(matrices, [precision_recall(*scores) for scores in examples])[0]
+
+
 def measure(
     genome: Genome,
     summits: Summits,
@@ -70,16 +100,7 @@ def measure(
 ) -> tuple[dict[str, Any], list[Curve]]:
     """Return the figures, and the curves of a track and of the best of its rival matrices."""
     tracks = [track, *map(measured_track, matrices)]
-
-    def examples_in(segment: Segment) -> list[tuple[Values, Values]]:
-        codes = segment.read(genome)
-        return [measured_examples(each(codes), codes, segment, summits) for each in tracks]
-
-    by_segment = in_threads(examples_in, segments_of(summits.regions), workers, label)
-    examples = [
-        [np.concatenate(scores) for scores in zip(*parts, strict=True)]
-        for parts in zip(*by_segment, strict=True)
-    ]
+    examples = _examples_of(tracks, genome, summits, workers, label)
     bound, unbound = examples[0]
     if not (len(bound) and len(unbound)):
         raise ScanError(
@@ -96,11 +117,7 @@ def measure(
     }
     if not theirs:
         return report, [ours]
-    matrix, best = max(
-        zip(matrices, theirs, strict=True), key=lambda pair: pair[1].average_precision
-    )
-    name = matrix.card.get("motif_id", matrix.name)
-    rival = {"matrix": name, "matrix_average_precision": _rounded(best.average_precision)}
+    rival, best = _best_of(matrices, theirs)
     return {**report, **rival}, [ours, best]
 
 

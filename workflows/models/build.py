@@ -14,7 +14,7 @@ from pathlib import Path
 import click
 import numpy as np
 from cards import as_published, provenance
-from corpus import Corpus, settings_option
+from corpus import SHIPPED, Corpus, settings_option
 from filelock import FileLock, Timeout
 from trunk import Trunk, train_trunk
 
@@ -32,7 +32,6 @@ from scanner.training.measure import default_track, measure
 from scanner.training.optimise import seeded
 from scanner.version import VERSION
 
-SHIPPED = Path(__file__).parents[2] / "scanner/models/data"
 MIN_TEST_SUMMITS = 40
 MIN_TIMES_CHANCE = 10
 MOST_STEPS = 40_000
@@ -66,7 +65,7 @@ def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
             if number:
                 fitting.mine(learner, batches, 1, None)
             fitting.train_round(learner, batches, int(share * steps), factor * rate, None)
-        motif = as_published(fitting.motif_of(learner, sites), factor_matrices(tf))
+        motif = as_published(fitting.motif_of(learner, sites), tf)
     card = {
         "name": tf,
         "architecture": "dssca",

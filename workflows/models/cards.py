@@ -5,7 +5,8 @@ from corpus import Corpus
 from scipy.special import softmax
 
 from scanner.genome.assemblies import recognise
-from scanner.models.model import Model, Motif
+from scanner.models.model import Motif
+from scanner.motifs.jaspar import factor_matrices
 from scanner.motifs.similarity import Targets
 
 # Model-labelled from general knowledge: cofactors, chromatin proteins and general machinery that
@@ -32,8 +33,9 @@ def provenance(corpus: Corpus, tf: str) -> dict:
     }
 
 
-def as_published(motif: Motif | None, matrices: list[Model]) -> Motif | None:
+def as_published(motif: Motif | None, tf: str) -> Motif | None:
     """Turn a motif the way that JASPAR writes it, or drop it if it is only a partner's."""
+    matrices = factor_matrices(tf, composites=False)  # a composite holds the partner's motif too
     if motif is None or not matrices:
         return motif
     theirs = Targets([softmax(matrix.tensors["weights"], axis=1) for matrix in matrices])

@@ -20,6 +20,8 @@ from scanner.training.measure import Scorer
 from scanner.training.segments import Segment, segments_of
 from scanner.training.summits import Summits, pool_summits
 
+SHIPPED = Path(__file__).parents[2] / "scanner/models/data"
+
 settings_option = click.option(
     "--settings", type=Path, default=Path(__file__).with_name("shipped.toml")
 )
