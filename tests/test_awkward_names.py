@@ -30,6 +30,7 @@ def run(command, tmp_path, monkeypatch):
     (inputs / "xm.pfm").write_text("9 0 0 1 0\n0 9 0 1 0\n0 0 9 1 9\n0 0 0 6 0\n")
     (inputs / "x.bed").write_text("".join(f"chr1\t{at - 50}\t{at + 50}\n" for at in SITES[:3]))
     MAKERS[r".+\.(fa|fasta)(\.gz)?"](inputs / "x.sites.fa")
+    (inputs / "x.txt").write_text("ACGTA\nACGTT\nACCTA\n")
     (inputs / "x.vcf").write_text(
         "##fileformat=VCFv4.2\n##contig=<ID=chr1>\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
         f"chr1\t501\t.\t{BASES[500]}\tTT\t.\t.\t.\n"
@@ -42,8 +43,12 @@ def run(command, tmp_path, monkeypatch):
     for path in list(inputs.iterdir()):
         path.rename(inputs / path.name.replace("x", E_ACUTE, 1))
     monkeypatch.chdir(inputs.rename(tmp_path / E_ACUTE))
-    sys.stderr.reconfigure(errors="backslashreplace")  # as Python's own is, but not pytest's
-    return lambda line: command(*line.replace("é", E_ACUTE).split(), "--debug")
+
+    def run_line(line):
+        sys.stderr.reconfigure(errors="backslashreplace")  # as Python's own is, but not pytest's
+        return command(*line.replace("é", E_ACUTE).split(), "--debug")
+
+    return run_line
 
 
 @pytest.mark.parametrize(
@@ -56,7 +61,7 @@ def run(command, tmp_path, monkeypatch):
         "score --model é.safetensors --motif ém.pfm --sequences é.sites.fa --out oé.tsv",
         "models é.safetensors; models --motif ém.pfm",
         "motifs discover --sequences é.sites.fa --width 10 --out oé.meme",
-        "motifs fit --data é.sites.fa --method logodds --out oé.meme",
+        "motifs fit --data é.txt --method logodds --out oé.meme",
         "explain --motif ém.pfm --genome é.fa --regions é.bed --sites 1 --out oé.html",
         f"evaluate {SCAN} --peaks é.bed --motif ém.pfm --plot oé.png",
         f"{SCAN} --accessibility é.bw --out oé.bw",

@@ -127,3 +127,11 @@ def test_evaluate_measures_the_mean_of_both_strands(command, tmp_path):
     (tmp_path / "short.csv").write_text(lines("{s:.6},{y}\n"))
     result = command("evaluate", "--motif", "m.pfm", "--sequences", "short.csv")
     assert (result.status, "reads 7 bases, not 6" in result.err) == (1, True)
+
+
+def test_two_files_in_the_wrong_order_do_not_swap_the_labels(tmp_path):
+    unbound = write_fasta(tmp_path / "neg.fa", dict(enumerate(UNBOUND)))
+    bound = write_fasta(tmp_path / "pos.fa", {f"s{i}": it for i, it in enumerate(BOUND)})
+    with pytest.raises(ScanError, match=r"neg\.fa comes first"):
+        read_labelled([unbound, bound])
+    assert_is_the_set(read_labelled([bound, unbound]))

@@ -222,3 +222,11 @@ def test_doubtful_data_is_refused_with_its_place(command, tmp_path, text, words,
     assert result.status
     assert message in result.err
     assert not list(tmp_path.glob("x.*"))
+
+
+@pytest.mark.parametrize("method", ["logodds", "qp"])
+def test_a_column_of_counts_stands_for_repeated_sites(table, method):
+    sites, counts = ["ACGTA", "ACGTT", "TTTTT", "ACCTA"], [9, 2, 0, 1]
+    counted = fit_motif(table(sites, counts, header=("site", "count")), method=method)
+    repeated = fit_motif(table(np.repeat(sites, counts)), method=method)
+    np.testing.assert_allclose(counted.energies, repeated.energies, atol=1e-3)

@@ -103,7 +103,12 @@ def _clear(folder: Path) -> None:
 
 
 def _index_in_place(path: Path, fai: Path, gzi: Path | None) -> Fasta | None:
-    words = [path.absolute(), "--fai-idx", fai, *(["--gzi-idx", gzi] if gzi else [])]
+    words: list[PathLike] = [
+        path.absolute(),
+        "--fai-idx",
+        fai,
+        *(["--gzi-idx", gzi] if gzi else []),
+    ]
     with quiet_pysam() as pysam:
         try:
             pysam.faidx(*map(os.fsencode, words))

@@ -27,6 +27,7 @@ METHODS = {
     "beeml": ("column", "input_column", "library", "width"),
 }
 VALUES = ("affinity", "kd", "log-affinity", "energy")
+_COUNTS = r"(?<![a-z])(counts?|reads|occurrences|freq|frequency)(?![a-z])"
 _DISSOCIATION = r"(?<![a-z])(k_?[di]|[ie]c_?50|dissociation)(?![a-z])"
 _TRANSFORMED = r"energy|(?<![a-z])(ln|log|pk_?[da]|(d|δ|∆|delta.?)+g(?![a-z]))"
 
@@ -92,14 +93,21 @@ def fit_motif(
 def _from_sites(
     table: Measurements, method: str, column: str | int | None, background: Matrix
 ) -> FittedMotif:
-    if column is None and table.numeric_columns():
-        logger.warning(f"{table.path}: each row counts as one site, whatever its numbers")
+    if column is None and (numeric := table.numeric_columns()):
+        counting = [i + 1 for i in numeric if re.search(_COUNTS, table.title(i).lower())]
+        if len(counting) > 1:
+            cure = "choose with --column" if method == "logodds" else "keep one that counts sites"
+            raise ScanError(f"{table.path}: {table.choices()}; {cure}")
+        if counting:
+            (column,) = counting
+        else:
+            logger.warning(f"{table.path}: each row counts as one site, whatever its numbers")
     weights = np.ones(len(table.words)) if column is None else table.counts(table.column(column))
     words, weights = table.complete(weights)
     if method == "qp":
         from scanner.motifs.qp import qp
 
-        return qp(words, background)
+        return qp(words[weights > 0], background)
     return FittedMotif(site_energies(words, weights, background), round(weights.sum()))
 
 

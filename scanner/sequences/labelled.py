@@ -25,6 +25,10 @@ _LABELS = {
     **dict.fromkeys(("false", "no", "unbound", "negative", "neg"), 0),
 }
 _NUMBER = re.compile(r"([+-]?1|0)(?:[.,]0*)?(?:[eE][+-]?0+)?")
+_UNBOUND_NAME = re.compile(
+    r"(?i)(?<![a-z])(neg(ative)?s?|(un|non.?|not.?)bound|background|bg|controls?|ctrl|shuf[a-z]*"
+    r"|random)(?![a-z])"
+)
 _LABEL_TITLE = re.compile(r"labels?|class|target|y|(is.?)?bound", re.IGNORECASE)
 
 
@@ -134,6 +138,11 @@ def _labels_of_files(
         if len(bare) != 2 or len(files) != 2:
             raise UsageError(
                 f"{bare[0]} has no labels; give bound files to --sequences, unbound to --negatives"
+            )
+        if _UNBOUND_NAME.search(bare[0].name) and not _UNBOUND_NAME.search(bare[1].name):
+            raise UsageError(  # *.fa puts neg.fa before pos.fa
+                f"{bare[0]} comes first, as the bound file, but is named as an unbound one; "
+                "give the bound file to --sequences, and the unbound to --negatives"
             )
         logger.warning(f"taking {bare[0]} as bound and {bare[1]} as unbound")
         negatives = 1
