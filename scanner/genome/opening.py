@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import logging
-import os
 from pathlib import Path
 
 from filelock import FileLock
@@ -103,15 +102,11 @@ def _clear(folder: Path) -> None:
 
 
 def _index_in_place(path: Path, fai: Path, gzi: Path | None) -> Fasta | None:
-    words: list[PathLike] = [
-        path.absolute(),
-        "--fai-idx",
-        fai,
-        *(["--gzi-idx", gzi] if gzi else []),
-    ]
+    words = [bytes(path.absolute()), b"--fai-idx", bytes(fai)]
+    words += [b"--gzi-idx", bytes(gzi)] if gzi else []
     with quiet_pysam() as pysam:
         try:
-            pysam.faidx(*map(os.fsencode, words))
+            pysam.faidx(*words)
             return _open_indexed(path, fai, gzi)  # htslib passes over a repeated name in silence
         except (pysam.utils.SamtoolsError, StaleIndexError, UnicodeDecodeError):  # its message
             return None
