@@ -67,9 +67,9 @@ def main(data: Path, folder: Path, scale: float) -> None:
             marks.append({**used, "wall": time.perf_counter()})
 
         def marked(function):
-            def run(*arguments):
+            def run(*arguments, **keywords):
                 mark()
-                result = function(*arguments)
+                result = function(*arguments, **keywords)
                 mark()
                 return result
 

@@ -66,6 +66,8 @@ def main(arguments: Sequence[str]) -> int:
         if "--debug" in words:
             traceback.print_exc()
         status, message = _explain(error, resumes=name in (None, "scan", "part", "finish"))
+        if "--force" in words and name in (None, "scan", "plan"):  # which would begin afresh
+            message = message.replace("same command", "same command without --force")
         logger.error(message)
         return status
     finally:

@@ -69,7 +69,9 @@ scan_options = options.together(
     click.option(
         "--chunk", type=int, metavar="BP", help="Bases per task.  [default: by the job's size]"
     ),
-    click.option("--force", is_flag=True, help="Discard an earlier run's store and outputs."),
+    click.option(
+        "--force", is_flag=True, help="Scan the factors named again, and replace their files."
+    ),
 )
 
 

@@ -38,6 +38,10 @@ def input_file(path: PathLike, what: str) -> Path:
 def require_writable(path: Path) -> None:
     if not path.parent.is_dir():
         raise ScanError(f"cannot write {path}: the folder {path.parent} does not exist; create it")
+    if len(os.fsencode(path.name)) > (limit := os.pathconf(path.parent, "PC_NAME_MAX")):
+        raise ScanError(
+            f"cannot write {path}: its name is over {limit} bytes; choose a shorter one"
+        )
     if not os.access(path.parent, os.W_OK | os.X_OK):
         raise ScanError(f"cannot write {path}: the folder is not writable; choose another")
 
@@ -77,13 +81,18 @@ def new_output(path: PathLike, force: bool, inputs: Iterable[object]) -> Path:
     return file
 
 
+def name_ending(path: Path) -> str:
+    """Return as much of a file's name as leaves room for a prefix, whatever its letters."""
+    return os.fsencode(path.name)[-100:].decode(errors="ignore")
+
+
 @contextmanager
 def written_whole(path: Path, tag: str | None = None) -> Iterator[Path]:
     """Yield a hidden path that becomes `path` if the block succeeds.
 
     A run that repeats a killed run's `tag` takes over its leftover.
     """
-    partial = path.with_name(f".partial-{tag or os.getpid()}-{path.name[-100:]}")
+    partial = path.with_name(f".partial-{tag or os.getpid()}-{name_ending(path)}")
     try:
         partial.unlink(missing_ok=True)
         yield partial

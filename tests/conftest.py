@@ -135,3 +135,24 @@ def mounted():
     if not shutil.which("unshare") or subprocess.run([*prefix("/mnt", "1m"), "true"]).returncode:
         pytest.skip("needs user namespaces")
     return prefix
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """The chunks written from now on. Setting `limit` interrupts the run at that many."""
+
+    from scanner.store.scans import Scan
+
+    class Chunks(list):
+        limit = None
+
+    chunks, write = Chunks(), Scan.write_chunk
+
+    def spy(self, chunk, *results):
+        if len(chunks) == chunks.limit:
+            raise KeyboardInterrupt
+        chunks.append(chunk)
+        write(self, chunk, *results)
+
+    monkeypatch.setattr(Scan, "write_chunk", spy)
+    return chunks

@@ -81,5 +81,17 @@ def read_rows(path):
     ]
 
 
+def spoil(file, state, another=None, seed=0):
+    """Damage a file as a purge, a crash, a bad disk or a careless copy would."""
+    content = bytearray(file.read_bytes())
+    if state == "gone":
+        return file.unlink()
+    if state == "flipped":
+        bit = np.random.default_rng(seed).integers(8 * len(content))
+        content[bit // 8] ^= 1 << bit % 8
+    forms = {"empty": b"", "zeros": bytes(len(content)), "short": content[:-3], "flipped": content}
+    return file.write_bytes(forms[state] if state in forms else another.read_bytes())
+
+
 def snapshot(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}

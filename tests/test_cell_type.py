@@ -71,7 +71,7 @@ def test_chunks_and_regions_change_nothing(scan, dnase, model):
 def test_a_card_agrees_with_the_cpu(scan, dnase, device):
     options = {"accessibility": dnase, "regions": "chr2:1-700"}
     card, cpu = scan("card", device="cuda", **options), scan("cpu", device="cpu", **options)
-    assert card.store.scans[0].record["device"].startswith("cuda")
+    assert card.store.scans[0].record.device.startswith("cuda")
     np.testing.assert_allclose(card.store.track("chr2"), cpu.store.track("chr2"), atol=0.00101)
     assert read_rows(card.peaks)[0][:4] == read_rows(cpu.peaks)[0][:4]
 
@@ -83,7 +83,9 @@ def test_parts_need_only_the_store(scan, command, genome, dnase, tmp_path):
     dnase.unlink()
     assert command("part", "x.zarr", 2, "--workers", 1).status == 0
     (kept := tmp_path / "x.zarr/accessibility/strengths/c.0").rename(tmp_path / "lost")
-    assert "lost its open sites" in command("part", "x.zarr", 1, "--workers", 1).err
+    assert (
+        "accessibility/strengths/c.0 is missing" in command("part", "x.zarr", 1, "--workers", 1).err
+    )
     (tmp_path / "lost").rename(kept)
     assert command("part", "x.zarr", 1, "--workers", 1).status == 0
     assert command("finish", "x.zarr").status == 0

@@ -106,7 +106,7 @@ check.trial_codes = lambda: codes
     with cluster.worker(*preload(tmp_path, short_trial), env={"PYTHONPATH": paths}):
         mixed = scan(scheduler=cluster.client, chunk=500)
         assert sum(map(bool, cluster.client.run(launches).values())) == 1
-    described = mixed.store.scans[0].record["device"]
+    described = mixed.store.scans[0].record.device
     assert "1 × the CPU" in described and "1 × cuda:0 (stand-in)" in described
     expected = read_track(scan("cpu").track, "chr2")
     np.testing.assert_allclose(read_track(mixed.track, "chr2"), expected, atol=0.00101)
@@ -116,7 +116,7 @@ def test_workers_write_the_files_of_many_factors(cluster, scan, tmp_path, monkey
     models = [REFERENCE, random_model(1)]
     scan(model=models, out=tmp_path / "here-{tf}.bw")
     monkeypatch.setattr("scanner.exports.bigwig.BigWig.write", None)
-    monkeypatch.setattr("scanner.store.scans.fill_table", None)
+    monkeypatch.setattr("scanner.store.peak_tables.PeakTable.fill", None)
     monkeypatch.chdir(tmp_path)
     scan(model=models, out="{tf}.bw", scheduler=cluster.file)
     for name in ("ref", "random"):

@@ -42,7 +42,7 @@ def test_the_track_is_the_reference_and_the_peaks_are_the_cpus(
     assert (
         read_rows(result.peaks) == read_rows(scan("cpu", device="cpu", regions=names).peaks) != []
     )
-    assert result.store.scans[0].record["device"].startswith("cuda:0 (")
+    assert result.store.scans[0].record.device.startswith("cuda:0 (")
 
 
 @on_cards
@@ -57,7 +57,7 @@ def test_each_card_gets_a_worker_and_some_chunks(scan, machine):
     machine.capabilities = ("90", "61", "90")
     result = scan(workers=4, chunk=300, regions="chr2", strand="forward", track=False)
     assert {card for card, kernel in machine.launches if kernel == "mark_pages"} == {0, 2}
-    assert result.store.scans[0].record["device"] == "cuda:0 (stand-in), cuda:2 (stand-in)"
+    assert result.store.scans[0].record.device == "cuda:0 (stand-in), cuda:2 (stand-in)"
 
 
 @pytest.mark.parametrize(

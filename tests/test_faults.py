@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 from browsing import EXECUTABLE
-from helpers import REFERENCE, REFERENCE_FILE, SLICE, random_model, snapshot
+from helpers import REFERENCE, REFERENCE_FILE, SLICE, random_model, snapshot, spoil
 from processes import SCAN, leftovers, outcome, outputs, parts_done, running, tfbs_scan, wait_until
 
 import scanner
@@ -37,7 +37,7 @@ def resumes(command, tmp_path, undisturbed):
 def unfinished(scan, monkeypatch, tmp_path):
     """The folder of a scan whose chunks are all done."""
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Scan, "finish", lambda *_: 1 / 0)
+        patch.setattr(Scan, "finish", lambda *_, **run: 1 / 0)
         scan(chunk=500)
     return next(tmp_path.glob("out.zarr/scans/*/parts")).parent
 
@@ -150,7 +150,7 @@ def test_a_job_with_2_cores_of_128_uses_2(scan, monkeypatch, limit):
     cores(128)
     assert available_cores() == 128
     cores(2) if limit == "affinity" else os.environ.update({limit: "2"})
-    assert scan(workers=None).store.scans[0].record["workers"] == 2
+    assert scan(workers=None).store.scans[0].record.workers == 2
 
 
 @pytest.mark.parametrize("failures, workers", [(2, 1), (3, 1), (3, 2)])
@@ -170,12 +170,10 @@ def test_a_chunk_has_three_attempts(scan, monkeypatch, failures, workers):
 
 
 @pytest.mark.parametrize("name", ["parts/2", "track/c.0.2"])
-@pytest.mark.parametrize("state", ["empty", "zeros", "gone"])
+@pytest.mark.parametrize("state", ["empty", "zeros", "gone", "short", "flipped", "another's"])
 def test_a_file_that_a_crash_spoilt_is_made_again(scan, unfinished, caplog, name, state):
     file = unfinished / name
-    file.write_bytes(bytes(file.stat().st_size if state == "zeros" else 0))
-    if state == "gone":
-        file.unlink()
+    spoil(file, state, another=unfinished / name.replace("2", "3"))
     with caplog.at_level("INFO", "scanner"):
         scan()
     assert "1 of 8 chunks are left" in caplog.text
@@ -197,27 +195,6 @@ def test_cached_files_that_a_crash_emptied_are_made_again(scan, tmp_path, monkey
     (module / "whole.nbi").write_text("code")
     cache_entry("code", "key")
     assert [path.name for path in module.iterdir()] == ["whole.nbi"]
-
-
-def test_a_part_cut_short_is_noticed_and_made_again(scan, unfinished, tmp_path):
-    file = unfinished / "parts/2"
-    file.write_bytes(file.read_bytes()[:-3])
-    with pytest.raises(scanner.ScanError, match="parts/2 was damaged"):
-        scan()
-    scan(), scan("fresh")
-    assert outputs(tmp_path) == outputs(tmp_path, "fresh")
-
-
-@pytest.mark.parametrize("name, ending", [("track/c.0.2", "bw"), ("peaks/0/logit/c.0", "bed")])
-@pytest.mark.parametrize(
-    "spoil", [os.unlink, lambda path: os.truncate(path, 0)], ids=["gone", "empty"]
-)
-def test_a_finished_store_that_lost_a_file_exports_nothing(scan, tmp_path, name, ending, spoil):
-    store = scan(chunk=500).store
-    spoil(store.path / store.scans[0].key / name)
-    with pytest.raises(scanner.ScanError, match=r"out\.zarr has lost"):
-        scanner.export(store.path, tmp_path / f"again.{ending}")
-    assert not list(tmp_path.glob("*again*"))
 
 
 def test_files_reach_the_disk_before_they_take_their_names(scan, monkeypatch, tmp_path):
@@ -252,7 +229,7 @@ def test_a_straggler_does_no_harm(scan, tmp_path, monkeypatch, event, checked_be
     if event == "deleted":
         shutil.rmtree(store.path)
     if checked_before:
-        monkeypatch.setattr(Scan, "_is_finished_by_now", lambda self: False)
+        monkeypatch.setattr(Scan, "_still_wants", lambda self, chunk: True)
     refusal = pytest.raises(scanner.ScanError, match=r"deleted|No such file")
     is_refused = event == "deleted" or (event == "forced" and not checked_before)
     with refusal if is_refused else contextlib.nullcontext():

@@ -15,10 +15,15 @@ from helpers import REFERENCE, REFERENCE_FILE, random_model
 from processes import SCAN, leftovers, outcome, outputs, tfbs_scan
 
 import scanner
+from scanner.genome.genome_file import GenomeFile
 from scanner.pipeline.forecast import forecast
 from scanner.pipeline.planning import plan_scans
-from scanner.store.editing import create_store, locked
+from scanner.pipeline.reuse import Reuse
 from scanner.store.layout import Layout
+from scanner.store.locking import locked
+from scanner.store.records import FORMAT, Header, Scoring
+from scanner.store.root import Root
+from scanner.store.store import Store
 
 SNAKEFILE = Path(__file__).parents[1] / "workflows/snakemake/Snakefile"
 
@@ -92,9 +97,10 @@ def test_sixty_factors_on_hg19_stay_under_20_000_files(tmp_path, workers, bin):
     regions = {name: np.array([[0, length]]) for name, length in lengths.items()}
     layout = Layout.of_genome(lengths, regions, bin)
     models = [random_model(0, filters=4, name=str(number)) for number in range(60)]
-    with locked(tmp_path / "big.zarr") as place:
-        store = create_store(place, layout, {"options": {"bin": bin}})
-        scans = plan_scans(store, models, True, None, workers)
+    header = Header(FORMAT, 2, GenomeFile("", ""), None, Scoring(bin, "mean", "both"), [], {})
+    with locked(tmp_path / "big.zarr") as storage:
+        store = Store(Root.create(storage, header, layout, None))
+        scans = plan_scans(store, Reuse(store, models), True, None, workers)
     expected = forecast(layout, scans, [], "fused", "both")
     assert 2 * len(scans[0].chunks) < expected.files < 20_000
 
@@ -125,7 +131,7 @@ def test_snakemake_goes_from_a_genome_to_tracks(tmp_path, genome, scan):
         [sys.executable, "-m", "snakemake", *words], cwd=tmp_path, env=os.environ | env, check=True
     )
     store = scanner.open_store(tmp_path / awkward / "scan.zarr")
-    assert store.header["assembly"] == awkward
+    assert store.header.assembly == awkward
     scan(model=REFERENCE_FILE)
     assert outputs(tmp_path / awkward, store.factors[0]) == outputs(tmp_path)
     assert not (tmp_path / "hacked").exists()

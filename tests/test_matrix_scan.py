@@ -73,7 +73,7 @@ def test_hits_are_those_of_moods_and_peaks_the_best_of_them(tmp_path, motifs):
         assert len(own) == len(ours) > 10
         assert ours == pytest.approx({hit: theirs[hit] for hit in ours}, abs=0.002)
         assert 4e-4 < max(float(row[7]) for row in own) <= 5e-4
-        p_values = np.ones(2 * sum(map(len, contigs.values())))
+        p_values = np.ones(2 * sum(map("".join(contigs.values()).upper().count, "ACGT")))
         p_values[: len(own)] = [float(row[7]) for row in own]
         q_values = false_discovery_control(p_values)[: len(own)]
         assert [float(row[8]) for row in own] == pytest.approx(q_values, rel=0.006)
@@ -138,7 +138,7 @@ def test_a_cut_off_below_what_was_kept_is_refused(run, tmp_path):
 def test_each_of_many_matrices_keeps_its_own_hits(tmp_path, monkeypatch):
     monkeypatch.setattr("scanner.pipeline.planning._MAX_MATRICES", 3)
     monkeypatch.setattr("scanner.store.scans._MATRICES_PER_TABLE", 2)
-    monkeypatch.setattr("scanner.store.peak_table._BLOCK_ROWS", 3)
+    monkeypatch.setattr("scanner.store.peak_tables._BLOCK_ROWS", 3)
     bases = real_sequence()[:3000].upper()
     genome = write_fasta(tmp_path / "g.fa", {"c": bases})
     words = [bases[100 * width : 101 * width] for width in (11, 12, 13, 14)] + [bases[2000:2064]]
@@ -169,7 +169,7 @@ def test_networks_and_matrices_share_a_run_on_a_machine_with_a_gpu(machine, tmp_
 def test_a_lost_track_is_noticed(run, tmp_path):
     run("--out", "{tf}.bw")
     next((tmp_path / "factors.zarr").rglob("track/c.0.0")).unlink()
-    with pytest.raises(scanner.ScanError, match="has lost the track"):
+    with pytest.raises(scanner.ScanError, match=r"track/c\.0\.0 is missing"):
         scanner.open_store("factors.zarr").track("chr2", "CTCF_M1")
 
 

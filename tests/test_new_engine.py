@@ -46,7 +46,7 @@ def test_scan_score_and_variants_use_it(run, tmp_path):
     assert run("--genome", "g.fa", "--out", "x.bw", "--bin", 1, "--workers", 1).status == 0
     track = read_track(tmp_path / "x.bw", "c")
     np.testing.assert_allclose(track[[100, 150, 200]], sigmoid(np.r_[0, 0.1, 0.3]), atol=6e-4)
-    assert scanner.open_store(tmp_path / "x.zarr").scans[0].record["engine"] == "counting"
+    assert scanner.open_store(tmp_path / "x.zarr").scans[0].record.engine == "counting"
 
     best = run("score", "--sequences", "g.fa").out.splitlines()[1].split("\t")
     assert float(best[2]) == pytest.approx(sigmoid(0.3), abs=1e-5)

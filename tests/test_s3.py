@@ -10,9 +10,9 @@ from helpers import REFERENCE, random_model
 from processes import Cluster, outputs
 
 import scanner
-from scanner.store import lease
-from scanner.store.editing import locked
-from scanner.store.place import Place, Url
+from scanner.store import locking
+from scanner.store.locking import locked
+from scanner.store.storage import Bucket, Url
 
 SECRET = "dummy-secret-key"
 
@@ -41,7 +41,7 @@ def s3():
         patch.setenv(
             "AWS_ENDPOINT_URL", endpoint := "http://{}:{}".format(*server.get_host_and_port())
         )
-        patch.setattr(lease, "BEAT_SECONDS", 0.2)
+        patch.setattr(locking, "BEAT_SECONDS", 0.2)
         files = s3fs.S3FileSystem(endpoint_url=endpoint, use_listings_cache=False)
         files.mkdir("bucket")
         yield files
@@ -69,6 +69,17 @@ def test_scan_export_view_and_force(scan, url, s3, tmp_path, command):
     assert not [key for key in s3.find(url) if store.scans[0].id in key]
 
 
+@pytest.mark.parametrize("content", [None, b""])
+def test_a_lost_or_emptied_chunk_is_named_and_repaired(scan, url, s3, tmp_path, content):
+    key = f"{url}/{scan(store=url, chunk=1000).store.scans[0].key}/track/c.0.1"
+    whole = s3.cat_file(key)
+    s3.rm(key) if content is None else s3.pipe_file(key, content)
+    with pytest.raises(scanner.ScanError, match=key):
+        scanner.export(url, tmp_path / "again.bw")
+    scan(store=url)
+    assert s3.cat_file(key) == whole
+
+
 def test_a_job_array_and_then_a_cluster(scan, url, genome, tmp_path):
     models, out = [REFERENCE, random_model(1)], tmp_path / "{tf}.bw"
     scanner.plan(genome, model=models, out=out, store=url, parts=2, chunk=1000)
@@ -79,7 +90,7 @@ def test_a_job_array_and_then_a_cluster(scan, url, genome, tmp_path):
         cluster = Cluster(tmp_path, stack)
         stack.enter_context(cluster.worker())
         store = scan(model=models, out=out, store=url, scheduler=cluster.file).store
-    assert store.scans[0].record["resumed_at_bp"] > 0
+    assert store.scans[0].record.resumed_at_bp > 0
     scan()
     assert outputs(tmp_path, "ref") == outputs(tmp_path)
 
@@ -92,11 +103,11 @@ def test_a_live_run_holds_the_store_and_a_dead_one_does_not(scan, url, s3):
 
 
 def test_a_run_whose_lease_was_taken_stops_writing(url, monkeypatch):
-    other = Place(Url(url), writable=True)
-    monkeypatch.setattr(lease, "BEAT_SECONDS", 2)
+    other = Bucket(Url(url), writable=True)
+    monkeypatch.setattr(locking, "BEAT_SECONDS", 2)
     with pytest.raises(scanner.ScanError, match="another run"), locked(Url(url)) as stalled:
         other.write(".lock", b"the next run")
-        monkeypatch.setattr(lease, "BEAT_SECONDS", 0)
+        monkeypatch.setattr(locking, "BEAT_SECONDS", 0)
         stalled.write("zarr.json", b"{}")
     assert other.names() == [".lock"]
 

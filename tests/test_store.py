@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -17,27 +16,7 @@ from helpers import (
 
 import scanner
 from scanner.models.model import Model
-from scanner.store.editing import locked
-from scanner.store.scans import Scan
-
-
-@pytest.fixture
-def written(monkeypatch):
-    """The chunks written from now on. Setting `limit` interrupts the run at that many."""
-
-    class Chunks(list):
-        limit = None
-
-    chunks, write = Chunks(), Scan.write_chunk
-
-    def spy(self, chunk, *results):
-        if len(chunks) == chunks.limit:
-            raise KeyboardInterrupt
-        chunks.append(chunk)
-        write(self, chunk, *results)
-
-    monkeypatch.setattr(Scan, "write_chunk", spy)
-    return chunks
+from scanner.store.locking import locked
 
 
 @pytest.mark.filterwarnings("error")
@@ -46,7 +25,7 @@ def test_plain_zarr_reads_track_peaks_and_record(scan):
     root = zarr.open_group(result.store.path, mode="r")
     (name,) = root.attrs["scans"]
     assert f"scans/{name}/peaks/0/summit" in dict(root.members(max_depth=None))
-    assert root.attrs["format_version"] == 1
+    assert root.attrs["format_version"] == 2
     assert root.attrs["options"] == {"bin": 10, "bin_stat": "mean", "strand": "both"}
     record = root[f"scans/{name}"].attrs
     assert record["models"][0]["checksum"] == REFERENCE.checksum
@@ -67,22 +46,10 @@ def test_plain_zarr_reads_track_peaks_and_record(scan):
     ]
 
 
-def test_a_store_of_format_1_opens_whole(tmp_path):
-    shutil.unpack_archive(DATA / "format1.zarr.zip", tmp_path / "old.zarr")
-    store = scanner.open_store(tmp_path / "old.zarr")
-    assert store.result().model.checksum == REFERENCE.checksum
-    assert store.track("c:281-300").tolist() == pytest.approx([0.999, 1.0])
-    assert store.peaks()[["contig", "start", "end", "summit", "strand"]].tolist() == [
-        ("c", 250, 351, 300, ".")
-    ]
-    (track,) = scanner.export(store.path, tmp_path / "old.bw")
-    np.testing.assert_array_equal(read_track(track, "c")[::10], store.track("c"))
-
-
 def test_a_newer_format_is_refused(scan):
     path = scan().store.path
     metadata = json.loads((path / "zarr.json").read_text())
-    metadata["attributes"]["format_version"] = 2
+    metadata["attributes"]["format_version"] = 3
     (path / "zarr.json").write_text(json.dumps(metadata))
     with pytest.raises(scanner.ScanError, match="upgrade tfbs-scan"):
         scanner.open_store(path)
@@ -171,6 +138,120 @@ def test_force_keeps_old_files_until_the_new_are_whole(scan, tmp_path, written):
     assert (tmp_path / "out.bed").read_text() == "old"
     written.limit = None
     assert len(read_rows(scan().peaks)) == 6
+
+
+@pytest.fixture
+def three(scan, tmp_path):
+    """Scan factors of these names into one store that holds A and B."""
+
+    def run(names, seed=0, **options):
+        models = [random_model("ABC".index(name) + seed, name=name) for name in names]
+        return scan(model=models, out=tmp_path / "{tf}.bw", threshold=0.5, **options).store
+
+    run("AB")
+    return run
+
+
+def test_force_replaces_a_file_and_keeps_the_other_factors(three, tmp_path):
+    before = scanner.open_store(tmp_path / "factors.zarr").track("chr2", "A")
+    (tmp_path / "C.bed").write_text("mine")
+    with pytest.raises(scanner.ScanError, match=r"--force to replace it$"):
+        three("C")
+    store = three("C", force=True)
+    assert store.factors == ["A", "B", "C"] and (tmp_path / "C.bed").read_text() != "mine"
+    np.testing.assert_array_equal(store.track("chr2", "A"), before)
+    assert three("AB").scans[0].id == store.scans[0].id  # its files are still its own
+
+
+def test_force_scans_only_the_factors_named(three, tmp_path, written):
+    old = {name: (tmp_path / f"{name}.bw").read_bytes() for name in "AB"}
+    with pytest.raises(scanner.ScanError, match="another model named A"):
+        three("A", seed=5)
+    written.clear()
+    written.limit = 2
+    with pytest.raises(KeyboardInterrupt):
+        three("A", seed=5, force=True, chunk=500)
+    scanner.export(tmp_path / "factors.zarr", tmp_path / "still-{tf}.bw")
+    assert {name: (tmp_path / f"still-{name}.bw").read_bytes() for name in "AB"} == old
+
+    written.limit = None
+    store = three("A", seed=5)
+    assert written == list(range(8))
+    assert [each.names for each in store.scans] == [["A", "B"], ["A"]]
+    assert (tmp_path / "A.bw").read_bytes() != old["A"]
+    assert [each.names for each in three("B", force=True).scans] == [["A"], ["B"]]
+    assert len(list(tmp_path.glob("factors.zarr/scans/*/"))) == 2
+    assert (tmp_path / "B.bw").read_bytes() == old["B"]
+
+
+@pytest.mark.parametrize("change", ["bin", "bases"])
+def test_factors_that_force_cannot_keep_are_named(three, tmp_path, contigs, change, caplog):
+    other = write_fasta(tmp_path / "other.fa", {**contigs, "chr10": contigs["chr10"][::-1]})
+    options = {"bin": 5} if change == "bin" else {"genome": other}
+    (tmp_path / "C.bed").write_text("mine")
+    with pytest.raises(scanner.ScanError, match=r"--force to discard it, .* results for A, B$"):
+        three("C", **options)
+    assert three("C", force=True, **options).factors == ["C"]
+    assert "results for A, B" in caplog.text
+
+
+def test_an_interrupted_force_is_not_advised_again(command, genome, written):
+    written.limit = 1
+    result = command(
+        "--tf",
+        "CTCF",
+        "--genome",
+        genome,
+        "--out",
+        "x.bw",
+        "--chunk",
+        500,
+        "--force",
+        "--workers",
+        1,
+    )
+    assert "same command without --force" in result.err
+
+
+def test_finish_replaces_a_file_without_losing_the_parts(command, genome, tmp_path, written):
+    command("plan", "--tf", "CTCF", "--genome", genome, "--out", "x.bw", "--parts", 1)
+    command("part", "x.zarr", 1, "--workers", 1)
+    (tmp_path / "x.bed").write_text("mine")
+    assert "--force" in command("finish", "x.zarr").err
+    assert command("finish", "x.zarr", "--force").status == 0
+    assert len(read_rows(tmp_path / "x.bed")[0]) == 8 and written == [0]
+
+
+def test_the_latest_scans_cut_off_is_kept(three, scan, tmp_path):
+    store = scan(out=tmp_path / "{tf}.bw").store
+    assert [store.scan_threshold(name) for name in ("A", "ref")] == [0.5, None]
+    store = scan(out=None, store=store.path, threshold=0.9).store
+    assert [store.scan_threshold(name) for name in ("A", "ref")] == [0.5, 0.9]
+
+
+def test_empty_results_are_explained(scan, caplog):
+    scan(regions="gap")
+    assert "no base has a score for ref" in caplog.text
+    scan("none", regions="chr2:1-300", threshold=0.99)
+    assert "ref has no peak" in caplog.text
+    caplog.clear()
+    scan("some")
+    assert "no peak" not in caplog.text
+
+
+@pytest.mark.parametrize("letter", ["x", "é", "好"])
+def test_the_longest_names_are_written_and_longer_ones_refused_at_once(scan, letter, written):
+    name = letter * (250 // len(letter.encode()))
+    with pytest.raises(scanner.ScanError, match="over 255 bytes"):
+        scan(name, peaks=scan(name).peaks.with_suffix(".narrowPeak"))
+    assert written == [0]
+
+
+def test_attributes_that_a_user_adds_are_kept(scan):
+    path = scan().store.path
+    zarr.open_group(path, mode="r+").attrs["project"] = "mine"
+    scan(threshold=0.9)
+    assert zarr.open_group(path, mode="r").attrs["project"] == "mine"
 
 
 def test_a_second_run_on_one_store_is_refused(scan):

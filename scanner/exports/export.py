@@ -7,14 +7,15 @@ from pathlib import Path
 from scanner.cores import thread_count
 from scanner.errors import ScanError, UsageError
 from scanner.exports import PEAK_FORMATS, TABLE_ENDINGS, TRACK_FORMATS
-from scanner.exports.ownership import adopt, record, require_replaceable
-from scanner.exports.targets import Target, check_targets, file_targets, hit_targets
-from scanner.exports.writing import write_targets
+from scanner.exports.ownership import claim
+from scanner.exports.targets import Target, check_targets, file_targets, hit_targets, thresholds_of
+from scanner.exports.writing import notice_empty, write_targets
 from scanner.files import PathLike, listed
 from scanner.genome.regions import Selection
 from scanner.models.catalog import Factors
 from scanner.models.cutoff import CutOff
-from scanner.store.editing import locked, open_for_editing
+from scanner.store.locking import locked
+from scanner.store.root import Root
 from scanner.store.store import Store, open_store
 
 
@@ -70,10 +71,9 @@ def export(
 
     with contextlib.ExitStack() as stack:
         opened = _held_if_writable(opened, stack)
-        if force:
-            record(opened, {**adopt(targets), **opened.header["exports"]})
-        require_replaceable(targets, opened)
+        claim(targets, opened, force)
         write_targets(opened, targets, threads)
+    notice_empty(opened, thresholds_of(targets))
     return [target.path for target in targets]
 
 
@@ -82,7 +82,7 @@ def _held_if_writable(store: Store, stack: contextlib.ExitStack) -> Store:
     if isinstance(store.path, Path) and not os.access(store.path, os.W_OK):
         return store
     try:
-        return open_for_editing(stack.enter_context(locked(store.path))) or store
+        return Store(Root.open(stack.enter_context(locked(store.path))))
     except ScanError as error:
         if isinstance(error.__cause__, PermissionError):
             return store

@@ -3,10 +3,8 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -38,11 +36,10 @@ class HitTable(Format):
             file.writelines(gzipped_if(self._compressed, text.encode()) for text in texts)
 
 
-@lru_cache(maxsize=1)
 def _sites_scanned(scan: Scan) -> int:
-    """A store does not count the sites that hold an N, so those raise the q-values a little."""
-    options: Any = scan.place.group().attrs["options"]
-    return scan.layout.total_bases * (2 if options["strand"] == "both" else 1)
+    """Format 1 did not count the bases that are N, which raises its q-values."""
+    bases = scan.record.known_bases or scan.layout.total_bases
+    return bases * (2 if scan.root.header.options.strand == "both" else 1)
 
 
 def _scores(request: Request, sites: Sites) -> dict[float, str]:

@@ -37,7 +37,7 @@ class Table(Format):
         compressed: bool,
     ) -> None:
         self._results, self._compressed = results, compressed
-        self._use_max = store.header["options"]["bin_stat"] == "max"
+        self._use_max = store.header.options.bin_stat == "max"
         self._stored = stored = store.layout
         for result in results:
             result.require_track()

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from scanner.errors import ScanError, UsageError
 from scanner.exports import PEAK_FORMATS, TABLE_ENDINGS, TRACK_FORMATS, Formats, endings_of
@@ -15,7 +15,8 @@ from scanner.exports.hits import HitTable
 from scanner.files import PathLike, require_distinct, require_file_name, require_writable, safe_name
 from scanner.models.cutoff import CutOff
 from scanner.models.model import Model
-from scanner.store.place import Location, locate
+from scanner.store.records import PlannedOutput
+from scanner.store.storage import Location, locate
 
 _FACTOR = "{tf}"
 
@@ -28,19 +29,23 @@ class Target:
     threshold: float  # 0 for a track
     others: tuple[tuple[str, float], ...] = ()  # further factors in the file, with their thresholds
 
-    def as_record(self) -> dict[str, Any]:
-        path, others = str(self.path.absolute()), self.others
-        return {"path": path, "factor": self.factor, "threshold": self.threshold, "others": others}
+    def as_record(self) -> PlannedOutput:
+        return PlannedOutput(str(self.path.absolute()), self.factor, self.threshold, [*self.others])
 
     @classmethod
-    def of_record(cls, record: dict[str, Any]) -> Self:
-        path, others = record["path"], tuple(map(tuple, record.get("others", ())))
+    def of_record(cls, record: PlannedOutput) -> Self:
+        path, others = record.path, tuple(record.others)
         kind = _created(name) if (name := _split(path)[1]) else _hits_format(path)
-        return cls(Path(path), kind, record["factor"], record["threshold"], others)
+        return cls(Path(path), kind, record.factor, record.threshold, others)
 
     @property
     def is_track(self) -> bool:
         return self.threshold == 0
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The cut-off of each factor whose peaks or hits the file holds."""
+        return {} if self.is_track else {self.factor: self.threshold, **dict(self.others)}
 
     @property
     def files(self) -> list[Path]:
@@ -51,6 +56,10 @@ class Target:
 
 def files_of(targets: Iterable[Target]) -> list[Path]:
     return [path for target in targets for path in target.files]
+
+
+def thresholds_of(targets: Iterable[Target]) -> dict[str, float]:
+    return {name: it for target in targets for name, it in target.thresholds.items()}
 
 
 def _split(path: PathLike) -> tuple[str, str]:
@@ -154,7 +163,7 @@ def check_targets(targets: Sequence[Target], store: Location, inputs: Iterable[o
     folders = [store] if isinstance(store, Path) else []
     require_distinct([*folders, *files_of(targets)], inputs)
     for path in files_of(targets):
-        require_file_name(path)
         if any(folder.resolve() in path.resolve().parents for folder in folders):
             raise ScanError(f"{path} lies inside the store; choose another output path")
         require_writable(path)
+        require_file_name(path)

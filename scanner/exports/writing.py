@@ -10,7 +10,7 @@ import logging
 import os
 import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,9 @@ from scanner.errors import ScanError
 from scanner.exports.formats import Request
 from scanner.exports.ownership import digest, recipe_of, record, require_replaceable, stamp
 from scanner.exports.targets import Target, files_of
+from scanner.files import name_ending
+from scanner.genome.names import some
+from scanner.results import probability
 from scanner.store.result import Result
 from scanner.store.store import Store
 from scanner.tasks import TaskMap, on_threads
@@ -27,7 +30,6 @@ logger = logging.getLogger(__name__)
 
 _DRAFT = re.compile(r"\.partial-export-[0-9a-f]{8}-(.*)", re.DOTALL)
 _MAX_RECORDINGS = 16  # each rewrites the record of all files
-_NAME_KEPT = 100  # characters, so that a draft's name is not too long
 
 
 class _Task(NamedTuple):
@@ -77,6 +79,30 @@ def write_targets(
         _delete_drafts(targets)
 
 
+def notice_empty(store: Store, thresholds: Mapping[str, float]) -> None:
+    """Say why factors have no peak at these cut-offs, lest empty files be taken for a fault."""
+    results, unscored, without = store.results, [], []
+    for name, threshold in thresholds.items():
+        scan = results[name].scan
+        if scan.record.has_track and not any(scan.filled_bins.values()):
+            unscored.append(name)
+        elif not any(map(len, results[name].rows(threshold))):
+            without.append(name)
+    if unscored:
+        logger.warning(
+            f"no base has a score for {some(unscored)}: each window that was selected holds an N "
+            "or leaves its contig; check the genome, --regions and --exclude"
+        )
+    if len(without) == 1:
+        (name,) = without
+        best = [rows["logit"].max() for rows in results[name].rows(0) if len(rows)]
+        nearest = f"; the best candidate reaches {probability(max(best)):.3g}" if best else ""
+        cut_off = f" at the cut-off of {thresholds[name]:.3g}" if best else ""
+        logger.warning(f"{name} has no peak{cut_off}{nearest}")
+    elif without:
+        logger.warning(f"{len(without):,} factors have no peak at their cut-off: {some(without)}")
+
+
 def _request(results: dict[str, Result], target: Target, threads: int) -> Request:
     others = tuple(Request(results[name], threshold, threads) for name, threshold in target.others)
     return Request(results[target.factor], target.threshold, threads, others)
@@ -99,13 +125,13 @@ def _explained(target: Target) -> Iterator[None]:
 
 
 def _new_draft(path: Path) -> Path:
-    draft = path.with_name(f".partial-export-{uuid.uuid4().hex[:8]}-{path.name[-_NAME_KEPT:]}")
+    draft = path.with_name(f".partial-export-{uuid.uuid4().hex[:8]}-{name_ending(path)}")
     draft.touch()
     return draft
 
 
 def _delete_drafts(targets: Sequence[Target]) -> None:
-    ours = {(path.parent, path.name[-_NAME_KEPT:]) for path in files_of(targets)}
+    ours = {(path.parent, name_ending(path)) for path in files_of(targets)}
     for folder in {folder for folder, _ in ours}:
         for path in folder.glob(".partial-export-*"):
             if (match := _DRAFT.fullmatch(path.name)) and (folder, match[1]) in ours:
@@ -136,7 +162,8 @@ def _put_in_place(
             recipes = 2 * _recipes(results, target)
             marks.update(zip([*digests.values(), *map(stamp, digests)], recipes, strict=True))
         # Hours may have passed since the first look.
-        require_replaceable([target for target, _ in batch], store)
+        cure = "replace it with tfbs-scan export --force"
+        require_replaceable([target for target, _ in batch], store, cure)
         record(store, marks)
     for target, digests in batch:
         with _explained(target):

@@ -20,9 +20,9 @@ from scanner.pipeline.packing import Packed, pack
 from scanner.pipeline.scorers import CardScorer, HostScorer, scorer_for
 from scanner.pipeline.sparse import SparseScorer, is_sparse
 from scanner.results import NO_VALUE
-from scanner.store.open_sites import read_sites
-from scanner.store.place import Place
+from scanner.store.parts import ChunkBases
 from scanner.store.scans import ChunkTrack, Scan
+from scanner.store.storage import storage_at
 from scanner.version import VERSION
 
 ATTEMPTS = 3
@@ -48,12 +48,12 @@ class _Worker:
                 f"this scan needs tfbs-scan {job.version}, not {VERSION}; install it on every node"
             )
         self.job = job
-        self.scan = Scan(Place(job.store, writable=True), job.scan_id)
+        self.scan = Scan(storage_at(job.store, writable=True), job.scan_id)
         self.models = self.scan.models
-        self.options = self.scan.place.group().metadata.attributes["options"]
+        self.options = self.scan.root.header.options
         self.stamp, self.genome = job.genome.require_same(), job.genome.open()
-        in_cell_type = "accessibility" in self.options
-        self.openness = Openness(read_sites(self.scan.place)) if in_cell_type else None
+        sites = self.scan.root.open_sites()
+        self.openness = Openness(sites) if sites else None
         self.engines: dict[str, list[Engine]] = {}
 
     @functools.cached_property
@@ -78,23 +78,23 @@ class _Worker:
         options, bins = self.options, self.scan.bins_of(chunk)
         packed = pack(self.genome, self.scan.layout, bins, self.scan.of_matrices)
         record, peaks = self.scan.record, []
-        track = ChunkTrack(record["chunk_bins"]) if record["has_track"] else None
+        track = ChunkTrack(record.chunk_bins) if record.has_track else None
         stretches = places(packed.stretches[:, :1], packed.stretches[:, 1:])
         states = self.openness.states(stretches) if self.openness else None
         with self._scorer(packed, device) as scorer:
             for index, engine in enumerate(self.engines[device]):
-                scorer.score(engine, options["strand"])
+                scorer.score(engine, options.strand)
                 if states is not None:
                     scorer.fit_to_cell_type(self.models[index], states)
                 if track:
                     values = np.full(bins.stop - bins.start, NO_VALUE, np.uint16)
-                    use_max = options["bin_stat"] == "max"
-                    scorer.fill_bins(packed.bin_spans, options["bin"], use_max, values)
+                    use_max = options.bin_stat == "max"
+                    scorer.fill_bins(packed.bin_spans, options.bin, use_max, values)
                     track.add(values)
                 peaks.append(packed.own_peaks(scorer.peaks(self.models[index])))
         if file_stamp(Path(self.job.genome.path)) != self.stamp:
             raise ScanError(f"{self.job.genome.path} changed during the scan")
-        self.scan.write_chunk(chunk, track, peaks, packed.checksum)
+        self.scan.write_chunk(chunk, track, peaks, ChunkBases(packed.checksum, packed.known_bases))
 
 
 _worker_for = functools.lru_cache(maxsize=2)(_Worker)

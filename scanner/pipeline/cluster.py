@@ -19,12 +19,13 @@ from scanner.engines import resolve_engine
 from scanner.engines.devices import choose_devices, describe, trial_models
 from scanner.errors import ScanError
 from scanner.files import PathLike, input_file
+from scanner.genome.genome_file import GenomeFile
 from scanner.models.model import Model
 from scanner.pipeline.chunk import ATTEMPTS, ChunkError, scan_chunk
-from scanner.pipeline.job import GenomeFile, Job
+from scanner.pipeline.job import Job
 from scanner.pipeline.runners import Runner
-from scanner.store.place import PARTIAL, Place
 from scanner.store.scans import Scan
+from scanner.store.storage import PARTIAL, Storage
 from scanner.version import VERSION
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ def connect(
     device: str,
     models: Sequence[Model],
     genome: GenomeFile,
-    place: Place,
+    storage: Storage,
 ) -> Iterator[ClusterRunner]:
     """Yield a runner once every worker has shown that it can do this scan's work."""
     with _loss_explained(), _client_for(scheduler) as client:
@@ -117,8 +118,8 @@ def connect(
             while not client.nthreads():
                 time.sleep(0.2)
         _require_same_version(client)
-        trial = partial(_try_worker, engine, device, trial_models(engine, models), genome, place)
-        yield ClusterRunner(client, engine, device, _try_workers(client, trial, place))
+        trial = partial(_try_worker, engine, device, trial_models(engine, models), genome, storage)
+        yield ClusterRunner(client, engine, device, _try_workers(client, trial, storage))
 
 
 @contextlib.contextmanager
@@ -178,7 +179,7 @@ def _require_same_version(client: Any) -> None:
 
 
 def _try_worker(
-    engine: str, device: str, models: Sequence[Model], genome: GenomeFile, place: Place
+    engine: str, device: str, models: Sequence[Model], genome: GenomeFile, storage: Storage
 ) -> tuple[str, str, list[tuple[int, str]]]:
     """Return this worker's devices, the key of a file that it wrote to the store, and notices."""
     notices: list[tuple[int, str]] = []
@@ -191,28 +192,28 @@ def _try_worker(
         raise ScanError(f"{error}; every node must be able to read the genome") from error
     key = f"{PARTIAL}{uuid.uuid4().hex}"
     try:
-        place.write(key, b"")
+        storage.write(key, b"")
     except Exception as error:
-        raise ScanError(_unshared(place, error)) from error
+        raise ScanError(_unshared(storage, error)) from error
     return describe(devices), key, notices
 
 
-def _unshared(place: Place, cause: object) -> str:
-    return f"{cause}; put {place.location.name} where every node can write it, with --store"
+def _unshared(storage: Storage, cause: object) -> str:
+    return f"{cause}; put {storage.location.name} where every node can write it, with --store"
 
 
 async def _off_the_loop(function: Callable[[], Any]) -> Any:
     return await asyncio.to_thread(function)  # a busy event loop would look like a dead worker
 
 
-def _try_workers(client: Any, trial: Callable[[], Any], place: Place) -> dict[str, str]:
+def _try_workers(client: Any, trial: Callable[[], Any], storage: Storage) -> dict[str, str]:
     answers = _ask_workers(client, _off_the_loop, trial)
-    written = {name for name in place.names() if name.startswith(PARTIAL)}
+    written = {name for name in storage.names() if name.startswith(PARTIAL)}
     for name in written:
-        place.delete(name)
+        storage.delete(name)
     for worker, answer in answers.items():
         if not isinstance(answer, Exception) and answer[1] not in written:
-            answer = ScanError(_unshared(place, "it sees another store at that path"))
+            answer = ScanError(_unshared(storage, "it sees another store at that path"))
         if isinstance(answer, Exception):
             raise ScanError(f"the worker {worker} cannot take part: {answer}") from answer
     notices = Counter(notice for *_, own in answers.values() for notice in own)

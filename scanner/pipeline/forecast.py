@@ -57,7 +57,7 @@ def forecast(
     chunks = bases = 0
     seconds, store_bytes, files = 0.0, 0.0, float(_FILES_PER_STORE + len(files_of(targets)))
     for scan in scans:
-        missing, models, has_track = scan.missing_chunks(), scan.models, scan.record["has_track"]
+        missing, models, has_track = scan.missing_chunks(), scan.models, scan.record.has_track
         left = sum(layout.bases(scan.bins_of(chunk)) for chunk in missing)
         chunks, bases = chunks + len(missing), bases + left
         seconds += left * len(models) * seconds_per_base(engine, models[0], strand)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scanner.bases import WINDOW, Codes
+from scanner.bases import WINDOW, Codes, N
 from scanner.engines import ALIGNMENT, CONTEXT
 from scanner.genome.genome import Genome
 from scanner.pipeline.peaks import REACH
@@ -27,6 +27,13 @@ class Packed:
     @property
     def checksum(self) -> int:
         return zlib.crc32(self.codes.data)
+
+    @property
+    def known_bases(self) -> int:
+        """Count the bases of the pieces themselves that are no N."""
+        starts, ends = (it + self.shifts for it in (self.pieces.start, self.pieces.end))
+        spans = zip(starts.tolist(), ends.tolist(), strict=True)
+        return sum(int(np.count_nonzero(self.codes[start:end] < N)) for start, end in spans)
 
     def own_peaks(self, peaks: Peaks) -> Peaks:
         """Keep the peaks whose summit is in a piece, in its coordinates and within its region."""

@@ -2,14 +2,9 @@
 
 import logging
 import platform
-from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any
 
-from scanner.errors import require_between, require_choice
-from scanner.models.model import Model
-from scanner.pipeline.reuse import find_scan
-from scanner.store.editing import add_scan
+from scanner.pipeline.reuse import Reuse
 from scanner.store.layout import Layout
 from scanner.store.scans import Scan
 from scanner.store.store import Store
@@ -17,8 +12,6 @@ from scanner.version import VERSION
 
 logger = logging.getLogger(__name__)
 
-MAX_BIN = 1_000_000
-MIN_CHUNK, MAX_CHUNK = 100, 100_000_000
 _CHUNKS_PER_WORKER = 32  # so that the last ones leave few workers idle
 _DEFAULT_CHUNKS = (2_000_000, 1_000_000, 500_000, 250_000)
 _MAX_CHUNKS = 5000  # each is two files until the scan is finished, and quotas count files
@@ -27,13 +20,6 @@ _MAX_BINS = 1_000_000  # which an export holds at once
 _MAX_TRACK_VALUES = 64_000_000  # of all models, which a worker holds compressed
 _MAX_NAMED = 20  # in a message
 _MAX_MATRICES = 256  # in a scan; more would need smaller chunks, which are slower to export
-
-
-def scoring_options(bin: int, bin_stat: str, strand: str) -> dict[str, Any]:
-    require_choice("--bin-stat", bin_stat, ("mean", "max"))
-    require_choice("--strand", strand, ("both", "forward", "reverse"))
-    require_between("--bin", bin, 1, MAX_BIN)
-    return {"bin": int(bin), "bin_stat": bin_stat, "strand": strand}
 
 
 def _chunk_bins(
@@ -53,24 +39,25 @@ def _chunk_bins(
 
 
 def plan_scans(
-    store: Store, models: Sequence[Model], track: bool, chunk: int | None, workers: int
+    store: Store, reuse: Reuse, track: bool, chunk: int | None, workers: int
 ) -> list[Scan]:
-    """Return the unfinished scans that `models` need, adding some for those that have none.
+    """Return the scans that have work to do, adding some for the models that need a new one.
 
     Networks and matrices share no scan: they differ in device, in gaps and in what is kept.
     """
-    found = [find_scan(store, model, track) for model in models]
-    if done := [
-        model.name for model, scan in zip(models, found, strict=True) if scan and scan.finished
-    ]:
+    if done := [name for name, scan in reuse.scans.items() if scan.is_complete]:
         names = ", ".join(done) if len(done) <= _MAX_NAMED else f"{len(done):,} of the factors"
         logger.info(f"{store.path} already has {names}")
-    lacking = [model for model, scan in zip(models, found, strict=True) if scan is None]
-    networks, matrices = ([it for it in lacking if it.is_matrix == kind] for kind in (False, True))
+    wanted = set(reuse.scans.values())
+    networks, matrices = (
+        [it for it in reuse.new if it.is_matrix == kind] for kind in (False, True)
+    )
     batches = [matrices[i : i + _MAX_MATRICES] for i in range(0, len(matrices), _MAX_MATRICES)]
     for new in filter(None, [networks, *batches]):
-        versions = {name: version(name) for name in ("numpy", "numba", "zarr")}
+        versions = {name: version(name) for name in ("numpy", "numba", "numcodecs")}
         versions |= {"tfbs-scan": VERSION, "python": platform.python_version()}
         chunk_bins = _chunk_bins(store.layout, chunk, workers, len(new), new[0].is_matrix)
-        found.append(add_scan(store, new, chunk_bins, track, {"versions": versions}))
-    return [scan for scan in store.scans if scan in found and not scan.finished]
+        scans, scan = store.scans, Scan.create(store.root, new, chunk_bins, track, versions)
+        scans.append(scan)
+        wanted.add(scan)
+    return [scan for scan in store.scans if scan in wanted and not scan.is_complete]

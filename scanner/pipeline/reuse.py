@@ -1,8 +1,9 @@
 """Deciding which of a store's work a run may keep."""
 
 import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,98 +11,170 @@ from scanner.errors import ScanError
 from scanner.genome.genome import Genome
 from scanner.models.model import Model
 from scanner.pipeline.packing import pack
+from scanner.store.arrays import DamagedFileError
 from scanner.store.layout import Layout
+from scanner.store.records import Header
+from scanner.store.root import Root, is_vacant
 from scanner.store.scans import Scan
+from scanner.store.storage import Storage
 from scanner.store.store import Store
+from scanner.store.upkeep import factors_without_header, find_damage
 from scanner.version import VERSION
 
 logger = logging.getLogger(__name__)
 
+_MAX_NAMED = 20  # in a message
 
-def require_same_work(
-    store: Store, genome: Genome, layout: Layout, header: dict[str, Any], models: Sequence[Model]
-) -> None:
-    """Refuse a store that was made from other inputs, naming what differs."""
-    difference = (
-        _other_accessibility(store, header)
-        or _other_options(store, header["options"])
-        or _other_layout(store.layout, layout)
-        or _other_models(store, models)
-        or _other_bases(store, genome, header["genome"])
-    )
-    if difference:
+
+class Work(NamedTuple):
+    """What a command asks for."""
+
+    header: Header
+    genome: Genome
+    layout: Layout
+    models: Sequence[Model]
+    track: bool
+
+
+@dataclass
+class Reuse:
+    store: Store | None
+    new: list[Model]  # those that need a scan of their own
+    starts_afresh: bool = False
+    scans: dict[str, Scan] = field(default_factory=dict)  # where the other factors are, or will be
+    damage: list[str] = field(default_factory=list)  # the keys of the files that are made again
+    damaged_chunks: dict[Scan, list[int]] = field(default_factory=dict)
+
+    @property
+    def needs_scanning(self) -> bool:
+        is_complete = all(scan.is_complete for scan in self.scans.values())
+        return bool(self.new or self.damaged_chunks) or not is_complete
+
+
+def review(storage: Storage, work: Work, force: bool) -> Reuse:
+    """Compare a store with a command. `force` gives up only what the two cannot share."""
+    if is_vacant(storage):
+        return Reuse(None, [*work.models])
+    try:
+        store = Store(Root.open(storage))
+        latest = store.latest_scans
+    except DamagedFileError as error:
+        return _afresh(None, _beyond_repair(error), factors_without_header(storage), work, force)
+    if force and {model.name for model in work.models} >= latest.keys():
+        return Reuse(store, [*work.models], starts_afresh=True)
+    try:
+        difference = _other_settings(store, work)
+    except DamagedFileError as error:
+        return _afresh(store, _beyond_repair(error), latest, work, force)
+    if not difference:
+        reuse = Reuse(store, [*work.models]) if force else _reusable(store, work)
+        renewed = {model.name for model in reuse.new}
+        holders = [*latest.items(), *((name, it.scan) for name, it in store.results.items())]
+        kept = list(dict.fromkeys(scan for name, scan in holders if name not in renewed))
+        if not (difference := _other_bases(store, kept, work)):
+            return reuse
+    return _afresh(store, f"{store.path} was made with {difference}", latest, work, force)
+
+
+def _beyond_repair(error: DamagedFileError) -> str:
+    return f"{error.finding}, and only a copy of the store can bring it back"
+
+
+def _afresh(store: Store | None, why: str, held: Iterable[str], work: Work, force: bool) -> Reuse:
+    """Nothing of the store can stay. Name the factors that this command would not bring back."""
+    others = sorted(set(held) - {model.name for model in work.models})
+    lost = ", ".join(others[:_MAX_NAMED])
+    if len(others) > _MAX_NAMED:
+        lost += f" and {len(others) - _MAX_NAMED:,} more"
+    if not force:
+        cost = f", and with it the results for {lost}" if others else ""
         raise ScanError(
-            f"{store.path} was made with {difference}; "
-            "pass --force to discard it, or choose another --out or --store"
+            f"{why}; choose another --out or --store, or pass --force to discard it{cost}"
         )
+    if others:
+        logger.warning(f"{why}; discarding it, and with it the results for {lost}")
+    return Reuse(store, [*work.models], starts_afresh=True)
 
 
-def _other_accessibility(store: Store, header: dict[str, Any]) -> str | None:
-    old, new = (it["options"].get("accessibility") for it in (store.header, header))
-    if old == new:
-        return None
-    if old is None:
-        return "no --accessibility"
-    path = store.header["accessibility"]["path"]
-    return f"other open sites, which {path} held then" if new else f"--accessibility {path}"
+def _reusable(store: Store, work: Work) -> Reuse:
+    reuse, latest = Reuse(store, [], damage=store.root.files.damaged()), store.latest_scans
+    holders = dict.fromkeys(latest[model.name] for model in work.models if model.name in latest)
+    damage = {scan: find_damage(scan) for scan in holders}
+    for model in work.models:
+        scan = latest.get(model.name)
+        if scan is None or model.name in damage[scan].factors or not _serves(scan, model, work):
+            reuse.new.append(model)
+        else:
+            reuse.scans[model.name] = scan
+            if damage[scan].chunks:
+                reuse.damaged_chunks[scan] = damage[scan].chunks
+    for scan, found in damage.items():
+        renewed = any(latest.get(it.name) is scan and it.name in found.factors for it in reuse.new)
+        reuse.damage += found.files if renewed or scan in reuse.damaged_chunks else []
+    return reuse
 
 
-def _other_options(store: Store, options: dict[str, Any]) -> str | None:
-    for name, value in store.header["options"].items():
-        if options[name] != value:
-            return f"--{name.replace('_', '-')} {value}, not {options[name]}"
+def _serves(scan: Scan, model: Model, work: Work) -> bool:
+    """Tell whether a scan has, or will have, what is asked of the model of this name."""
+    if difference := _other_model(scan.models[scan.names.index(model.name)], model):
+        raise ScanError(
+            f"{scan.storage.location} was made with {difference}; choose another --out or --store, "
+            f"or pass --force to scan the factors named again, which keeps the store's others"
+        )
+    if not scan.finished and (made_by := scan.record.versions["tfbs-scan"]) != VERSION:
+        logger.warning(f"tfbs-scan {made_by} left {model.name} unfinished; beginning it afresh")
+        return False
+    return scan.record.has_track or not work.track
+
+
+def _other_model(old: Model, new: Model) -> str | None:
+    if old.checksum != new.checksum:
+        return f"another model named {new.name}"
+    if old.card.get("cell_type") != new.card.get("cell_type"):
+        return f"another cell-type fit of {new.name}"
+    if new.is_matrix and new.card["floor"] < old.card["floor"]:
+        return f"a cut-off that kept too few hits of {new.name} for this one"
     return None
 
 
-def _other_layout(old: Layout, new: Layout) -> str | None:
-    if changed := old.contig_lengths.items() ^ new.contig_lengths.items():
+def _other_settings(store: Store, work: Work) -> str | None:
+    """Name a difference in what all of a store's scans share."""
+    old, new = store.header.options, work.header.options
+    if old.accessibility != new.accessibility:
+        if (source := store.header.accessibility) is None:
+            return "no --accessibility"
+        if new.accessibility:
+            return f"other open sites, which {source.path} held then"
+        return f"--accessibility {source.path}"
+    if store.header.files is None:  # format 1 cannot repair these, so they must be whole
+        store.root.open_sites()
+        _ = store.layout
+    for name, value in old.as_dict().items():
+        if getattr(new, name) != value:
+            return f"--{name.replace('_', '-')} {value}, not {getattr(new, name)}"
+    if store.header.layout == work.layout.checksum:
+        store.root.layout = work.layout  # the stored one may be damaged
+    if changed := store.layout.contig_lengths.items() ^ work.layout.contig_lengths.items():
         return f"another genome (they differ in the contig {min(changed)[0]})"
-    if not np.array_equal(old.regions, new.regions):
+    if not np.array_equal(store.layout.regions, work.layout.regions):
         return "other regions (--regions, --exclude or --contigs)"
     return None
 
 
-def _other_models(store: Store, models: Sequence[Model]) -> str | None:
-    checksums = {model.name: model.checksum for model in models}
-    fits = {model.name: model.card.get("cell_type") for model in models}
-    floors = {model.name: model.card["floor"] for model in models if model.is_matrix}
-    for scan in store.scans:
-        for old in scan.record["models"]:
-            if checksums.get(old["name"], old["checksum"]) != old["checksum"]:
-                return f"another model named {old['name']}"
-            if old["name"] in fits and fits[old["name"]] != old.get("cell_type"):
-                return f"another cell-type fit of {old['name']}"
-            if old["name"] in floors and floors[old["name"]] < old["floor"]:
-                return f"a cut-off that kept too few hits of {old['name']} for this one"
-            made_by = scan.record["versions"]["tfbs-scan"]
-            if old["name"] in checksums and not scan.finished and made_by != VERSION:
-                return f"tfbs-scan {made_by}, which alone can finish it"
-    return None
-
-
-def _other_bases(store: Store, genome: Genome, source: dict[str, str]) -> str | None:
-    if store.header["genome"] == source:
+def _other_bases(store: Store, scans: Sequence[Scan], work: Work) -> str | None:
+    if store.header.genome == work.header.genome or not scans:
         return None
-    logger.info(f"checking that {genome.path} is the genome that {store.path} was made from")
-    for scan in store.scans:
-        if region := changed_region(genome, scan):
+    logger.info(f"checking that {work.genome.path} is the genome that {store.path} was made from")
+    for scan in scans:
+        if region := changed_region(work.genome, scan):
             return f"another genome (the bases differ in {region})"
     return None
 
 
-def changed_region(genome: Genome, scan: Scan) -> str | None:
-    """Name a chunk that was scored from other bases."""
-    for chunk, checksum in scan.checksums().items():
+def changed_region(genome: Genome, scan: Scan, sample: int | None = None) -> str | None:
+    """Name a chunk that was scored from other bases, among all or a `sample` of them."""
+    checksums = list(scan.bases_checksums().items())
+    for chunk, checksum in checksums[:: -(-len(checksums) // sample) if sample else 1]:
         if pack(genome, scan.layout, scan.bins_of(chunk), scan.of_matrices).checksum != checksum:
             return scan.region_of(chunk)
     return None
-
-
-def find_scan(store: Store, model: Model, needs_track: bool) -> Scan | None:
-    """Return the scan, finished if possible, that has or will have what is asked of `model`."""
-    fitting = [
-        scan
-        for scan in store.scans
-        if model.name in scan.names and (scan.record["has_track"] or not needs_track)
-    ]
-    return max(fitting, key=lambda scan: scan.finished, default=None)

@@ -10,8 +10,9 @@ from typing import Any
 
 from scanner.cores import available_cores
 from scanner.engines.devices import describe
+from scanner.genome.genome_file import GenomeFile
 from scanner.pipeline.chunk import ATTEMPTS, ChunkError, scan_chunk
-from scanner.pipeline.job import GenomeFile, Job
+from scanner.pipeline.job import Job
 from scanner.progress import progress_bar
 from scanner.store.scans import Scan
 from scanner.tasks import TaskMap, on_threads
@@ -49,7 +50,7 @@ class Runner(ABC):
         else:
             team = f"{self.workers} worker(s) on {self.where}"
             logger.info(f"scanning {total:,} bp for {label} with {team}")
-        job = Job(scan.place.location.absolute(), scan.id, genome, self.engine, self.device)
+        job = Job(scan.storage.location.absolute(), scan.id, genome, self.engine, self.device)
         with progress_bar(label, total, done, unit="bp", shown=not quiet) as bar:
             self._run(job, scan, missing, lambda chunk: bar.update(bases[chunk]))
         return done

@@ -1,114 +1,130 @@
-"""A scan's arguments, checked, and the store that they call for."""
+"""A scan's inputs, read and checked, and the store that they call for."""
 
-from types import SimpleNamespace
-from typing import Any
+import logging
+
+from msgspec.structs import replace
 
 from scanner.accessibility.fits import for_cell_type, notice_shared_fits
 from scanner.accessibility.reading import covered_regions, read_open_sites
 from scanner.accessibility.sites import OpenSites
-from scanner.cores import MAX_WORKERS
 from scanner.engines import resolve_engine
-from scanner.engines.devices import DEVICE_CHOICES, choose_devices
-from scanner.errors import UsageError, require_between, require_choice
-from scanner.exports.ownership import adopt, require_replaceable
-from scanner.exports.targets import check_targets, scan_targets
+from scanner.engines.devices import choose_devices
+from scanner.exports.ownership import OUTDATED, adopt, require_replaceable
+from scanner.exports.targets import check_targets, scan_targets, thresholds_of
 from scanner.files import input_file, listed
 from scanner.genome.assemblies import choose_assembly, notice_other_species, skipped_contigs
+from scanner.genome.genome_file import GenomeFile
+from scanner.genome.names import some
 from scanner.genome.regions import select_regions
 from scanner.models.catalog import choose_models
 from scanner.models.cutoff import CutOff
 from scanner.models.model import Model
-from scanner.pipeline import planning
-from scanner.pipeline.job import GenomeFile
-from scanner.pipeline.reuse import find_scan, require_same_work
-from scanner.store.editing import create_store, open_for_editing, sweep
+from scanner.pipeline.options import ScanOptions
+from scanner.pipeline.reuse import Reuse, Work, review
 from scanner.store.layout import Layout
-from scanner.store.place import Place
+from scanner.store.records import FORMAT, FORMAT_VERSION, AccessibilityFile, Header, Scoring
+from scanner.store.root import Root
+from scanner.store.storage import Storage
 from scanner.store.store import Store
+from scanner.store.upkeep import migrate, sweep
+
+logger = logging.getLogger(__name__)
 
 
 class Setup:
-    def __init__(self, given: SimpleNamespace, scans_here: bool) -> None:
-        """Take the arguments of `scan`, and refuse bad ones without writing anything."""
-        options = planning.scoring_options(given.bin, given.bin_stat, given.strand)
-        require_between("--chunk", given.chunk, planning.MIN_CHUNK, planning.MAX_CHUNK)
-        require_between("--workers", given.workers, 1, MAX_WORKERS)
-        require_choice("--device", given.device, DEVICE_CHOICES)
-        cut_off = CutOff(given.threshold, given.precision, given.p_value)
-        self._track, self._force = given.track, given.force
-        files, regions, exclude = listed(given.model), listed(given.regions), listed(given.exclude)
-        in_cell_type = given.accessibility is not None
-        if in_cell_type and (given.hits or given.p_value):
-            raise UsageError("--hits and --p-value describe the sequence; drop --accessibility")
-        plain = choose_models(given.tf, files)
+    def __init__(self, options: ScanOptions, scans_here: bool) -> None:
+        """Refuse bad input, without writing anything."""
+        self._options, cut_off = options, options.cut_off
+        files, regions, exclude = map(listed, (options.model, options.regions, options.exclude))
+        in_cell_type = options.accessibility is not None
+        plain = choose_models(options.tf, files)
         # The file will say which of a model's two fits applies, but the outputs are checked first.
         models = [
             for_cell_type(it, True) if in_cell_type else cut_off.with_floor(it) for it in plain
         ]
         cut_off.require_use(models)
-        self.engine = resolve_engine(given.engine, *models)
-        device = given.device if scans_here else "cpu"
-        self.devices = choose_devices(device, self.engine, models, given.workers)
-        self._aim(given, models, CutOff() if in_cell_type else cut_off)
-        inputs = [given.genome, given.accessibility, *regions, *exclude, *files]
+        self.engine = resolve_engine(options.engine, *models)
+        self.devices = choose_devices(options.device if scans_here else "cpu", self.engine, models)
+        self._aim(models, CutOff() if in_cell_type else cut_off)
+        inputs = [options.genome, options.accessibility, *regions, *exclude, *files]
         check_targets(self.targets, self.location, inputs)
 
-        self.genome_file, self.genome = GenomeFile.opened(input_file(given.genome, "genome"))
-        lengths = self.genome.lengths
-        assembly = choose_assembly(given.assembly, lengths)
+        self.genome_file, genome = GenomeFile.opened(input_file(options.genome, "genome"))
+        lengths = genome.lengths
+        assembly = choose_assembly(options.assembly, lengths)
         notice_other_species(assembly, (model.card for model in models))
-        skipped = skipped_contigs(lengths, None if regions else assembly, given.contigs)
+        skipped = skipped_contigs(lengths, None if regions else assembly, options.contigs)
         chosen = select_regions(lengths, regions, exclude, skipped)
-        source = {"path": self.genome_file.path, "stamp": self.genome_file.stamp}
-        self._header: dict[str, Any] = {"genome": source, "assembly": assembly, "options": options}
+        scoring = Scoring(int(options.bin), options.bin_stat, options.strand)
+        header = Header(FORMAT, FORMAT_VERSION, self.genome_file, assembly, scoring, [], {})
         self._sites: OpenSites | None = None
-        if in_cell_type:
-            sites = self._read_sites(given)
-            chosen = covered_regions(sites, chosen, lengths, given.accessibility)
-            self._aim(given, [for_cell_type(it, sites.is_ranked) for it in plain], cut_off)
+        if options.accessibility is not None:
+            path = input_file(options.accessibility, "accessibility")
+            self._sites = sites = read_open_sites(path, lengths, options.workers)
+            source = AccessibilityFile(str(path.absolute()), len(sites.summits), sites.is_ranked)
+            header = replace(
+                header, options=replace(scoring, accessibility=sites.checksum), accessibility=source
+            )
+            chosen = covered_regions(sites, chosen, lengths, options.accessibility)
+            self._aim([for_cell_type(it, sites.is_ranked) for it in plain], cut_off)
             notice_shared_fits(self.models)
-        self.layout = Layout.of_genome(lengths, chosen, options["bin"])
+        layout = Layout.of_genome(lengths, chosen, header.options.bin)
         for target in self.targets:
-            target.format.check(self.layout)
+            target.format.check(layout)
+        self._work = Work(header, genome, layout, self.models, options.track)
+        self.thresholds = thresholds_of(self.targets) or {
+            model.name: 0 if cut_off == CutOff() else cut_off.for_model(model)
+            for model in self.models
+        }
 
-    def _aim(self, given: SimpleNamespace, models: list[Model], cut_off: CutOff) -> None:
-        self.models = models
+    def _aim(self, models: list[Model], cut_off: CutOff) -> None:
+        given, self.models = self._options, models
         self.targets, self.location = scan_targets(
             models, given.out, given.peaks, given.store, given.track, cut_off, given.hits
         )
 
-    def _read_sites(self, given: SimpleNamespace) -> OpenSites:
-        path = input_file(given.accessibility, "accessibility")
-        self._sites = sites = read_open_sites(path, self.genome.lengths, given.workers)
-        self._header["options"]["accessibility"] = sites.checksum
-        self._header["accessibility"] = {
-            "path": str(path.absolute()),
-            "sites": len(sites.summits),
-            "ranked": sites.is_ranked,
-        }
-        return sites
+    def review_store(self, storage: Storage) -> Reuse:
+        """Decide what this run keeps of the locked store. A refusal changes nothing."""
+        reuse = review(storage, self._work, self._options.force)
+        if not self._options.force:
+            cure = "pass --force to replace it"
+            if reuse.scans:
+                cure += f" and to scan {some(reuse.scans)} again"
+            require_replaceable(self.targets, reuse.store, cure)
+        return reuse
 
-    def reusable_store(self, place: Place) -> Store | None:
-        """Return the locked store if this run goes on with it. A refusal changes nothing."""
-        if self._force:
-            return None
-        store = open_for_editing(place)
-        require_replaceable(self.targets, store)
-        if store is not None:
-            require_same_work(store, self.genome, self.layout, self._header, self.models)
+    def prepare_store(self, storage: Storage, reuse: Reuse) -> Store:
+        header, layout, store = self._work.header, self._work.layout, reuse.store
+        exports = store.header.exports if store else {}
+        if reuse.damage and store and store.header.files is None:
+            # Format 1 could export damaged data without a word.
+            exports = dict.fromkeys(exports, OUTDATED)
+        exports = exports | (adopt(self.targets) if self._options.force else {})
+        if store is None or reuse.starts_afresh:
+            header = replace(header, exports=exports, thresholds=self._thresholds({}))
+            return Store(Root.create(storage, header, layout, self._sites))
+        if reuse.damage:
+            more = f", as are {len(reuse.damage) - 1:,} more" * (len(reuse.damage) > 1)
+            logger.warning(f"{store.path}/{reuse.damage[0]} is missing or damaged{more}; repairing")
+        earlier = {name: store.scan_threshold(name) for name in store.results}
+        sweep(store)  # first, in case the disk is full
+        store.root.update(
+            genome=header.genome,
+            accessibility=header.accessibility,
+            assembly=header.assembly or store.header.assembly,
+            exports=exports,
+            thresholds=self._thresholds(earlier),
+        )
+        if reuse.needs_scanning:
+            migrate(store)
+        if store.header.files is not None:
+            store.root.repair(layout, self._sites)
+            for scan in set(reuse.scans.values()):
+                scan.repair(reuse.damaged_chunks.get(scan, []))
         return store
 
-    def needs_scanning(self, store: Store | None) -> bool:
-        found = (store and find_scan(store, model, self._track) for model in self.models)
-        return not all(scan and scan.finished for scan in found)
-
-    def prepare_store(self, place: Place, kept: Store | None) -> Store:
-        if kept is None:
-            exports = adopt(self.targets) if self._force else {}
-            return create_store(
-                place, self.layout, {**self._header, "exports": exports}, self._sites
-            )
-        sweep(kept)  # first, in case the disk is full
-        assembly = self._header["assembly"] or kept.header.get("assembly")
-        kept.group.update_attributes({**self._header, "assembly": assembly})
-        return kept
+    def _thresholds(self, earlier: dict[str, float | None]) -> dict[str, float]:
+        """Return each factor's cut-off, where a scan command has chosen one."""
+        own = self.thresholds if self._options.cut_off != CutOff() else {}
+        chosen = earlier | {model.name: own.get(model.name) for model in self.models}
+        return {name: threshold for name, threshold in chosen.items() if threshold is not None}

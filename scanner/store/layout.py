@@ -1,5 +1,6 @@
 """The axis that a store's tracks share: every contig's bins end to end, and the part scanned."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -37,6 +38,11 @@ class Layout:
         contigs = np.repeat(scanned, [len(rows) for rows in intervals])
         table = np.column_stack([contigs, np.concatenate(intervals)])
         return cls(names, np.array([lengths[name] for name in names]), table, bin)
+
+    @property
+    def checksum(self) -> str:
+        numbers = (it.astype("<i8").tobytes() for it in (self.lengths, self.regions))
+        return hashlib.sha256(b"\n".join([*map(str.encode, self.names), *numbers])).hexdigest()
 
     @cached_property
     def contig_lengths(self) -> dict[str, int]:

@@ -1,7 +1,7 @@
 """An unfinished scan's file for each chunk that is done. It holds the chunk's peak candidates.
 
-A file is a row of 64-bit numbers (`Index`), and then each model's rows, deflated on their own so
-that a task that gathers one model reads no other's.
+A file is a header of fixed size, and then each factor's rows, deflated on their own so that a task
+that gathers one factor reads no other's.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,63 +10,89 @@ from typing import NamedTuple
 import numpy as np
 from isal import isal_zlib
 from isal.igzip_lib import IsalError
+from numpy.typing import NDArray
 
 from scanner.errors import ScanError
 from scanner.results import Peaks
+from scanner.store.arrays import checksum, is_intact
 from scanner.store.layout import Integers
-from scanner.store.place import AT_ONCE, Place
+from scanner.store.storage import AT_ONCE, Storage
+
+PartHeaders = NDArray[np.void]
 
 
-class Index(NamedTuple):
-    """What some parts say of themselves, a row each."""
-
-    chunk: Integers
-    checksum: Integers  # of the bases scored
-    filled_bins: Integers
-    rows: Integers  # parts × models
-    offsets: Integers  # parts × (models + 1)
+class ChunkBases(NamedTuple):
+    checksum: int  # of all that the chunk was scored from
+    known: int  # how many of those selected are A, C, G or T
 
 
 class Parts:
-    def __init__(self, place: Place, key: str, models: int, row: np.dtype[np.void]) -> None:
-        self._place, self._key, self._models, self._row = place, key, models, row
-        self._header_bytes = 8 * (3 + 2 * models)
+    def __init__(self, storage: Storage, key: str, factors: int, row: np.dtype[np.void]) -> None:
+        self._storage, self._key, self._row = storage, key, row
+        self._header = np.dtype(
+            [
+                ("header_checksum", "S8"),  # of all that follows it
+                ("rows_checksum", "S8"),
+                ("track_checksums", f"S{8 * (factors + 1)}"),  # none if it has no value
+                ("chunk", "<i8"),
+                ("bases_checksum", "<u4"),
+                ("known_bases", "<i8"),
+                ("filled_bins", "<i8"),
+                ("rows", "<i8", (factors,)),
+                ("offsets", "<i8", (factors + 1,)),
+            ]
+        )
 
-    def write(self, chunk: int, checksum: int, filled_bins: int, peaks: Sequence[Peaks]) -> None:
+    def write(
+        self,
+        chunk: int,
+        bases: ChunkBases,
+        filled_bins: int,
+        track_checksums: str,
+        peaks: Sequence[Peaks],
+    ) -> None:
         blocks = [isal_zlib.compress(rows.tobytes(), 1) for rows in peaks]
-        offsets = np.cumsum([self._header_bytes, *map(len, blocks)])
-        header = np.array([checksum, filled_bins, *map(len, peaks), *offsets], "<i8")
-        self._place.write(f"{self._key}/{chunk}", b"".join([header.tobytes(), *blocks]))
+        body, offsets = b"".join(blocks), np.cumsum([self._header.itemsize, *map(len, blocks)])
+        numbers = chunk, *bases, filled_bins, [*map(len, peaks)], offsets
+        header = np.array(("", checksum(body), track_checksums, *numbers), self._header).tobytes()
+        self._storage.write(
+            f"{self._key}/{chunk}", checksum(header[8:]).encode() + header[8:] + body
+        )
 
-    def index(self, chunks: Sequence[int]) -> Index:
-        """Describe those of `chunks` that have a part."""
-        names, size = set(self._place.names(self._key)), self._header_bytes
+    def headers(self, chunks: Sequence[int]) -> PartHeaders:
+        """Describe those of `chunks` that have a part whose header is whole."""
+        names, size = set(self._storage.names(self._key)), self._header.itemsize
         listed = [chunk for chunk in chunks if str(chunk) in names]
-        headers = self._place.read_ranges((f"{self._key}/{chunk}", 0, size) for chunk in listed)
+        found = self._storage.read_ranges((f"{self._key}/{chunk}", 0, size) for chunk in listed)
         whole = {
             chunk: header
-            for chunk, header in zip(listed, headers, strict=True)
-            if len(header) == size and any(header)  # a crash can leave nothing, or zeros
+            for chunk, header in zip(listed, found, strict=True)
+            if header[:8] == checksum(header[8:]).encode() and len(header) == size
         }
-        table = np.frombuffer(b"".join(whole.values()), "<i8").reshape(-1, size // 8)
-        rows, offsets = np.hsplit(table[:, 2:], [self._models])
-        return Index(np.array(list(whole), np.int64), table[:, 0], table[:, 1], rows, offsets)
+        headers = np.frombuffer(b"".join(whole.values()), self._header)
+        return headers[headers["chunk"] == list(whole)]
+
+    def intact(self, headers: PartHeaders) -> PartHeaders:
+        """Read the parts, and keep those whose rows are whole too."""
+        files = self._storage.read_all(f"{self._key}/{chunk}" for chunk in headers["chunk"])
+        pairs = zip(files, headers["rows_checksum"].astype(str), strict=True)
+        kept = [is_intact(file[self._header.itemsize :], its) for file, its in pairs]
+        return headers[np.array(kept, bool)]
 
     def peaks(self, ranges: Integers) -> Iterator[Peaks]:
         """Yield the candidates at each row of `ranges`: chunk, start, end and their number."""
         for first in range(0, len(ranges), AT_ONCE):
             batch = ranges[first : first + AT_ONCE].tolist()
             keyed = [(f"{self._key}/{chunk}", start, end) for chunk, start, end, _ in batch]
-            blocks = self._place.read_ranges(keyed)
+            blocks = self._storage.read_ranges(keyed)
             for (key, *_), (*_, rows), block in zip(keyed, batch, blocks, strict=True):
                 try:
                     yield np.frombuffer(isal_zlib.decompress(block), self._row).reshape(rows)
                 except (IsalError, ValueError) as error:
-                    self._place.delete(key)
                     raise ScanError(
-                        f"{self._place.location}/{key} was damaged; "
+                        f"{self._storage.location}/{key} was damaged; "
                         "the same command scans that chunk again"
                     ) from error
 
     def delete(self) -> None:
-        self._place.delete_folder(self._key)
+        self._storage.delete(self._key)

@@ -1,37 +1,53 @@
 """One pass over the genome with one or more models: where it lies in a store, and filling it."""
 
 import json
+import uuid
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import zarr
+from msgspec.structs import replace
 
 from scanner.errors import ScanError
 from scanner.models.model import Model
 from scanner.models.reading import parse_model
-from scanner.results import NO_VALUE, PEAK, Peaks, Track
-from scanner.store.arrays import read_array, read_layout, write_array
+from scanner.results import NO_VALUE, PEAK, PEAK_FLOOR, TRACK_SCALE, Peaks, Track
+from scanner.store.arrays import (
+    GROUP,
+    DamagedFileError,
+    Files,
+    is_intact,
+    packed_array,
+    packed_block,
+    shard_checksums,
+    shard_of,
+    sharded_metadata,
+    small_metadata,
+)
 from scanner.store.hits import HIT
 from scanner.store.layout import Integers, Layout
-from scanner.store.parts import Index, Parts
-from scanner.store.peak_table import fill_table
-from scanner.store.place import Place
-from scanner.store.shards import packed_block, shard_of
+from scanner.store.parts import ChunkBases, PartHeaders, Parts
+from scanner.store.peak_tables import PeakTable
+from scanner.store.records import ListedModel, ScanRecord, now, read_record, write_record
+from scanner.store.root import HEADER, LENGTHS, Root
+from scanner.store.storage import Storage
 from scanner.tasks import TaskMap
 
+MODEL_FILES, HIT_COUNTS = "model_files/c.0", "hit_counts/c.0"
+NUMBERS, BASES_CHECKSUMS, FILLED_BINS = (
+    f"chunks/{name}/c.0" for name in ("number", "checksum", "filled_bins")
+)
 _MATRICES_PER_TABLE = 32  # making a table takes longer than scanning a small genome with one
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+def track_file(chunk: int) -> str:
+    return f"track/c.0.{chunk}"
 
 
-def has_hits(listed_model: dict[str, Any]) -> bool:
+def _has_hits(model: ListedModel) -> bool:
     """Matrices do, but in a cell type they have peaks as networks do."""
-    return "floor" in listed_model and "cell_type" not in listed_model
+    return model.floor is not None and model.cell_type is None
 
 
 class ChunkTrack:
@@ -53,170 +69,327 @@ class Scan:
     Pickled, it is only that name and the store's location.
     """
 
-    def __init__(self, place: Place, id: str, layout: Layout | None = None) -> None:
-        self.place, self.id, self.key = place, id, f"scans/{id}"
-        self._layout = layout
+    def __init__(self, storage: Storage, id: str, root: Root | None = None) -> None:
+        self.storage, self.id, self.key = storage, id, f"scans/{id}"
+        self._root = root
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scan, (self.place, self.id)
+        return Scan, (self.storage, self.id)
+
+    @classmethod
+    def create(
+        cls,
+        root: Root,
+        models: Sequence[Model],
+        chunk_bins: int,
+        track: bool,
+        versions: dict[str, str],
+    ) -> Self:
+        """Add an empty scan to a locked store."""
+        scan, contents = cls(root.storage, uuid.uuid4().hex, root), [m.to_bytes() for m in models]
+        listed = [
+            ListedModel(
+                it.name, it.checksum, len(content), it.card.get("floor"), it.card.get("cell_type")
+            )
+            for it, content in zip(models, contents, strict=True)
+        ]
+        floor = None if _has_hits(listed[0]) else PEAK_FLOOR
+        scan.record = ScanRecord(scan.id, listed, track, chunk_bins, floor, versions, now(), None)
+        model_files = packed_array(np.frombuffer(b"".join(contents), np.uint8))
+        scan.files.write(scan.metadata())
+        scan.update(files=scan.files.write({MODEL_FILES: model_files}))
+        factors = root.header.factors | {scan.id: [model.name for model in models]}
+        root.update(scans=[*root.header.scans, scan.id], factors=factors)
+        return scan
 
     @cached_property
-    def group(self) -> zarr.Group:
-        try:
-            return self.place.group(self.key)
-        except FileNotFoundError as error:
-            raise self._gone() from error
-
-    @cached_property
-    def layout(self) -> Layout:
-        return self._layout or read_layout(self.place.group())
+    def root(self) -> Root:
+        return self._root or Root.open(self.storage)
 
     @property
-    def record(self) -> dict[str, Any]:
-        return self.group.metadata.attributes
+    def layout(self) -> Layout:
+        return self.root.layout
+
+    def _read_record(self) -> ScanRecord:
+        try:
+            record = read_record(self.storage, f"{self.key}/{HEADER}", ScanRecord)
+        except ScanError:
+            if HEADER in self.storage.names() and self.id in Root.open(self.storage).header.scans:
+                raise
+            raise ScanError(
+                f"{self.storage.location} was deleted, or started afresh by another run"
+            ) from None
+        if record.id != self.id:
+            raise Files(self.storage, f"{self.key}/", None).damage(HEADER)
+        return record
+
+    @cached_property
+    def record(self) -> ScanRecord:
+        return self._read_record()
+
+    def update(self, **changes: Any) -> None:
+        record = replace(self.record, **changes)
+        write_record(self.storage, f"{self.key}/{HEADER}", record)
+        self.record = record
+
+    @property
+    def files(self) -> Files:
+        return Files(self.storage, f"{self.key}/", self.record.files)
 
     @property
     def finished(self) -> bool:
-        return self.record["finished"] is not None
+        return self.record.finished is not None
+
+    @property
+    def is_complete(self) -> bool:
+        """A finished scan may still have damaged chunks to scan again."""
+        return self.finished and not self.record.repairing
 
     @property
     def of_matrices(self) -> bool:
-        return "floor" in self.record["models"][0]
+        return self.record.models[0].floor is not None
 
     @property
     def holds_hits(self) -> bool:
-        return has_hits(self.record["models"][0])
+        return _has_hits(self.record.models[0])
 
     @property
     def row(self) -> np.dtype[np.void]:
         return HIT if self.holds_hits else PEAK
 
+    @cached_property
+    def names(self) -> list[str]:
+        return self.root.header.factors.get(self.id) or [it.name for it in self.record.models]
+
+    @cached_property
+    def models(self) -> list[Model]:
+        listed = self.record.models
+        ends = np.cumsum([model.bytes for model in listed[:-1]], dtype=int)
+        contents = np.split(self.files.array(MODEL_FILES, np.uint8), ends)
+        source = f"{self.storage.location}/{self.key}/{MODEL_FILES}"
+        if self.record.files is not None:
+            return [parse_model(content.tobytes(), source) for content in contents]
+        damage = self.files.damage(MODEL_FILES, HEADER)
+        try:
+            models = [parse_model(content.tobytes(), source) for content in contents]
+        except ScanError as error:
+            raise damage from error
+        found = [(it.name, it.checksum, it.card.get("floor")) for it in models]
+        if found != [(it.name, it.checksum, it.floor) for it in listed]:
+            raise damage
+        return models
+
+    @cached_property
+    def chunks(self) -> list[int]:
+        return self.layout.chunks(self.record.chunk_bins)
+
     @property
-    def models_per_table(self) -> int:
-        return _MATRICES_PER_TABLE if self.holds_hits else 1
+    def chunks_to_scan(self) -> list[int]:
+        return self.record.repairing if self.finished else self.chunks
+
+    @cached_property
+    def parts(self) -> Parts:
+        return Parts(self.storage, f"{self.key}/parts", len(self.names), self.row)
+
+    def bins_of(self, chunk: int) -> slice:
+        size = self.record.chunk_bins
+        return slice(chunk * size, min((chunk + 1) * size, int(self.layout.first_bins[-1])))
+
+    def region_of(self, chunk: int) -> str:
+        return self.layout.describe(self.bins_of(chunk))
+
+    @cached_property
+    def filled_bins(self) -> dict[int, int]:
+        """How many bins of each chunk have a value."""
+        files, chunks = self.files, self.chunks
+        filled = files.array(FILLED_BINS, "<i8", len(chunks))
+        if files.checksums is None:  # format 1 shows damage only where its files disagree
+            if files.array(NUMBERS, "<i8", len(chunks)).tolist() != chunks:
+                raise files.damage(NUMBERS, HEADER)
+            bins = [len(self.names), self.layout.first_bins[-1]]
+            if self.record.has_track and self._shape_of("track") != bins:
+                raise DamagedFileError(self.storage.location, f"{self.key}/track/{HEADER}", LENGTHS)
+            shards = set(self.storage.names(f"{self.key}/track"))
+            if any(f"c.0.{chunk}" in shards for chunk in np.compress(filled == 0, chunks)):
+                raise files.damage(FILLED_BINS, *[HEADER] * (not self.record.has_track))
+        return dict(zip(chunks, filled.tolist(), strict=True))
+
+    def bases_checksums(self) -> dict[int, int]:
+        """Return the CRC-32 of the bases that each chunk done so far was scored from."""
+        if not self.finished:
+            headers = self.parts.headers(self.chunks)
+            return dict(headers[["chunk", "bases_checksum"]].tolist())
+
+        def is_sound(found: Integers) -> bool:
+            return bool(found.any()) or not any(self.filled_bins.values())
+
+        found = self.files.array(BASES_CHECKSUMS, "<u4", len(self.chunks), is_sound)
+        return dict(zip(self.chunks, found.tolist(), strict=True))
 
     @property
     def _tables_name(self) -> str:
         """Hits have a name of their own, lest a reader of peaks take them for those."""
         return "hits" if self.holds_hits else "peaks"
 
+    def sharing_a_table(self, index: int) -> range:
+        """Return the factors whose rows lie in one table with this one's."""
+        size = _MATRICES_PER_TABLE if self.holds_hits else 1
+        first = index - index % size
+        return range(first, min(first + size, len(self.names)))
+
+    def row_counts(self, index: int) -> list[int]:
+        """Return the number of rows of each factor that shares a table with this one."""
+        factors, files = self.sharing_a_table(index), self.files
+        if self.record.rows is not None:
+            return self.record.rows[factors.start : factors.stop]
+        # Format 1 has the number only in the columns' metadata.
+        columns = [f"{self._tables_name}/{factors[0]}/{it}" for it in ("summit", "logit")]
+        (rows, *_), other = map(self._shape_of, columns)
+        if [rows] != other:
+            raise files.damage(*(f"{column}/{HEADER}" for column in columns))
+        if not self.holds_hits:
+            return [rows]
+        counts = files.array(HIT_COUNTS, "<i8", len(self.names))[factors.start : factors.stop]
+        if counts.sum() != rows or counts.min() < 0:
+            raise files.damage(HIT_COUNTS)
+        return counts.tolist()
+
+    def _shape_of(self, array: str) -> list[int]:
+        try:
+            metadata = json.loads(self.storage.read(f"{self.key}/{array}/{HEADER}"))
+            return [abs(int(metadata["shape"][0])), *metadata["shape"][1:]]
+        except (LookupError, TypeError, ValueError) as error:
+            raise self.files.damage(f"{array}/{HEADER}") from error
+
+    def table_of(self, index: int, rows: int | None = None) -> PeakTable:
+        rows = sum(self.row_counts(index)) if rows is None else rows
+        return PeakTable(f"{self._tables_name}/{self.sharing_a_table(index)[0]}", self.row, rows)
+
     @property
-    def names(self) -> list[str]:
-        return [model["name"] for model in self.record["models"]]
+    def first_of_each_table(self) -> range:
+        return range(0, len(self.names), len(self.sharing_a_table(0)))
 
-    @cached_property
-    def models(self) -> list[Model]:
-        ends = np.cumsum([model["bytes"] for model in self.record["models"]])
-        files = np.split(read_array(self.group, "model_files"), ends[:-1])
-        source = f"the model in {self.place.location}"
-        return [parse_model(file.tobytes(), source) for file in files]
+    def metadata(self) -> dict[str, bytes]:
+        """Return the files that only zarr reads. They follow from the record."""
+        record, factors = self.record, len(self.record.models)
+        size = sum(model.bytes for model in record.models)
+        files = {f"model_files/{HEADER}": small_metadata("uint8", size)}
+        if record.has_track:
+            files[f"track/{HEADER}"] = sharded_metadata(
+                np.dtype("u2"),
+                [factors, int(self.layout.first_bins[-1])],
+                [factors, record.chunk_bins],
+                [1, record.chunk_bins],
+                fill_value=NO_VALUE,
+                dimension_names=["model", "bin"],
+                attributes={"scale_factor": 1 / TRACK_SCALE, "missing_value": NO_VALUE},
+            )
+        if not self.finished:
+            return files
+        files |= {f"{name}/{HEADER}": GROUP for name in ("chunks", self._tables_name)}
+        for name, kind in (("number", "int64"), ("checksum", "uint32"), ("filled_bins", "int64")):
+            files[f"chunks/{name}/{HEADER}"] = small_metadata(kind, len(self.chunks))
+        if self.holds_hits:
+            files[f"hit_counts/{HEADER}"] = small_metadata("int64", factors)
+        for first in self.first_of_each_table:
+            files |= self.table_of(first).metadata()
+        return files
 
-    @cached_property
-    def chunks(self) -> list[int]:
-        return self.layout.chunks(self.record["chunk_bins"])
+    def repair(self, damaged_chunks: list[int]) -> None:
+        """Restore the metadata, and mark the chunks whose tracks must be scanned again."""
+        if self.record.files is not None:
+            self.files.restore(self.metadata())
+        if damaged_chunks:
+            self.update(repairing=sorted({*damaged_chunks, *self.record.repairing}))
 
-    @cached_property
-    def parts(self) -> Parts:
-        return Parts(self.place, f"{self.key}/parts", len(self.names), self.row)
-
-    def bins_of(self, chunk: int) -> slice:
-        size = self.record["chunk_bins"]
-        return slice(chunk * size, min((chunk + 1) * size, int(self.layout.first_bins[-1])))
-
-    def region_of(self, chunk: int) -> str:
-        return self.layout.describe(self.bins_of(chunk))
-
-    def track_key(self, chunk: int) -> str:
-        return f"{self.key}/track/c.0.{chunk}"
-
-    def table_key(self, first: int) -> str:
-        """Name the table that begins with this model."""
-        return f"{self.key}/{self._tables_name}/{first}"
-
-    @cached_property
-    def filled_bins(self) -> dict[int, int]:
-        return self._by_chunk("filled_bins")
-
-    @cached_property
-    def hit_counts(self) -> list[int]:
-        return read_array(self.group, "hit_counts").tolist()
-
-    def _gone(self) -> ScanError:
-        return ScanError(f"{self.place.location} was deleted, or started afresh by another run")
-
-    def _is_finished_by_now(self) -> bool:
-        if (metadata := self.place.read(f"{self.key}/zarr.json")) is None:
-            raise self._gone()
-        return json.loads(metadata)["attributes"]["finished"] is not None
+    def _still_wants(self, chunk: int) -> bool:
+        record = self._read_record()
+        return record.finished is None or chunk in record.repairing
 
     def write_chunk(
-        self, chunk: int, track: ChunkTrack | None, peaks: Sequence[Peaks], checksum: int
+        self, chunk: int, track: ChunkTrack | None, peaks: Sequence[Peaks], bases: ChunkBases
     ) -> None:
         """Store one chunk's results for all models. Doing so twice, or too late, is harmless."""
-        if self._is_finished_by_now():
+        if not self._still_wants(chunk):
             return
-        filled_bins = int(np.count_nonzero(track.lowest != NO_VALUE)) if track else 0
+        filled_bins, checksums = int(np.count_nonzero(track.lowest != NO_VALUE)) if track else 0, ""
         if track and filled_bins:
-            self.place.write(self.track_key(chunk), shard_of(track.blocks, len(track.blocks)))
-        self.parts.write(chunk, checksum, filled_bins, peaks)
-
-    def _done(self, chunks: Sequence[int]) -> Index:
-        """Describe the chunks that have a part, and a track where that says they have one."""
-        index = self.parts.index(chunks)
-        has_track = index.filled_bins > 0
-        is_whole = ~has_track
-        is_whole[has_track] = self.place.have_content(map(self.track_key, index.chunk[has_track]))
-        return Index(*(column[is_whole] for column in index))
+            shard = shard_of(track.blocks, len(track.blocks))
+            checksums = shard_checksums(shard, len(track.blocks))
+            self.storage.write(f"{self.key}/{track_file(chunk)}", shard)
+        self.parts.write(chunk, bases, filled_bins, checksums, peaks)
 
     def missing_chunks(self, among: Sequence[int] | None = None) -> list[int]:
-        if self.finished:
-            return []
-        chunks = self.chunks if among is None else among
-        done = set(self._done(chunks).chunk.tolist())
+        """Return the chunks that are not done, or whose files have changed since."""
+        chunks = self.chunks_to_scan if among is None else among
+        headers = self.parts.intact(self.parts.headers(chunks))
+        done, tracks = set(headers["chunk"].tolist()), _track_checksums(headers)
+        shards = self.storage.read_all(f"{self.key}/{track_file(chunk)}" for chunk in tracks)
+        for (chunk, checksums), shard in zip(tracks.items(), shards, strict=True):
+            if not is_intact(shard, checksums):
+                done.remove(chunk)
         return [chunk for chunk in chunks if chunk not in done]
 
-    def checksums(self) -> dict[int, int]:
-        """Return the CRC-32 of the bases that each chunk done so far was scored from."""
-        if self.finished:
-            return self._by_chunk("checksum")
-        index = self.parts.index(self.chunks)
-        return dict(zip(index.chunk.tolist(), index.checksum.tolist(), strict=True))
-
-    def _by_chunk(self, column: str) -> dict[int, int]:
-        values = read_array(self.group, f"chunks/{column}").tolist()
-        return dict(zip(self.chunks, values, strict=True))
-
-    def finish(self, details: dict[str, Any], map_tasks: TaskMap) -> None:
-        """Gather the parts into tables of peaks or hits, a task for each table."""
-        index = self._done(self.chunks)
-        if lost := set(self.chunks).difference(index.chunk.tolist()):
+    def finish(self, map_tasks: TaskMap, **run: Any) -> None:
+        """Take in the parts, and record how the `run` went. A repair brings only its tracks."""
+        headers = self.parts.headers(self.chunks_to_scan)
+        if lost := set(self.chunks_to_scan).difference(headers["chunk"].tolist()):
             raise ScanError(
-                f"{self.place.location} lacks the result for {self.region_of(min(lost))}; "
+                f"{self.storage.location} lacks the result for {self.region_of(min(lost))}; "
                 "run the same command again"
             )
-        self.group.create_group(self._tables_name, overwrite=True)
-        together = self.models_per_table
-
-        def task(first: int) -> tuple[int, Integers]:
-            ranges = np.concatenate(
-                [
-                    np.column_stack([index.chunk, index.offsets[:, model : model + 2], its])
-                    for model, its in enumerate(index.rows[:, first : first + together].T, first)
-                ]
-            )
-            return first, ranges[ranges[:, -1] > 0]
-
-        tasks = list(map(task, range(0, len(self.names), together)))
-        if self.holds_hits:
-            write_array(self.group, "hit_counts", index.rows.sum(axis=0))
-        list(map_tasks(self._gather, tasks))
-        write_array(self.group, "chunks/number", index.chunk)
-        write_array(self.group, "chunks/checksum", index.checksum.astype(np.uint32))
-        write_array(self.group, "chunks/filled_bins", index.filled_bins)
-        self.group.update_attributes({**details, "finished": now()})
+        checksums = dict(self.record.files or {})
+        checksums |= {track_file(chunk): its for chunk, its in _track_checksums(headers).items()}
+        if self.finished:
+            self.update(files=checksums, repairing=[])
+        else:
+            tasks = [(first, self._ranges(headers, first)) for first in self.first_of_each_table]
+            for of_table in map_tasks(self._gather, tasks):
+                checksums |= of_table
+            rows = headers["rows"].sum(axis=0).tolist()
+            run["known_bases"] = int(headers["known_bases"].sum())
+            self.seal(checksums, rows, headers["bases_checksum"], headers["filled_bins"], **run)
         self.parts.delete()
 
-    def _gather(self, task: tuple[int, Integers]) -> None:
+    def _ranges(self, headers: PartHeaders, first: int) -> Integers:
+        """Return where in the parts a table's rows lie, as `Parts.peaks` takes it."""
+        chunks, offsets, rows = headers["chunk"], headers["offsets"], headers["rows"]
+        ranges = np.concatenate(
+            [
+                np.column_stack([chunks, offsets[:, index : index + 2], rows[:, index]])
+                for index in self.sharing_a_table(first)
+            ]
+        )
+        return ranges[ranges[:, -1] > 0]
+
+    def _gather(self, task: tuple[int, Integers]) -> dict[str, str]:
         first, ranges = task
-        rows = int(ranges[:, -1].sum())
-        fill_table(self.place, self.table_key(first), self.row, rows, self.parts.peaks(ranges))
+        table = self.table_of(first, int(ranges[:, -1].sum()))
+        return table.fill(self.files, self.parts.peaks(ranges))
+
+    def seal(
+        self,
+        checksums: dict[str, str],
+        rows: list[int],
+        bases_checksums: Any,
+        filled_bins: Any,
+        **run: Any,
+    ) -> None:
+        """Write the small arrays, and last the record that calls the scan finished."""
+        arrays = {
+            NUMBERS: np.array(self.chunks, "<i8"),
+            BASES_CHECKSUMS: np.array(bases_checksums, "<u4"),
+            FILLED_BINS: np.array(filled_bins, "<i8"),
+        }
+        if self.holds_hits:
+            arrays[HIT_COUNTS] = np.array(rows, "<i8")
+        written = self.files.write({name: packed_array(it) for name, it in arrays.items()})
+        finished, files = self.record.finished or now(), dict(sorted((checksums | written).items()))
+        self.record = replace(self.record, finished=finished, rows=rows, files=files, **run)
+        self.files.restore(self.metadata())
+        self.update()
+
+
+def _track_checksums(headers: PartHeaders) -> dict[int, str]:
+    pairs = headers[["chunk", "track_checksums"]].tolist()
+    return {chunk: checksums.decode() for chunk, checksums in pairs if checksums}

@@ -1,14 +1,11 @@
 """A store: the genome's layout, the scans made of it, and their results by factor."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
 
 from scanner.errors import ScanError
@@ -17,54 +14,71 @@ from scanner.genome.regions import read_regions
 from scanner.models.catalog import Factors, factor_key, factor_names
 from scanner.models.cutoff import CutOff
 from scanner.results import probability
-from scanner.store.arrays import read_layout
+from scanner.store.arrays import DamagedFileError
 from scanner.store.layout import Layout
-from scanner.store.place import Location, Place, Url, locate
+from scanner.store.records import Header
 from scanner.store.result import Result
+from scanner.store.root import Root
 from scanner.store.scans import Scan
+from scanner.store.storage import Url, first_contact, locate, storage_at
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-FORMAT = "tfbs-scan"
-FORMAT_VERSION = 1
-
 
 class Store:
-    def __init__(self, place: Place, group: zarr.Group) -> None:
-        self.place = place
-        self.path = place.location
-        self.group = group
+    def __init__(self, root: Root) -> None:
+        self.root, self.path = root, root.storage.location
 
     def __repr__(self) -> str:
         return f"<store {self.path}: {', '.join(self.factors) or 'no finished scan'}>"
 
     @property
-    def header(self) -> dict[str, Any]:
-        return self.group.metadata.attributes
+    def header(self) -> Header:
+        return self.root.header
 
     @property
     def record(self) -> dict[str, Any]:
         """The genome, the options, and each scan's models, versions and timings."""
-        return {**self.header, "scans": [scan.record for scan in self.scans]}
+        header, *scans = (it.as_dict() for it in (self.header, *(it.record for it in self.scans)))
+        for record in (header, *scans):
+            record.pop("files", None)
+        return header | {"scans": scans}
 
-    @cached_property
+    @property
     def layout(self) -> Layout:
-        return read_layout(self.group)
+        return self.root.layout
 
     @cached_property
     def scans(self) -> list[Scan]:
-        return [Scan(self.place, name, self.layout) for name in self.header["scans"]]
+        return [Scan(self.root.storage, id, self.root) for id in self.header.scans]
+
+    @property
+    def latest_scans(self) -> dict[str, Scan]:
+        """The last scan that was begun for each factor."""
+        return {name: scan for scan in self.scans for name in scan.names}
 
     @property
     def results(self) -> dict[str, Result]:
-        """The finished results by name. A later scan of a model is one that added its track."""
+        """The finished results by name. Of two scans of a factor, the later counts."""
         return {
             name: Result(scan, index)
             for scan in self.scans
-            if scan.finished
+            if _has_results(scan)
             for index, name in enumerate(scan.names)
         }
+
+    def scan_threshold(self, name: str) -> float | None:
+        """Return the cut-off that the latest scan command was given for a factor, if any."""
+        if self.header.thresholds is not None:
+            return self.header.thresholds.get(name)
+        # A store of format 1 has it only in the recipe of the first peaks that it wrote.
+        result = self.results[name]
+        for recipe in self.header.exports.values():
+            words = recipe.split()
+            if words[:2] == [result.scan.id, str(result.index)] and words[3] != "0":  # a track's
+                return float(words[3].removesuffix(".tbi"))
+        return None
 
     @property
     def factors(self) -> list[str]:
@@ -101,7 +115,7 @@ class Store:
         result = self.result(tf)
         result.require_track()
         bins = self._bins(region)[1] if region else slice(0, int(self.layout.first_bins[-1]))
-        size = result.scan.record["chunk_bins"]
+        size = result.scan.record.chunk_bins
         edges = [bins.start, *range((bins.start // size + 1) * size, bins.stop, size), bins.stop]
         name = f"track-{result.scan.id}-{result.index}-{bins.start}-{bins.stop}"
         tasks = {
@@ -156,40 +170,11 @@ class Store:
         )
 
 
-@contextmanager
-def first_contact(location: Location) -> Iterator[None]:
-    """Explain a server that is out of reach or refuses us. Its client has many kinds of error."""
+def _has_results(scan: Scan) -> bool:
     try:
-        yield
-    except Exception as error:
-        if isinstance(location, Path) or isinstance(error, ScanError):
-            raise
-        raise ScanError(
-            f"cannot use {location}: {error}; check the bucket, AWS_ENDPOINT_URL and credentials"
-        ) from error
-
-
-def open_root(place: Place) -> zarr.Group:
-    """Open a store's root, of whatever format version."""
-    try:
-        group = place.group()
-    except (FileNotFoundError, NotADirectoryError, TypeError, ValueError):
-        group = None
-    if group is None or group.attrs.get("format") != FORMAT:
-        raise ScanError(
-            f"{place.location} is not a tfbs-scan store; give another path for the store"
-        )
-    return group
-
-
-def store_at(place: Place) -> Store:
-    store = Store(place, open_root(place))
-    if (version := store.header["format_version"]) != FORMAT_VERSION:
-        raise ScanError(
-            f"{store.path} has store format {version}, newer than {FORMAT_VERSION}; "
-            "upgrade tfbs-scan"
-        )
-    return store
+        return scan.finished
+    except DamagedFileError:  # reading its factors names the damage, and the others can be read
+        return True
 
 
 def open_store(path: PathLike | Url) -> Store:
@@ -198,4 +183,4 @@ def open_store(path: PathLike | Url) -> Store:
     if isinstance(location, Path) and not location.exists():
         raise ScanError(f"{location}: no such store; check the path")
     with first_contact(location):
-        return store_at(Place(location, writable=False))
+        return Store(Root.open(storage_at(location, writable=False)))

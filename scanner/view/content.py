@@ -41,7 +41,7 @@ class Factor:
     @property
     def track(self) -> str | None:
         """The bigWig, from the view's folder."""
-        return f"{HUB}/{self.stem}.bw" if self.result.scan.record["has_track"] else None
+        return f"{HUB}/{self.stem}.bw" if self.result.scan.record.has_track else None
 
     @property
     def peaks(self) -> str:

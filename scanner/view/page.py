@@ -39,7 +39,7 @@ def render_page(store: Store, genome: Genome, factors: Sequence[Factor], locus: 
         bases=f"{store.layout.total_bases:,}",
         factors=factors,
         settings={
-            "genome": identifier(store.header["assembly"] or "genome"),
+            "genome": identifier(store.header.assembly or "genome"),
             "locus": locus,
             "shown": SHOWN_AT_FIRST,
             "factors": [{key: getattr(factor, key) for key in keys} for factor in factors],

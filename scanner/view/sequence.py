@@ -19,14 +19,14 @@ _BLOCK = 2**20
 
 def scanned_genome(store: Store, scan: Scan, given: PathLike | None) -> Genome:
     """Open the store's genome where it was, or where it is said to be now."""
-    source = store.header["genome"]
-    if given is None and not Path(source["path"]).is_file():
+    source = store.header.genome
+    if given is None and not Path(source.path).is_file():
         raise ScanError(
-            f"{store.path} was made from {source['path']}, which is gone; "
+            f"{store.path} was made from {source.path}, which is gone; "
             "say where it is now with --genome"
         )
-    genome = open_genome(given or source["path"])
-    is_touched = file_stamp(genome.path) != source["stamp"]
+    genome = open_genome(given or source.path)
+    is_touched = file_stamp(genome.path) != source.stamp
     if genome.lengths != store.layout.contig_lengths or (
         is_touched and changed_region(genome, scan)
     ):

@@ -63,7 +63,7 @@ def cobinding(
     cut_off.require_use([result.model for result in results])
     if plot is None and out is not None:
         plot = Path(out).with_suffix(".png")
-    inputs = [genome, opened.header["genome"]["path"]]
+    inputs = [genome, opened.header.genome.path]
     table_path, plot_path = (new_output(it, force, inputs) if it else None for it in (out, plot))
     thresholds = {result: cut_off.for_model(result.model) for result in results}
 
