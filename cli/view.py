@@ -12,7 +12,7 @@ from . import options
 @click.option("--out", metavar="FOLDER", help="For the session and hub.  [default: STORE as .view]")
 @options.tf
 @click.option("--genome", metavar="FILE", help="The scanned genome, if it has moved.")
-@options.threshold
+@click.option("--threshold", type=float, metavar="P", help="Peak cut-off.  [default: the scan's]")
 @options.precision
 @options.p_value
 @click.option("--email", metavar="ADDRESS", help="The contact that the hub names.")

@@ -17,7 +17,16 @@ import pysam
 import pytest
 from browsing import serving
 from genome_files import WRITERS, two_bit, write_sparse_fasta
-from helpers import CTCF_SITE, REFERENCE, fasta_text, planted, read_rows, snapshot, write_fasta
+from helpers import (
+    CTCF_SITE,
+    REFERENCE,
+    SLICE,
+    fasta_text,
+    planted,
+    read_rows,
+    snapshot,
+    write_fasta,
+)
 
 import scanner
 from scanner.genome.opening import open_genome
@@ -174,6 +183,21 @@ def test_the_hubs_track_outlives_the_scans_being_overwritten(scan, tmp_path):
     assert (folder / "hub/ref.bw").read_bytes() == content
     assert {path.stat().st_nlink for path in folder.rglob("*") if path.is_file()} == {1}
     assert (write_view(result, out=tmp_path / "other") / "hub/ref.bw").read_bytes() == content
+
+
+def test_the_peaks_are_those_of_the_latest_scan_unless_a_cut_off_is_given(scan):
+    def shown(result, **options):
+        folder = write_view(result, **options)
+        rows = list(bbi.fetch_intervals(str(folder / "hub/ref.bb"), "chr20_slice", 0, 100_000))
+        assert json.loads((folder / "summaries/ref.json").read_text())["peaks"] == len(rows)
+        return [row[1] for row in rows]
+
+    starts = []
+    for threshold in (0.05, 0.99, None):
+        result = scan(genome=SLICE, regions="chr20_slice:1-100000", threshold=threshold)
+        starts.append([int(row[1]) for row in read_rows(result.peaks)])
+        assert shown(result) == starts[-1]
+    assert len(set(map(len, starts))) == 3 and shown(result, threshold=0.05) == starts[0]
 
 
 def test_a_store_of_peaks_alone(scan):

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from scanner.models.cutoff import CutOff
+from scanner.models.model import Model
 from scanner.store.result import Result
+from scanner.store.store import Store
 
 HUB = "hub"  # the subfolder that holds the tracks and peaks, so that it can move on its own
 SHOWN_AT_FIRST = 4  # factors; the others are a click away
@@ -56,12 +58,20 @@ def identifier(name: str) -> str:
     return re.sub(r"\W", "_", name, flags=re.ASCII)
 
 
-def list_factors(results: Sequence[Result], cut_off: CutOff) -> list[Factor]:
+def _threshold(store: Store, model: Model, cut_off: CutOff) -> float:
+    """Follow the scan for a factor on which no option bears, as --p-value does on no network."""
+    is_asked = cut_off.threshold or cut_off.precision or (cut_off.p_value and model.is_matrix)
+    scanned = None if is_asked else store.scan_threshold(model.name)
+    return cut_off.for_model(model) if scanned is None else scanned
+
+
+def list_factors(store: Store, results: Sequence[Result], cut_off: CutOff) -> list[Factor]:
     factors: dict[str, Factor] = {}
     for result in results:
         stem = identifier(result.model.name)
         while stem.lower() in factors:
             stem += "_"
         colour = _COLOURS[len(factors) % len(_COLOURS)]
-        factors[stem.lower()] = Factor(result, cut_off.for_model(result.model), stem, colour)
+        threshold = _threshold(store, result.model, cut_off)
+        factors[stem.lower()] = Factor(result, threshold, stem, colour)
     return list(factors.values())

@@ -55,7 +55,7 @@ def view_store(
     opened = open_store(store)
     results, cut_off = opened.chosen(tf), CutOff(threshold, precision, p_value)
     cut_off.require_use([result.model for result in results])
-    factors = list_factors(results, cut_off)
+    factors = list_factors(opened, results, cut_off)
     place = nearby_path(opened).resolve()
     folder = Path(out).expanduser() if out else Path(os.path.relpath(place)).with_suffix(".view")
     if folder.resolve().is_relative_to(place):
