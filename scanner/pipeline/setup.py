@@ -44,7 +44,8 @@ class Setup:
         ]
         cut_off.require_use(models)
         self.engine = resolve_engine(options.engine, *models)
-        self.devices = choose_devices(options.device if scans_here else "cpu", self.engine, models)
+        device = options.device if scans_here else "cpu"
+        self.devices = choose_devices(device, self.engine, models, options.workers)
         self._aim(models, CutOff() if in_cell_type else cut_off)
         inputs = [options.genome, options.accessibility, *regions, *exclude, *files]
         check_targets(self.targets, self.location, inputs)
