@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from scanner.genome.opening import open_genome
+from scanner.genome.references import open_genome
 
 _LINE = 60
 _NAMES = [f"chr{name}" for name in (*range(1, 23), "X", "Y", "M")]

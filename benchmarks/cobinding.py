@@ -11,10 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import scanner
-from scanner.analysis.cobinding.cobinding import cobinding
 from scanner.analysis.cobinding.overlaps import count_overlaps
-from scanner.analysis.cobinding.tiles import Tiles
-from scanner.genome.opening import open_genome
+from scanner.analysis.cobinding.pairs import Tiles, cobinding
+from scanner.genome.references import open_genome
 from scanner.store.layout import Layout
 
 FACTORS = "CTCF,RAD21,MAX,MYC,USF1,SPI1,REST,CEBPB,MAFK,FOS,JUND,GATA2,TAL1,FOXA1,NRF1,YY1"

@@ -18,10 +18,10 @@ import click
 import numpy as np
 from pyjaspar import jaspardb
 
-from scanner.genome.bed import read_bed
-from scanner.genome.opening import open_genome
+from scanner.formats.matrix_files import counts_of
+from scanner.genome.references import open_genome
+from scanner.genome.regions import read_bed
 from scanner.motifs.discover import discover_motifs
-from scanner.motifs.matrix import counts_of
 from scanner.motifs.outputs import letters
 from scanner.motifs.search import METHODS
 

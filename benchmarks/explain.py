@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from scanner.analysis.explain.explain import explain
+from scanner.analysis.explain.explanation import explain
 
 on_chr20 = {
     "genome": Path(sys.argv[1]) / "genome/chr20.fa.gz",

@@ -15,17 +15,17 @@ from commands import CORES, measure
 from gpu_genome import mosaic, write_genome
 
 from scanner import ScanError, load_model
-from scanner.bases import WINDOW, Codes, encode
-from scanner.engines import create_engine
+from scanner.core.bases import WINDOW, Codes, encode
+from scanner.core.scores import probability
+from scanner.engines.base import create_engine
 from scanner.engines.devices import choose_devices, describe
-from scanner.results import probability
 
 CHUNK = 4_000_000  # as in the scan of a large genome
 _SECONDS = 2
 
 
 def calls_per_second(work: Callable[[], None]) -> float:
-    """Time `work`, which must wait for the card, once that is warm."""
+    """Time `work`, which must wait for the GPU, once that is warm."""
     for _ in range(3):
         work()
     calls, began = 0, time.perf_counter()
@@ -36,16 +36,16 @@ def calls_per_second(work: Callable[[], None]) -> float:
 
 
 def report_engine(name: str, device: str, codes: Codes) -> None:
-    """Time both strands from codes on the card to logits on the card."""
-    from scanner.engines.cuda.logits import CardCodes
+    """Time both strands from codes on the GPU to logits on the gpu."""
+    from scanner.engines.cuda.gpu_logits import GpuCodes
 
     model = load_model("CTCF")
     engine = create_engine(name, model, device)
-    with engine.card.stream():
-        uploaded = CardCodes(engine.card, codes)
+    with engine.gpu.stream():
+        uploaded = GpuCodes(engine.gpu, codes)
 
     def score() -> None:
-        with engine.card.stream():
+        with engine.gpu.stream():
             engine.score(uploaded, "both")
 
     rate = 2 * uploaded.windows * calls_per_second(score)

@@ -8,7 +8,7 @@ import numpy as np
 from filelock import FileLock
 
 import scanner
-from scanner.bases import decode
+from scanner.core.bases import decode
 
 START, END = 30_000_000, 62_900_000  # past the region on which accuracy is tested
 SCAFFOLD, SITE = 200, 200  # bp
@@ -48,7 +48,7 @@ class Inputs:
 
     @functools.cached_property
     def bases(self) -> str:
-        from scanner.genome.opening import open_genome
+        from scanner.genome.references import open_genome
 
         return decode(open_genome(self.chr20).read("chr20", START, END))
 
@@ -57,7 +57,7 @@ class Inputs:
 
     @_made(".bed")
     def yeast_part(self, path, bases):
-        from scanner.genome.opening import open_genome
+        from scanner.genome.references import open_genome
 
         for name, length in open_genome(self.yeast).lengths.items():
             if bases > 0:
@@ -106,7 +106,7 @@ class Inputs:
         """Reads in bins of 10 bp, with 65 open sites a megabase."""
         from figwig import BigWigWriter
 
-        from scanner.genome.opening import open_genome
+        from scanner.genome.references import open_genome
 
         rng = np.random.default_rng(0)
         values = rng.poisson(0.3, bases // 10).astype(np.float32)

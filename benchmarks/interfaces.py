@@ -26,8 +26,8 @@ from interface_cases import CASES, Case, Job, size
 from interface_inputs import Inputs
 
 import scanner
-from scanner.bases import encode
-from scanner.cache import cache_entry
+from scanner.core.bases import encode
+from scanner.core.cache import cache_entry
 
 _WORTH_REPEATING = 30  # seconds
 _HEADER = """\
@@ -78,7 +78,7 @@ def least_seconds(work, *arguments) -> float:
 
 
 def unit_costs(inputs: Inputs) -> list[float]:
-    from scanner.engines import create_engine
+    from scanner.engines.base import create_engine
 
     text = inputs.bases[-500_000:]
     codes, models = (

@@ -14,9 +14,9 @@ import numpy as np
 from commands import AVX2, published_rate
 
 import scanner
-from scanner.engines import create_engine
-from scanner.engines.cpu.channels import arrange_branches
+from scanner.engines.base import create_engine
 from scanner.engines.cpu.vectors import LANES, TILE, load, maximum, store
+from scanner.engines.cpu.weights import arrange_branches
 from scanner.engines.folding import fold
 
 # Operations for one window and one of the 128 channels, both branches together.

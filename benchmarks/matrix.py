@@ -15,11 +15,11 @@ import MOODS.scan
 import numpy as np
 from pyjaspar import jaspardb
 
-from scanner.engines import create_engine
-from scanner.genome.opening import open_genome
-from scanner.models.sites import Sites
+from scanner.engines.base import create_engine
+from scanner.genome.references import open_genome
+from scanner.kinds.matrix_hits import call_hits
+from scanner.models.weight_matrix import WeightMatrix
 from scanner.motifs.loading import load_motifs
-from scanner.pipeline.hits import call_hits
 
 START, LENGTH, P_VALUE = 35_000_000, 2_000_000, 1e-4
 FACTORS = "MA0004.1,MA0035.4,MA0080.5,MA0139.1,MA0138.2,MA1929.1"
@@ -36,7 +36,7 @@ def seconds(work, runs=7):
 
 def compare(model, codes):
     """Return nanoseconds a base, with each library's sequence and matrix prepared beforehand."""
-    sites, engine = Sites.of(model), create_engine("auto", model)
+    sites, engine = WeightMatrix.of(model), create_engine("auto", model)
     floor = sites.logit_or_best(P_VALUE)
     cut_off = floor - sites.mu - 0.002  # for unrounded weights
     text = np.frombuffer(b"ACGTN", np.uint8)[codes].tobytes().decode()

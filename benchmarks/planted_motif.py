@@ -11,8 +11,8 @@ import torch
 
 import scanner
 from scanner.models.design import Design
+from scanner.models.layers import Inputs, build_network
 from scanner.models.model import Model
-from scanner.models.network import Inputs, build_network
 from scanner.motifs.logo import probability_logo
 from scanner.sequences.labelled import Labelled, read_labelled
 from scanner.training.learner import AnyLearner, loss_of

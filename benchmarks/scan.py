@@ -12,9 +12,9 @@ from unittest import mock
 import click
 from commands import AVX2, CORES, Cost, measure, published_rate
 
-from scanner.bases import clean_windows
+from scanner.core.bases import clean_windows
 from scanner.engines.cpu.vectors import LANES
-from scanner.genome.opening import open_genome
+from scanner.genome.references import open_genome
 
 
 def count_windows(path: Path) -> int:

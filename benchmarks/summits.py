@@ -10,8 +10,8 @@ import click
 import numpy as np
 
 import scanner
-from scanner.engines import create_engine
-from scanner.genome.opening import open_genome
+from scanner.engines.base import create_engine
+from scanner.genome.references import open_genome
 
 STRONG_BITS = 15
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from scanner.bases import encode
-from scanner.engines import create_engine
+from scanner.core.bases import encode
+from scanner.core.scores import NO_VALUE
+from scanner.engines.base import create_engine
 from scanner.models.catalog import load_model
-from scanner.pipeline import chunk
+from scanner.pipeline import chunks
 from scanner.pipeline.scorers import HostScorer
-from scanner.results import NO_VALUE
 
 SOURCE = Path(__file__).parents[1] / "tests/data/chr20_slice.fa.gz"
 
@@ -55,9 +55,9 @@ def replay_for(codes, device, for_hits=False):
 
 
 def is_in_place():
-    return chunk.scorer_for is replay_for
+    return chunks.scorer_for is replay_for
 
 
 def dask_setup(worker):
     real_results()
-    chunk.scorer_for = replay_for
+    chunks.scorer_for = replay_for

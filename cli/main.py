@@ -16,7 +16,7 @@ from pathlib import Path
 
 import click
 
-from scanner.errors import ScanError, UsageError
+from scanner.core.errors import ScanError, UsageError
 
 # Every other module here holds the command of its name.
 COMMANDS: dict[str, click.Command] = {

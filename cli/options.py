@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 import scanner
-from scanner.engine_table import ENGINES
-from scanner.errors import UsageError
-from scanner.files import listed, require_distinct, safe_name
+from scanner.core.errors import UsageError
+from scanner.core.paths import listed, require_distinct, safe_name
+from scanner.engines import ENGINES
 
 
 class _Command(click.Command):

@@ -14,7 +14,7 @@ import scanner
 # The modules that hold on to CuPy, and so are imported afresh when its stand-in comes and goes.
 _ON_CUPY = [
     f"scanner.engines.cuda.{name}"
-    for name in ("library", "card", "logits", "engine", "fused", "torchscript")
+    for name in ("library", "gpu", "gpu_logits", "gpu_engine", "fused", "gpu_torchscript")
 ]
 
 
@@ -25,7 +25,7 @@ def pytest_configure(config):
 
 @pytest.fixture
 def machine(monkeypatch, request):
-    """Put the stand-in in CuPy's place, and return its description of a machine with one card."""
+    """Put the stand-in in CuPy's place, and return its description of a machine with one gpu."""
     from scanner.engines.cuda import check
 
     path = request.config.rootpath / "tests/cuda/stand_in/cupy.py"
@@ -45,18 +45,18 @@ def machine(monkeypatch, request):
 
 
 @pytest.fixture
-def real_card():
-    """Skip only for want of a card: one that is there but cannot start fails the test."""
+def real_gpu():
+    """Skip only for want of a GPU: one that is there but cannot start fails the test."""
     if not pytest.importorskip("cupy", reason="needs CuPy and a GPU").cuda.is_available():
         pytest.skip("needs a GPU")
     return "cuda:0"
 
 
-@pytest.fixture(params=["cpu", "simulated", "card"])
+@pytest.fixture(params=["cpu", "simulated", "gpu"])
 def device(request):
     """The CPU, the GPU's kernels run on the host, and a real GPU if there is one."""
     if request.param != "cpu":
-        request.getfixturevalue("machine" if request.param == "simulated" else "real_card")
+        request.getfixturevalue("machine" if request.param == "simulated" else "real_gpu")
     return "cpu" if request.param == "cpu" else "cuda:0"
 
 

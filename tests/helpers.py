@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from scanner.models.architectures.dssca import dssca_shapes
 from scanner.models.model import Model
+from scanner.models.networks.dssca import dssca_shapes
 
 DATA = Path(__file__).parent / "data"
 SLICE = DATA / "chr20_slice.fa.gz"
@@ -51,6 +51,14 @@ def random_model(seed, filters=128, hidden=8, name="random"):
     tensors["convolution_shape_1.0.bias"] -= shape_filters[:, 0].sum(axis=2) @ typical_shape
     tensors["output.2.weight"] /= 2
     return Model({key: value.astype(np.float32) for key, value in tensors.items()}, {"name": name})
+
+
+def jaspar(title, counts):
+    rows = (
+        f"{base} [ {' '.join(map(str, row))} ]\n"
+        for base, row in zip("ACGT", counts.T, strict=True)
+    )
+    return f">{title}\n" + "".join(rows)
 
 
 def fasta_text(contigs, width=60):

@@ -10,8 +10,8 @@ import torch
 from peak_sets import CELLS, Split, cell_set, factors_in_all_cells, joined, x_or_autosome
 from trials import Method, Trials
 
-from scanner.genome.opening import open_genome
-from scanner.models.network import Inputs, build_network
+from scanner.genome.references import open_genome
+from scanner.models.layers import Inputs, build_network
 from scanner.models.shapes import SHAPES
 from scanner.sequences.labelled import read_labelled
 from scanner.training.metrics import metrics

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scanner.bases import FLANK, WINDOW, Codes, N
-from scanner.genome.genome import Genome
+from scanner.core.bases import FLANK, WINDOW, Codes, N
+from scanner.formats.contigs import Genome
 from scanner.sequences.labelled import Labelled, with_shuffles
 from scanner.training.summits import read_summits
 

@@ -7,7 +7,7 @@ import figures
 import numpy as np
 import pandas as pd
 
-from scanner.files import written_whole
+from scanner.core.paths import written_whole
 
 METRICS = ["accuracy", "roc_auc", "pr_auc"]
 

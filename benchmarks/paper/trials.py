@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import scanner.sequences
-from scanner.files import written_whole
+from scanner.core.paths import written_whole
+from scanner.engines.whole_sequences import sequence_logits, trained_strand
 from scanner.models.design import Design
 from scanner.models.model import Model
-from scanner.models.reading import read_model
+from scanner.models.model_files import read_model
 from scanner.sequences.labelled import Labelled
-from scanner.sequences.scoring import sequence_logits, trained_strand
 from scanner.sequences.train import fit_model
 from scanner.training.metrics import metrics
 

@@ -7,8 +7,9 @@ all factors, each of which then only looks its numbers up.
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.accessibility.sites import STRENGTHS, Integers, OpenSites
-from scanner.compiled import kernel, routine
+from scanner.accessibility.open_sites import STRENGTHS, OpenSites
+from scanner.core.bases import Integers
+from scanner.core.compiling import kernel, routine
 
 States = NDArray[np.uint16]
 

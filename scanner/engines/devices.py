@@ -7,9 +7,9 @@ import os
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from scanner.engine_table import ENGINES
-from scanner.engines import create_engine, engine_class, resolve_engine
-from scanner.errors import ScanError, require_choice, require_extra
+from scanner.core.errors import ScanError, require_choice, require_extra
+from scanner.engines import ENGINES
+from scanner.engines.base import create_engine, engine_class, resolve_engine
 from scanner.models.model import Model
 
 logger = logging.getLogger(__name__)
@@ -42,11 +42,11 @@ def choose_devices(
     require_extra("cupy", "cuda", "--device cuda")
     tried = trial_models(engine, networks)
 
-    def start(card: str) -> None:
+    def start(gpu: str) -> None:
         for model in tried:
-            create_engine(engine, model, card)
+            create_engine(engine, model, gpu)
 
-    return working_devices(request, partial(_fit_cards, engine, networks), start, most, notify)
+    return working_devices(request, partial(_fit_gpus, engine, networks), start, most, notify)
 
 
 def trial_models(engine: str, models: Sequence[Model]) -> list[Model]:
@@ -57,56 +57,56 @@ def trial_models(engine: str, models: Sequence[Model]) -> list[Model]:
 
 def working_devices(
     request: str,
-    list_cards: Callable[[], list[str]],
+    list_gpus: Callable[[], list[str]],
     start: Callable[[str], None],
     most: int | None = None,
     notify: Notify = logger.log,
 ) -> list[str]:
-    """Return the listed cards that start. With none, `auto` gets the CPU and `cuda` an error."""
-    cards: list[str] = []
+    """Return the listed GPUs that start. With none, `auto` gets the CPU and `cuda` an error."""
+    gpus: list[str] = []
     faults = []
     try:
         _require_grant()
-        listed = list_cards()
+        listed = list_gpus()
     except ScanError as obstacle:
         if request == "cuda":
             raise ScanError(f"--device cuda: {obstacle}") from obstacle
         notify(logging.INFO, f"using the CPU: {obstacle}")
         return ["cpu"]
-    for card in listed:
+    for gpu in listed:
         try:
-            start(card)
-            cards.append(card)
+            start(gpu)
+            gpus.append(gpu)
         except ScanError as fault:
             faults.append(str(fault))
-        if len(cards) == most:
+        if len(gpus) == most:
             break
-    if not cards and request == "cuda":
+    if not gpus and request == "cuda":
         raise ScanError(f"--device cuda: {'. '.join(faults)}")
     for text in faults:
-        notify(logging.WARNING, f"{'leaving out a GPU' if cards else 'using the CPU'}: {text}")
-    return cards or ["cpu"]
+        notify(logging.WARNING, f"{'leaving out a GPU' if gpus else 'using the CPU'}: {text}")
+    return gpus or ["cpu"]
 
 
 def describe(devices: Sequence[str]) -> str:
     if list(devices) == ["cpu"]:
         return "the CPU"
-    from scanner.engines.cuda.card import open_card
+    from scanner.engines.cuda.gpu import open_gpu
 
-    return ", ".join(str(open_card(device)) for device in devices)
+    return ", ".join(str(open_gpu(device)) for device in devices)
 
 
 def _require_grant() -> None:
-    """SLURM names a job's cards in the variable, and by default hides no card from the others."""
+    """SLURM names a job's GPUs in the variable, and by default hides no GPU from the others."""
     if "SLURM_JOB_ID" in os.environ and "CUDA_VISIBLE_DEVICES" not in os.environ:
         raise ScanError(
             "this SLURM job was granted no GPU; ask for one with --gpus, "
-            "or name the cards that are yours in CUDA_VISIBLE_DEVICES"
+            "or name the GPUs that are yours in CUDA_VISIBLE_DEVICES"
         )
 
 
-def _fit_cards(engine: str, networks: Sequence[Model]) -> list[str]:
-    """List the cards that could run the networks, and open a context on none."""
+def _fit_gpus(engine: str, networks: Sequence[Model]) -> list[str]:
+    """List the GPUs that could run the networks, and open a context on none."""
     try:
         from scanner.engines.cuda.library import cuda_version, cupy
 
@@ -129,18 +129,18 @@ def _fit_cards(engine: str, networks: Sequence[Model]) -> list[str]:
             "'.[cuda12,torch]' in a new environment"
         )
     oldest = 75 if toolkit >= 13 else 70
-    cards = [f"cuda:{index}" for index, own in enumerate(capabilities) if own >= oldest]
-    if not cards:
-        cure = f"; for this card, run {_SWITCH}" if max(capabilities, default=0) >= 70 else ""
+    gpus = [f"cuda:{index}" for index, own in enumerate(capabilities) if own >= oldest]
+    if not gpus:
+        cure = f"; for this GPU, run {_SWITCH}" if max(capabilities, default=0) >= 70 else ""
         raise ScanError(
             f"no GPU has the compute capability {oldest / 10} that CUDA {toolkit} needs here{cure}"
         )
     for model in networks:
-        _require_runs_on_cards(resolve_engine(engine, model), model)
-    return cards
+        _require_runs_on_gpus(resolve_engine(engine, model), model)
+    return gpus
 
 
-def _require_runs_on_cards(engine: str, model: Model) -> None:
-    if (on_card := ENGINES[engine].on_card) is None:
+def _require_runs_on_gpus(engine: str, model: Model) -> None:
+    if (on_gpu := ENGINES[engine].on_gpu) is None:
         raise ScanError(f"--engine {engine} runs on no GPU")
-    engine_class(on_card).require_runs(model)
+    engine_class(on_gpu).require_runs(model)

@@ -6,14 +6,14 @@ The formats are listed here by class and file name endings, so that `--help` imp
 Formats = dict[str, tuple[str, ...]]
 
 TRACK_FORMATS: Formats = {
-    "bigwig:BigWig": (".bw", ".bigWig"),
+    "tracks:BigWig": (".bw", ".bigWig"),
 }
 PEAK_FORMATS: Formats = {
-    "bed:Bed": (".bed",),
-    "tabix:TabixBed": (".bed.gz",),
-    "bed:NarrowPeak": (".narrowPeak",),
-    "tabix:TabixNarrowPeak": (".narrowPeak.gz",),
-    "bigbed:BigBed": (".bb", ".bigBed"),
+    "peak_files:Bed": (".bed",),
+    "peak_files:TabixBed": (".bed.gz",),
+    "peak_files:NarrowPeak": (".narrowPeak",),
+    "peak_files:TabixNarrowPeak": (".narrowPeak.gz",),
+    "peak_files:BigBed": (".bb", ".bigBed"),
 }
 TABLE_ENDINGS = (".tsv", ".tsv.gz")  # of the factor × bin table, and of hits
 

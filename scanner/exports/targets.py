@@ -8,12 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from scanner.errors import ScanError, UsageError
+from scanner.core.errors import ScanError, UsageError
+from scanner.core.paths import (
+    PathLike,
+    require_distinct,
+    require_file_name,
+    require_writable,
+    safe_name,
+)
 from scanner.exports import PEAK_FORMATS, TABLE_ENDINGS, TRACK_FORMATS, Formats, endings_of
-from scanner.exports.formats import Format
-from scanner.exports.hits import HitTable
-from scanner.files import PathLike, require_distinct, require_file_name, require_writable, safe_name
-from scanner.models.cutoff import CutOff
+from scanner.exports.hit_table import HitTable
+from scanner.exports.output_format import Format
+from scanner.models.cutoffs import CutOff
 from scanner.models.model import Model
 from scanner.store.records import PlannedOutput
 from scanner.store.storage import Location, locate

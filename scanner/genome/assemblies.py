@@ -1,13 +1,83 @@
-"""Recognising an assembly by the lengths of its chromosomes, and what follows from knowing it."""
+"""The known assemblies: their sequences' names and lengths, and recognising one by those."""
 
+import csv
+import functools
+import json
 import logging
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from scanner.errors import require_choice
-from scanner.genome.known import Assembly, find_assembly, known_assemblies
-from scanner.genome.names import plain_name, some, spellings
+from scanner.core.errors import first_few, require_choice
+
+_DATA = Path(__file__).parent / "data"
+
+
+class Sequence(NamedTuple):
+    role: str  # chromosome, mitochondrion, or alternate (a haplotype or patch)
+    length: int
+    names: list[str]  # UCSC's, then GenBank's and RefSeq's; an alternate has only those two
+
+
+@dataclass(frozen=True)
+class Assembly:
+    name: str
+    species: str
+    spellings: list[str]
+    at_ucsc: bool
+    sequences: list[Sequence] = field(default_factory=list, repr=False)
+
+    @property
+    def chromosomes(self) -> list[Sequence]:
+        return [sequence for sequence in self.sequences if sequence.role == "chromosome"]
+
+
+@functools.cache
+def known_assemblies() -> dict[str, Assembly]:
+    facts = json.loads((_DATA / "assemblies.json").read_text())
+    known = {name: Assembly(name, **its) for name, its in facts.items()}
+    with (_DATA / "sequences.tsv").open() as table:
+        for row in csv.DictReader(table, delimiter="\t"):
+            sequence = Sequence(row["role"], int(row["length"]), row["names"].split())
+            known[row["assembly"]].sequences.append(sequence)
+    return known
+
+
+def _spelling_key(name: str) -> str:
+    without_release = re.sub(r"(\.p?\d+|[-_ ]?v\d\.\d)$", "", name.strip().lower())
+    return re.sub(r"[\W_]", "", without_release)
+
+
+def find_assembly(name: str | None) -> Assembly | None:
+    """Look up any usual spelling: hg38, GRCh38 and grch38.p14 are one assembly."""
+    key = _spelling_key(name or "")
+    for assembly in known_assemblies().values():
+        if key in map(_spelling_key, [assembly.name, *assembly.spellings]):
+            return assembly
+    return None
+
+
+_MITOCHONDRION = ("MT", "MTDNA", "MITO", "MITOCHONDRION_GENOME")
+
+# UCSC writes the scaffold KI270706.1 as chr1_KI270706v1_random, and GL000211.1 as chrUn_gl000211.
+_SCAFFOLD = re.compile(
+    r"(?:[^_]+_)?((?:GL|JH|KB|KI|KN|KQ|KV|KZ|ML|MU)\d{6})(?:[.V]\d+)?(?:_[A-Z]+)?"
+)
+
+
+def plain_name(name: str) -> str:
+    """Return what `chr1` and `1`, `chrM` and `MT`, or a scaffold's spellings have in common."""
+    plain = name.upper().removeprefix("CHR")
+    if scaffold := _SCAFFOLD.fullmatch(plain):
+        return scaffold[1]
+    return "M" if plain in _MITOCHONDRION else plain
+
+
+def spellings(known: Sequence) -> set[str]:
+    return set(map(plain_name, known.names))
+
 
 logger = logging.getLogger(__name__)
 
@@ -113,7 +183,7 @@ def skipped_contigs(lengths: Mapping[str, int], assembly: str | None, contigs: s
     if skipped:
         logger.warning(
             f"leaving out {len(skipped):,} alternate haplotypes, patches and decoys of "
-            f"{known.name} ({some(skipped)}); --contigs all scans them"
+            f"{known.name} ({first_few(skipped)}); --contigs all scans them"
         )
     return skipped
 
@@ -127,7 +197,7 @@ def notice_other_species(assembly: str | None, cards: Iterable[Mapping[str, Any]
     for trained_on, names in groups.items():
         if (theirs := species_of(trained_on)) in (None, ours):
             continue
-        notice = f"the calibration of {some(names)} is for {theirs}, and may not hold in"
+        notice = f"the calibration of {first_few(names)} is for {theirs}, and may not hold in"
         if ours:
             logger.warning(f"{notice} {ours}")
         else:

@@ -1,16 +1,26 @@
 """Sets of bases: what `--regions` and `--exclude` select."""
 
+import logging
 import os
 import re
+from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.errors import ScanError
-from scanner.files import PathLike, input_file, listed
-from scanner.genome.bed import Rows, fit_to_genome, read_bed
+from scanner.core.bases import Codes, Integers
+from scanner.core.errors import ScanError
+from scanner.core.paths import PathLike, input_file, listed
+from scanner.formats.contigs import Genome
+from scanner.formats.intervals import Rows, bed_lines
+from scanner.genome.assemblies import suggest_assembly
+from scanner.genome.contig_names import match_names
+
+logger = logging.getLogger(__name__)
 
 Intervals = NDArray[np.int64]  # n × (start, end): sorted, apart, from 0, end excluded
 Regions = dict[str, Intervals]
@@ -90,3 +100,75 @@ def select_regions(
     if not chosen:
         raise ScanError("no base is selected; check --regions and --exclude")
     return chosen
+
+
+def read_bed(path: Path, lengths: Mapping[str, int]) -> Rows:
+    """Read intervals in the genome's names and within its contigs."""
+    columns: dict[str, array[int]] = defaultdict(lambda: array("q"))
+    for _, fields, interval in bed_lines(path, lengths):
+        columns[fields[0]].extend(interval)
+    if not columns:
+        logger.warning(f"{path} holds no interval")
+    rows = {
+        name: np.frombuffer(values, np.int64).reshape(-1, 3) for name, values in columns.items()
+    }
+    return fit_to_genome(rows, lengths, str(path))
+
+
+def fit_to_genome(rows: Rows, lengths: Mapping[str, int], source: str) -> Rows:
+    fitted: Rows = {}
+    clipped = 0
+    matched = match_names(rows, lengths, source)
+    for name, contig in matched.items():
+        length, starts, ends = lengths[contig], rows[name][:, 0], rows[name][:, 1]
+        if ((starts >= length) & (ends > length)).any():
+            reach = {matched[each]: int(rows[each][:, 1].max()) for each in matched}
+            raise ScanError(
+                f"{source} reaches {contig}:{ends.max():,}, but {contig} is {length:,} bp long; "
+                + suggest_assembly(lengths, reach)
+            )
+        clipped += int((ends > length).sum())
+        inside = np.minimum(rows[name], [length, length, length - 1])
+        fitted[contig] = np.concatenate([fitted[contig], inside]) if contig in fitted else inside
+    if clipped:
+        logger.warning(f"{source}: clipped {clipped:,} interval(s) at the end of their contig")
+    return fitted
+
+
+_CONTIG_BITS = 40
+
+
+def places(contigs: Integers | int, positions: Integers) -> Integers:
+    return (np.int64(contigs) << _CONTIG_BITS) + positions
+
+
+def contigs_of(places: Integers) -> Integers:
+    return places >> _CONTIG_BITS
+
+
+SEGMENT_BASES = 100_000
+MARGIN = 1000  # read on both sides of a segment; a multiple of the measure's tile
+
+
+class Segment(NamedTuple):
+    contig: str
+    start: int
+    end: int
+
+    @property
+    def origin(self) -> int:
+        """The coordinate of the first code that `read` returns."""
+        return self.start - self.start % MARGIN - MARGIN
+
+    def read(self, genome: Genome) -> Codes:
+        return genome.read(self.contig, self.origin, self.end + -self.end % MARGIN + MARGIN)
+
+
+def segments_of(regions: Regions) -> list[Segment]:
+    """Cut regions at every multiple of `SEGMENT_BASES`."""
+    return [
+        Segment(contig, max(low, start), min(low + SEGMENT_BASES, end))
+        for contig, intervals in regions.items()
+        for start, end in intervals.tolist()
+        for low in range(start - start % SEGMENT_BASES, end, SEGMENT_BASES)
+    ]

@@ -5,13 +5,17 @@ from pathlib import Path
 
 from xopen import xopen
 
-from scanner.errors import ScanError
-from scanner.genome.assemblies import recognise
-from scanner.genome.fasta import Record, read_index
-from scanner.genome.genome import Genome
-from scanner.genome.known import Assembly, find_assembly, known_assemblies
-from scanner.genome.names import plain_name, spellings
-from scanner.genome.rawfile import StaleIndexError
+from scanner.core.errors import ScanError
+from scanner.formats.contigs import Genome
+from scanner.formats.indexed_fasta import Record, StaleIndexError, read_index
+from scanner.genome.assemblies import (
+    Assembly,
+    find_assembly,
+    known_assemblies,
+    plain_name,
+    recognise,
+    spellings,
+)
 
 _COMPARED = 4096  # bases of the last line
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from scanner.models.architectures import ARCHITECTURES
-from scanner.results import PEAK_FLOOR
+from scanner.core.scores import PEAK_FLOOR
+from scanner.models.networks import ARCHITECTURES
 
 MAX_NAME_LENGTH = 100
 MAX_MOTIF_WIDTH = 40

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from scanner.errors import ScanError, UsageError
-from scanner.files import PathLike, input_file, listed, safe_name
+from scanner.core.errors import ScanError, UsageError
+from scanner.core.paths import PathLike, input_file, listed, safe_name
 from scanner.models.model import Model
-from scanner.models.reading import read_model
+from scanner.models.model_files import read_model
 
 Factors = str | Iterable[str] | None
 ModelFiles = PathLike | Model | Iterable[PathLike | Model] | None

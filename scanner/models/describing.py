@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from scanner.bases import decode
+from scanner.core.bases import decode
 from scanner.models.card import fits, is_share
 from scanner.models.model import Model
-from scanner.models.sites import DEFAULT_P_VALUE, Sites
+from scanner.models.weight_matrix import DEFAULT_P_VALUE, WeightMatrix
 
 
 def summary(model: Model) -> dict[str, Any]:
@@ -25,7 +25,7 @@ def summary(model: Model) -> dict[str, Any]:
 
 def matrix_summary(model: Model) -> dict[str, Any]:
     """Describe a weight matrix. Its information, best score and cut-off are in bits."""
-    sites = Sites.of(model)
+    sites = WeightMatrix.of(model)
     cut_off = sites.logit_or_best(DEFAULT_P_VALUE)
     return {
         "name": model.name,

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from scanner.bases import WINDOW
-from scanner.errors import UsageError, require_choice, require_extra
-from scanner.files import listed
-from scanner.models.architectures import ARCHITECTURES, definition
+from scanner.core.bases import WINDOW
+from scanner.core.errors import UsageError, require_choice, require_extra
+from scanner.core.paths import listed
 from scanner.models.model import Model, Tensors
+from scanner.models.networks import ARCHITECTURES, definition
 
 if TYPE_CHECKING:
     from torch import nn

@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from scanner.files import PathLike, written_whole
+from scanner.core.paths import PathLike, written_whole
 
 FORMAT_VERSION = 1
 METADATA_KEY = "tfbs_scan"

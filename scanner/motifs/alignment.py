@@ -8,8 +8,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.compiled import kernel
-from scanner.motifs.background import Integers
+from scanner.core.bases import Integers
+from scanner.core.compiling import kernel
 from scanner.motifs.windows import NO_SITE, PSEUDOCOUNTS, Arrays, Windows
 
 Floats = NDArray[np.float64]

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import Codes, N, reverse_complement
-
-Integers = NDArray[np.int64]
+from scanner.core.bases import Codes, N, reverse_complement
 
 MAX_ORDER = 3
 _MAX_PERIOD = 6

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
-from scanner.bases import Codes
-from scanner.compiled import kernel
+from scanner.core.bases import Codes
+from scanner.core.compiling import kernel
+from scanner.formats.matrix_files import Matrix
 from scanner.motifs.energies import FittedMotif, from_best_site
-from scanner.motifs.matrix import Matrix
 
 logger = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scanner.errors import ScanError, UsageError, require_between, require_choice
-from scanner.files import PathLike, listed, write_together
+from scanner.core.bases import Integers
+from scanner.core.errors import ScanError, UsageError, require_between, require_choice
+from scanner.core.paths import PathLike, listed, write_together
+from scanner.formats.matrix_files import Matrix, MemeMotif, meme_text
+from scanner.formats.tsv import as_text
 from scanner.motifs.alignment import log_frequencies
-from scanner.motifs.background import Integers
-from scanner.motifs.matrix import Matrix
-from scanner.motifs.meme import MemeMotif, meme_text
 from scanner.motifs.outputs import consensus, letters, logos, output_paths
 from scanner.motifs.search import METHODS, alignments
 from scanner.motifs.sources import (
@@ -25,7 +25,6 @@ from scanner.motifs.sources import (
     without_repeats,
 )
 from scanner.motifs.windows import MAX_WIDTH, MIN_WIDTH, Windows, lay_out
-from scanner.streams import as_text
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from scanner.compiled import kernel
+from scanner.core.compiling import kernel
 from scanner.motifs.alignment import (
     NEGLIGIBLE,
     Floats,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import Codes
-from scanner.motifs.matrix import Matrix, log_odds
+from scanner.core.bases import Codes
+from scanner.formats.matrix_files import Matrix, log_odds
 
 
 @dataclass(frozen=True, eq=False)

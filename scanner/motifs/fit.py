@@ -6,16 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from scanner.errors import ScanError, UsageError, require_choice
-from scanner.files import PathLike, input_file, write_together
-from scanner.models.architectures.matrix import matrix_model
+from scanner.core.errors import ScanError, UsageError, require_choice
+from scanner.core.paths import PathLike, input_file, write_together
+from scanner.formats.matrix_files import PSEUDOCOUNT, Matrix, MemeMotif, meme_text
+from scanner.formats.text import readable
+from scanner.models.networks.matrix import matrix_model
 from scanner.motifs.energies import FittedMotif, frequencies, site_energies
-from scanner.motifs.matrix import PSEUDOCOUNT, Matrix
 from scanner.motifs.measurements import Measurements, read_measurements
-from scanner.motifs.meme import MemeMotif, meme_text
 from scanner.motifs.outputs import consensus, logos, output_paths
 from scanner.motifs.windows import MAX_WIDTH, MIN_WIDTH
-from scanner.text import readable
 
 logger = logging.getLogger(__name__)
 

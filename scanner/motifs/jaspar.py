@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scanner.models.architectures.matrix import matrix_model
+from scanner.formats.matrix_files import Matrix, counts_of, log_odds
 from scanner.models.catalog import factor_key
 from scanner.models.model import Model
-from scanner.motifs.matrix import Matrix, counts_of, log_odds
+from scanner.models.networks.matrix import matrix_model
 from scanner.motifs.similarity import Targets
 
 RELEASE = "JASPAR2024"

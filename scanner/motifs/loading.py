@@ -7,13 +7,19 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.errors import ScanError, UsageError
-from scanner.files import PathLike, listed, safe_name
-from scanner.models.architectures.matrix import matrix_model
+from scanner.core.errors import ScanError, UsageError
+from scanner.core.paths import PathLike, listed, safe_name
+from scanner.formats.matrix_files import (
+    PSEUDOCOUNT,
+    UNIFORM,
+    Counts,
+    information_content,
+    log_odds,
+    read_counts,
+)
 from scanner.models.catalog import Factors, factor_key, factor_names
 from scanner.models.model import Model
-from scanner.motifs.matrix import PSEUDOCOUNT, UNIFORM, information_content, log_odds
-from scanner.motifs.reading import Counts, read_counts
+from scanner.models.networks.matrix import matrix_model
 
 Background = float | str | Sequence[float] | None
 

@@ -4,7 +4,7 @@ from html import escape
 
 import numpy as np
 
-from scanner.motifs.matrix import Matrix
+from scanner.formats.matrix_files import Matrix
 
 COLOURS = ("#109648", "#255c99", "#e8a112", "#d62839")  # A, C, G, T
 # Each outline fills a square of side 100, with y downwards.

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import Codes, N, encode
-from scanner.errors import ScanError
-from scanner.genome.records import read_records
-from scanner.tables import NUMBER, Table, is_fasta, read_table
+from scanner.core.bases import Codes, N, encode
+from scanner.core.errors import ScanError
+from scanner.formats.fasta import read_records
+from scanner.formats.sequence_tables import NUMBER, Table, is_fasta, read_table
 
 logger = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from html import escape
 from pathlib import Path
 
-from scanner.bases import Codes, decode
-from scanner.files import PathLike, new_output, require_ending
+from scanner.core.bases import Codes, decode
+from scanner.core.paths import PathLike, new_output, require_ending
+from scanner.formats.matrix_files import Matrix
 from scanner.motifs.logo import probability_logo
-from scanner.motifs.matrix import Matrix
 
 _COLUMN, _LOGO, _CAPTION = 24, 110, 24  # pixels
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import N
-from scanner.compiled import kernel
+from scanner.core.bases import Integers, N
+from scanner.core.compiling import kernel
 from scanner.motifs.alignment import Floats, log_ratio, shifted
-from scanner.motifs.background import Integers, in_runs, word_chances, word_numbers
+from scanner.motifs.background import in_runs, word_chances, word_numbers
 from scanner.motifs.windows import NO_SITE, Windows
 
 Tally = NDArray[np.uint16]

@@ -7,10 +7,10 @@ random sequences pass it: that of least variance, when the threshold is 1 below 
 import numpy as np
 from scipy.optimize import nnls
 
-from scanner.bases import Codes
-from scanner.errors import ScanError
+from scanner.core.bases import Codes
+from scanner.core.errors import ScanError
+from scanner.formats.matrix_files import Matrix
 from scanner.motifs.energies import FittedMotif, from_best_site, one_hot
-from scanner.motifs.matrix import Matrix
 
 _BATCH = 1000  # of the sites furthest above the threshold, which join the programme in one round
 _TOLERANCE = 1e-7

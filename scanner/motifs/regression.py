@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from scanner.bases import Codes
+from scanner.core.bases import Codes
 from scanner.motifs.energies import FittedMotif, from_best_site, one_hot, pairs
 
 logger = logging.getLogger(__name__)

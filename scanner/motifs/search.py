@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from scanner.core.bases import Integers
 from scanner.motifs.alignment import (
     align,
     evidence,
@@ -13,7 +14,6 @@ from scanner.motifs.alignment import (
     merit,
     score_windows,
 )
-from scanner.motifs.background import Integers
 from scanner.motifs.em import em
 from scanner.motifs.gibbs import gibbs
 from scanner.motifs.greedy import greedy

@@ -5,11 +5,11 @@ import re
 
 import numpy as np
 
-from scanner.bases import Codes, reverse_complement
-from scanner.errors import ScanError, UsageError
+from scanner.core.bases import Codes, reverse_complement
+from scanner.core.errors import ScanError, UsageError
+from scanner.formats.matrix_files import Matrix
 from scanner.motifs.beeml import Floats, beeml
 from scanner.motifs.energies import FittedMotif, site_energies
-from scanner.motifs.matrix import Matrix
 from scanner.motifs.measurements import Measurements
 from scanner.motifs.search import alignments
 from scanner.motifs.windows import lay_out

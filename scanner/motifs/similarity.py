@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scanner.motifs.matrix import Matrix
+from scanner.formats.matrix_files import Matrix
 
 
 class Alignments(NamedTuple):

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scanner.bases import Codes, N
-from scanner.errors import ScanError
-from scanner.files import PathLike, input_file
-from scanner.genome.bed import read_bed
-from scanner.genome.opening import open_genome
-from scanner.genome.records import read_records
+from scanner.core.bases import Codes, N
+from scanner.core.errors import ScanError
+from scanner.core.paths import PathLike, input_file
+from scanner.formats.fasta import read_records
+from scanner.genome.references import open_genome
+from scanner.genome.regions import read_bed
 from scanner.motifs.background import repeats
 
 logger = logging.getLogger(__name__)

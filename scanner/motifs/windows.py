@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import Codes, N, reverse_complement
+from scanner.core.bases import Codes, Integers, N, reverse_complement
 from scanner.motifs.background import (
     MAX_ORDER,
-    Integers,
     covered,
     in_runs,
     markov_chain,

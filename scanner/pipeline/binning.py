@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.compiled import kernel, routine
-from scanner.engines import Logits
-from scanner.results import TRACK_SCALE, Track
+from scanner.core.compiling import kernel, routine
+from scanner.core.scores import TRACK_SCALE, Track
+from scanner.engines.base import Logits
 
 _SLAB = 4096  # bases
 

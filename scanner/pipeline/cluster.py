@@ -15,18 +15,17 @@ from concurrent.futures import CancelledError
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from scanner.engines import resolve_engine
+from scanner.core.errors import ScanError
+from scanner.core.paths import PathLike, input_file
+from scanner.core.version import VERSION
+from scanner.engines.base import resolve_engine
 from scanner.engines.devices import choose_devices, describe, trial_models
-from scanner.errors import ScanError
-from scanner.files import PathLike, input_file
-from scanner.genome.genome_file import GenomeFile
+from scanner.genome.references import GenomeFile
 from scanner.models.model import Model
-from scanner.pipeline.chunk import ATTEMPTS, ChunkError, scan_chunk
-from scanner.pipeline.job import Job
+from scanner.pipeline.chunks import ATTEMPTS, ChunkError, Job, scan_chunk
 from scanner.pipeline.runners import Runner
 from scanner.store.scans import Scan
 from scanner.store.storage import PARTIAL, Storage
-from scanner.version import VERSION
 
 if TYPE_CHECKING:
     from distributed import Client

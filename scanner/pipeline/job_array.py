@@ -5,27 +5,24 @@ import itertools
 import logging
 import math
 
-from scanner.cores import MAX_WORKERS, thread_count
-from scanner.engines import resolve_engine
+from scanner.core.errors import ScanError, UsageError, require_between
+from scanner.core.paths import PathLike
+from scanner.core.threads import MAX_WORKERS, on_threads, thread_count
+from scanner.core.version import VERSION
+from scanner.engines.base import resolve_engine
 from scanner.engines.devices import choose_devices
-from scanner.errors import ScanError, UsageError, require_between
-from scanner.exports.ownership import claim
+from scanner.exports.drafts import claim, notice_empty, write_targets
 from scanner.exports.targets import Target, check_targets, thresholds_of
-from scanner.exports.writing import notice_empty, write_targets
-from scanner.files import PathLike
-from scanner.pipeline.forecast import Forecast, forecast
 from scanner.pipeline.options import ScanOptions, with_arguments_of
-from scanner.pipeline.planning import plan_scans
+from scanner.pipeline.planning import Forecast, forecast, plan_scans
 from scanner.pipeline.runners import LocalRunner
-from scanner.pipeline.setup import Setup
+from scanner.pipeline.scanning import Setup
 from scanner.store.locking import locked
+from scanner.store.queries import Store, open_store
 from scanner.store.records import Plan
 from scanner.store.root import Root
 from scanner.store.scans import Scan
-from scanner.store.store import Store, open_store
 from scanner.store.upkeep import sweep
-from scanner.tasks import on_threads
-from scanner.version import VERSION
 
 logger = logging.getLogger(__name__)
 

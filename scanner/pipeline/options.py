@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_args
 
-from scanner.cores import MAX_WORKERS
+from scanner.core.errors import UsageError, require_between, require_choice
+from scanner.core.paths import PathLike
+from scanner.core.threads import MAX_WORKERS
 from scanner.engines.devices import DEVICE_CHOICES
-from scanner.errors import UsageError, require_between, require_choice
-from scanner.files import PathLike
 from scanner.genome.regions import Selection
 from scanner.models.catalog import Factors, ModelFiles
-from scanner.models.cutoff import CutOff
+from scanner.models.cutoffs import CutOff
 from scanner.store.records import BinStat, Strands
 
 if TYPE_CHECKING:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scanner.bases import WINDOW, Codes, N
-from scanner.engines import ALIGNMENT, CONTEXT
-from scanner.genome.genome import Genome
-from scanner.pipeline.peaks import REACH
-from scanner.results import PEAK, Peaks
-from scanner.store.layout import Integers, Layout, Pieces
+from scanner.core.bases import WINDOW, Codes, Integers, N
+from scanner.core.scores import PEAK, Peaks
+from scanner.engines.base import ALIGNMENT, CONTEXT
+from scanner.formats.contigs import Genome
+from scanner.kinds.box_peaks import REACH
+from scanner.store.layout import Layout, Pieces
 
 _HALO = REACH + CONTEXT
 _PAD = 2 * ALIGNMENT  # N beyond a contig's end: enough to keep its neighbour out of reach

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scanner.errors import ScanError
-from scanner.genome.genome import Genome
+from scanner.core.errors import ScanError
+from scanner.core.version import VERSION
+from scanner.formats.contigs import Genome
 from scanner.models.model import Model
 from scanner.pipeline.packing import pack
 from scanner.store.arrays import DamagedFileError
 from scanner.store.layout import Layout
+from scanner.store.queries import Store
 from scanner.store.records import Header
 from scanner.store.root import Root, is_vacant
 from scanner.store.scans import Scan
 from scanner.store.storage import Storage
-from scanner.store.store import Store
 from scanner.store.upkeep import factors_without_header, find_damage
-from scanner.version import VERSION
 
 logger = logging.getLogger(__name__)
 
@@ -171,10 +171,9 @@ def _other_bases(store: Store, scans: Sequence[Scan], work: Work) -> str | None:
     return None
 
 
-def changed_region(genome: Genome, scan: Scan, sample: int | None = None) -> str | None:
-    """Name a chunk that was scored from other bases, among all or a `sample` of them."""
-    checksums = list(scan.bases_checksums().items())
-    for chunk, checksum in checksums[:: -(-len(checksums) // sample) if sample else 1]:
+def changed_region(genome: Genome, scan: Scan) -> str | None:
+    """Name a chunk that was scored from other bases."""
+    for chunk, checksum in scan.bases_checksums().items():
         if pack(genome, scan.layout, scan.bins_of(chunk), scan.of_matrices).checksum != checksum:
             return scan.region_of(chunk)
     return None

@@ -8,18 +8,16 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from scanner.cores import available_cores
+from scanner.core.progress import progress_bar
+from scanner.core.threads import TaskMap, available_cores, on_threads
 from scanner.engines.devices import describe
-from scanner.genome.genome_file import GenomeFile
-from scanner.pipeline.chunk import ATTEMPTS, ChunkError, scan_chunk
-from scanner.pipeline.job import Job
-from scanner.progress import progress_bar
+from scanner.genome.references import GenomeFile
+from scanner.pipeline.chunks import ATTEMPTS, ChunkError, Job, scan_chunk
 from scanner.store.scans import Scan
-from scanner.tasks import TaskMap, on_threads
 
 logger = logging.getLogger(__name__)
 
-_MAX_THREADS_PER_GPU = 16  # each holds a chunk's logits in the card's memory
+_MAX_THREADS_PER_GPU = 16  # each holds a chunk's logits in the GPU's memory
 
 
 class Runner(ABC):
@@ -107,7 +105,7 @@ def local_cluster(workers: int, devices: Sequence[str] = ("cpu",)) -> Iterator[A
 
     The kernels release the GIL, so threads do as well as processes, without a second of start-up,
     a copy of the libraries each, or a scheduler port that other users of the machine could reach.
-    While one of a GPU's threads waits for the card, the others read, call peaks and compress.
+    While one of a GPU's threads waits for the GPU, the others read, call peaks and compress.
     """
     import dask
     from distributed import Client, Scheduler, SpecCluster, Worker

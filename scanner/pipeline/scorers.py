@@ -6,20 +6,21 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from scanner.bases import Codes
-from scanner.engines import Engine
+from scanner.core.bases import FLANK, HIDE, Codes, Integers
+from scanner.core.scores import NO_VALUE, Peaks, Track
+from scanner.engines.base import Engine, Logits
 from scanner.engines.cuda.check import LOGIT_TOLERANCE, SPOT, require_agreement
-from scanner.engines.matrix import MatrixEngine
+from scanner.engines.matrices import MatrixEngine
+from scanner.genome.regions import Intervals, merge, subtract
+from scanner.kinds.box_peaks import FLOOR_LOGIT, FLOOR_REACH, REACH, call_peaks
 from scanner.models.model import Model, Motif
 from scanner.pipeline.binning import fill_bins
-from scanner.pipeline.peaks import FLOOR_LOGIT, FLOOR_REACH, Integers, call_peaks
-from scanner.results import NO_VALUE, Peaks, Track
+from scanner.pipeline.packing import Packed
 
-# Cell types and hits are imported when used, so that a GPU can be tried with no file library.
 if TYPE_CHECKING:
     from scanner.accessibility.states import States
-    from scanner.engines.cuda.engine import CardEngine
-    from scanner.engines.cuda.logits import CardCodes, CardLogits
+    from scanner.engines.cuda.gpu_engine import GpuEngine
+    from scanner.engines.cuda.gpu_logits import GpuCodes, GpuLogits
 
 
 class HostScorer:
@@ -30,7 +31,7 @@ class HostScorer:
         self._logits = engine.base_logits(self._codes, strand)
 
     def fit_to_cell_type(self, model: Model, states: "States") -> None:
-        from scanner.accessibility.fits import cell_type_logits
+        from scanner.accessibility.cell_types import cell_type_logits
 
         self._logits = cell_type_logits(model, self._logits, states)
 
@@ -48,36 +49,35 @@ class MatrixScorer(HostScorer):
 
     def peaks(self, model: Model) -> Peaks:
         """Return every hit, of which some are peaks."""
-        from scanner.pipeline.hits import call_hits
+        from scanner.kinds.matrix_hits import call_hits
 
         return call_hits(self._logits, self._codes, self._engine, self._strand, model.card["floor"])
 
 
-class CardScorer:
-    """The host repeats each step on a spot of the chunk, so that a faulty card stops the scan."""
+class GpuScorer:
+    """The host repeats each step on a spot of the chunk, so that a faulty GPU stops the scan."""
 
-    def __init__(self, codes: "CardCodes") -> None:
-        self._codes, self._card = codes, codes.card
+    def __init__(self, codes: "GpuCodes") -> None:
+        self._codes, self._gpu = codes, codes.gpu
         self._states: Any = None
 
     def score(self, engine: Engine, strand: str) -> None:
-        on_card = cast("CardEngine", engine)
-        self._logits = on_card.score(self._codes, strand)
-        on_card.require_right(self._logits, strand, self._codes.spot)
+        on_gpu = cast("GpuEngine", engine)
+        self._logits = on_gpu.score(self._codes, strand)
+        on_gpu.require_right(self._logits, strand, self._codes.spot)
 
     def fit_to_cell_type(self, model: Model, states: "States") -> None:
-        from scanner.accessibility.fits import lines_for
-        from scanner.accessibility.formula import KNOT, LOWEST, TOP, apply_lines
+        from scanner.accessibility.cell_types import KNOT, LOWEST, TOP, apply_lines, lines_for
         from scanner.accessibility.states import STEP
 
         if self._states is None:  # all models share one upload
-            self._states = self._card.upload(states)
+            self._states = self._gpu.upload(states)
         lines, spot = lines_for(model), self._codes.spot
         expected = self._logits.download(spot)
         apply_lines(expected, states[spot.start // STEP : spot.stop // STEP], lines)
         self._logits.apply_lines(self._states, STEP, lines, LOWEST, KNOT, TOP)
         found = self._logits.download(spot)
-        require_agreement(self._card.name, "cell-type logits", found, expected, LOGIT_TOLERANCE)
+        require_agreement(self._gpu.name, "cell-type logits", found, expected, LOGIT_TOLERANCE)
 
     def fill_bins(self, spans: Integers, size: int, use_max: bool, track: Track) -> None:
         self._logits.fill_bins(spans, size, use_max, track)
@@ -90,13 +90,13 @@ class CardScorer:
             expected = np.full(-(-len(logits) // size), NO_VALUE, np.uint16)
             fill_bins(logits, np.array([[0, len(logits), 0]]), size, use_max, expected)
             found = track[first + skipped :][: len(expected)]
-            require_agreement(self._card.name, "bins", found, expected, 1)
+            require_agreement(self._gpu.name, "bins", found, expected, 1)
 
     def peaks(self, model: Model) -> Peaks:
-        return call_card_peaks(self._logits, model.motif)
+        return call_gpu_peaks(self._logits, model.motif)
 
 
-def call_card_peaks(logits: "CardLogits", motif: Motif | None) -> Peaks:
+def call_gpu_peaks(logits: "GpuLogits", motif: Motif | None) -> Peaks:
     """Call peaks from the only stretches that bear on them."""
     stretches = logits.near(FLOOR_LOGIT, FLOOR_REACH)
     peaks = call_peaks(stretches.logits, stretches.codes, motif)
@@ -109,14 +109,50 @@ def call_card_peaks(logits: "CardLogits", motif: Motif | None) -> Peaks:
 @contextmanager
 def scorer_for(
     codes: Codes, device: str, for_hits: bool = False
-) -> Iterator[HostScorer | CardScorer]:
+) -> Iterator[HostScorer | GpuScorer]:
     if device == "cpu" or for_hits:
         yield MatrixScorer(codes) if for_hits else HostScorer(codes)
         return
 
-    from scanner.engines.cuda.card import open_card
-    from scanner.engines.cuda.logits import CardCodes
+    from scanner.engines.cuda.gpu import open_gpu
+    from scanner.engines.cuda.gpu_logits import GpuCodes
 
-    card = open_card(device)
-    with card.stream():
-        yield CardScorer(CardCodes(card, codes))
+    gpu = open_gpu(device)
+    with gpu.stream():
+        yield GpuScorer(GpuCodes(gpu, codes))
+
+
+def is_sparse(packed: Packed) -> bool:
+    return 4 * np.diff(packed.bin_spans[:, :2]).sum() < 3 * len(packed.codes)
+
+
+def _widened(intervals: Intervals, bases: int) -> Intervals:
+    return merge(intervals + np.array([-bases, bases]))
+
+
+class SparseScorer(HostScorer):
+    """Gives the bins and the peaks of the chunk's own pieces as `HostScorer` does.
+
+    A peak has a logit that reaches the floor within FLANK of its summit, and depends on those
+    within REACH. So the rest of the surroundings is scored only around such a logit.
+    """
+
+    def __init__(self, packed: Packed) -> None:
+        super().__init__(packed.codes)
+        self._hidden = np.frombuffer(packed.codes.tobytes().translate(HIDE), np.uint8)
+        self._near = _widened(packed.bin_spans[:, :2], FLANK)
+        self._beyond = subtract(_widened(packed.bin_spans[:, :2], REACH), self._near)
+
+    def score(self, engine: Engine, strand: str) -> None:
+        near = self._logits_at(self._near, engine, strand)
+        high = np.flatnonzero(np.diff(near >= FLOOR_LOGIT, prepend=False, append=False))
+        needless = subtract(self._beyond, _widened(high.reshape(-1, 2), FLANK + REACH))
+        self._logits = np.fmax(
+            near, self._logits_at(subtract(self._beyond, needless), engine, strand)
+        )
+
+    def _logits_at(self, centres: Intervals, engine: Engine, strand: str) -> Logits:
+        edges = _widened(centres, FLANK).ravel().clip(0, len(self._codes))
+        lengths = np.diff(edges, prepend=0, append=len(self._codes))
+        is_shown = (np.arange(len(lengths)) % 2 == 1).repeat(lengths)
+        return engine.base_logits(np.where(is_shown, self._codes, self._hidden), strand)

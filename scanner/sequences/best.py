@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from scanner.bases import reverse_complement
+from scanner.core.bases import reverse_complement
 from scanner.models.design import Design
 from scanner.models.model import Tensors
-from scanner.models.reading import read_model
+from scanner.models.model_files import read_model
 from scanner.sequences.labelled import Labelled
 from scanner.sequences.shuffle import dinucleotide_shuffle
 from scanner.training.dssca_learner import DsscaLearner

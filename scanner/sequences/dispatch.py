@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from scanner.errors import UsageError
-from scanner.files import PathLike
+from scanner.core.errors import UsageError
+from scanner.core.paths import PathLike
 from scanner.models.model import Model
 from scanner.sequences.evaluate import evaluate_on_sequences
 from scanner.sequences.train import train_on_sequences

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from scanner.errors import UsageError
+from scanner.core.errors import UsageError
+from scanner.engines.whole_sequences import input_length, sequence_logits, trained_strand
 from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.sequences.labelled import Files, read_labelled
-from scanner.sequences.scoring import input_length, sequence_logits, trained_strand
 from scanner.training.metrics import metrics
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import Codes, N, encode
-from scanner.errors import ScanError, UsageError
-from scanner.files import PathLike, input_file, listed
-from scanner.genome.records import read_records
+from scanner.core.bases import Codes, N, encode
+from scanner.core.errors import ScanError, UsageError
+from scanner.core.paths import PathLike, input_file, listed
+from scanner.formats.fasta import read_records
+from scanner.formats.sequence_tables import Table, is_fasta, read_table
 from scanner.sequences.shuffle import dinucleotide_shuffle
-from scanner.tables import Table, is_fasta, read_table
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ tree without bias, and the other exits take any order (Kandel et al. 1996).
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import Codes, N
-from scanner.compiled import kernel
+from scanner.core.bases import Codes, N
+from scanner.core.compiling import kernel
 
 _LETTERS = N + 1
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from scanner.bases import WINDOW
-from scanner.errors import ScanError, UsageError, require_choice, require_extra
-from scanner.files import PathLike, listed, new_output
-from scanner.models.architectures import architecture_of
+from scanner.core.bases import WINDOW
+from scanner.core.errors import ScanError, UsageError, require_choice, require_extra
+from scanner.core.paths import PathLike, listed, new_output
+from scanner.core.version import VERSION
+from scanner.formats.text import readable
 from scanner.models.design import Design
 from scanner.models.model import Model
+from scanner.models.networks import architecture_of
 from scanner.sequences.labelled import Files, Labelled, read_labelled
-from scanner.text import readable
 from scanner.training.train import checked_name
-from scanner.version import VERSION
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ import numpy as np
 from numcodecs import Blosc, VLenUTF8, Zstd
 from numpy.typing import NDArray
 
-from scanner.errors import ScanError
+from scanner.core.errors import ScanError
 from scanner.store.storage import Location, Storage
 
 GROUP = b'{"zarr_format": 3, "node_type": "group"}'

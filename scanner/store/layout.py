@@ -6,11 +6,9 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from scanner.core.bases import Integers
 from scanner.genome.regions import Regions
-
-Integers = NDArray[np.int64]
 
 
 class Pieces(NamedTuple):

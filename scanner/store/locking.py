@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from scanner.errors import ScanError
-from scanner.files import require_writable
+from scanner.core.errors import ScanError
+from scanner.core.paths import require_writable
 from scanner.store.root import LOCK, require_store_or_vacant
 from scanner.store.storage import Bucket, Folder, Location, Storage, Url, first_contact, storage_at
 

@@ -12,10 +12,10 @@ from isal import isal_zlib
 from isal.igzip_lib import IsalError
 from numpy.typing import NDArray
 
-from scanner.errors import ScanError
-from scanner.results import Peaks
+from scanner.core.bases import Integers
+from scanner.core.errors import ScanError
+from scanner.core.scores import Peaks
 from scanner.store.arrays import checksum, is_intact
-from scanner.store.layout import Integers
 from scanner.store.storage import AT_ONCE, Storage
 
 PartHeaders = NDArray[np.void]

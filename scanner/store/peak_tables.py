@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scanner.results import Peaks
+from scanner.core.scores import Peaks
 from scanner.store.arrays import (
     GROUP,
     Files,

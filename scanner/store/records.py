@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from scanner.genome.genome_file import GenomeFile
+from scanner.genome.references import GenomeFile
 from scanner.store.arrays import DamagedFileError, checksum
 from scanner.store.storage import Storage
 

@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 from msgspec.structs import replace
 
-from scanner.accessibility.sites import ARRAYS, OpenSites
-from scanner.errors import ScanError
+from scanner.accessibility.open_sites import ARRAYS, OpenSites
+from scanner.core.bases import Integers
+from scanner.core.errors import ScanError
 from scanner.store.arrays import GROUP, Files, packed_array, small_metadata
-from scanner.store.layout import Integers, Layout
+from scanner.store.layout import Layout
 from scanner.store.records import (
     FORMAT,
     FORMAT_VERSION,

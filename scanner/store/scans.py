@@ -9,10 +9,12 @@ from typing import Any, Self
 import numpy as np
 from msgspec.structs import replace
 
-from scanner.errors import ScanError
+from scanner.core.bases import Integers
+from scanner.core.errors import ScanError
+from scanner.core.scores import HIT, NO_VALUE, PEAK, PEAK_FLOOR, TRACK_SCALE, Peaks, Track
+from scanner.core.threads import TaskMap
 from scanner.models.model import Model
-from scanner.models.reading import parse_model
-from scanner.results import NO_VALUE, PEAK, PEAK_FLOOR, TRACK_SCALE, Peaks, Track
+from scanner.models.model_files import parse_model
 from scanner.store.arrays import (
     GROUP,
     DamagedFileError,
@@ -25,14 +27,12 @@ from scanner.store.arrays import (
     sharded_metadata,
     small_metadata,
 )
-from scanner.store.hits import HIT
-from scanner.store.layout import Integers, Layout
+from scanner.store.layout import Layout
 from scanner.store.parts import ChunkBases, PartHeaders, Parts
 from scanner.store.peak_tables import PeakTable
 from scanner.store.records import ListedModel, ScanRecord, now, read_record, write_record
 from scanner.store.root import HEADER, LENGTHS, Root
 from scanner.store.storage import Storage
-from scanner.tasks import TaskMap
 
 MODEL_FILES, HIT_COUNTS = "model_files/c.0", "hit_counts/c.0"
 NUMBERS, BASES_CHECKSUMS, FILLED_BINS = (

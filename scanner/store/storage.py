@@ -13,9 +13,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from scanner.errors import ScanError, UsageError, require_extra
-from scanner.files import PathLike, written_whole
-from scanner.tasks import map_ahead
+from scanner.core.errors import ScanError, UsageError, require_extra
+from scanner.core.paths import PathLike, written_whole
+from scanner.core.threads import map_ahead
 
 PARTIAL = ".partial-"  # begins the name of a file that is still being written
 AT_ONCE = 32  # requests, whose time is mostly waiting

@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 
 from scanner.store.arrays import DamagedFileError, checksum, shard_checksums
+from scanner.store.queries import Store
 from scanner.store.records import FORMAT_VERSION, SCAN_ID, ScanRecord, read_record
-from scanner.store.result import Result
+from scanner.store.results import Result
 from scanner.store.root import HEADER
 from scanner.store.scans import MODEL_FILES, Scan, track_file
 from scanner.store.storage import PARTIAL, Storage
-from scanner.store.store import Store
 
 _TRACK_FILE = re.compile(r"track/c\.0\.(\d+)")
 _TABLE_FILE = re.compile(r"(?:peaks|hits)/(\d+)/.*")

@@ -11,10 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from scanner.bases import Codes
-from scanner.engines import Engine
-from scanner.results import probability
-from scanner.tasks import in_threads
+from scanner.core.bases import Codes
+from scanner.core.scores import probability
+from scanner.core.threads import in_threads
+from scanner.engines.base import Engine
 from scanner.training.examples import TILE_BASES, TILE_WINDOWS, Background, Table, site_windows
 from scanner.training.learner import Learner, either_strand
 

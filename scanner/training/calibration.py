@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scanner.core.scores import PEAK_FLOOR, probability
 from scanner.models.model import Model
-from scanner.results import PEAK_FLOOR, probability
 from scanner.training.evidence import Evidence, Rows
 from scanner.training.metrics import Values
 
@@ -96,7 +96,7 @@ def cross_fitted(evidence: Evidence, in_first: NDArray[np.bool_]) -> dict[str, A
 
 def calibrate(model: Model, evidence: Evidence, region: str) -> tuple[Model, tuple[float, float]]:
     """Return the model with calibrated scores, a cut-off and its figures, and the line applied."""
-    from scanner.models.network import rescaled
+    from scanner.models.layers import rescaled
 
     line = fit_line(evidence.bases)
     table = cut_off_table(evidence.rescaled(*line))

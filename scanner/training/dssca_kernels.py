@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import WINDOW, Codes
-from scanner.compiled import kernel, routine
+from scanner.core.bases import WINDOW, Codes
+from scanner.core.compiling import kernel, routine
 from scanner.engines.cpu.vectors import TILE, load, loader, maximum, multiplier, store, zeros
 from scanner.engines.folding import POOLS, TAPS
 

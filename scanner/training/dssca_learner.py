@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scanner.bases import WINDOW, Codes
-from scanner.engines.cpu.layout import sliced
+from scanner.core.bases import WINDOW, Codes
 from scanner.engines.cpu.vectors import TILE
+from scanner.engines.cpu.weights import sliced
 from scanner.engines.folding import BATCH_NORM_EPSILON, HIDDEN, TAPS
+from scanner.models.layers import Inputs
 from scanner.models.model import Model, Tensors
-from scanner.models.network import Inputs
 from scanner.models.shapes import pentamer_shapes
 from scanner.training import dssca_kernels
 from scanner.training.learner import Learner

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from scanner.cores import thread_count
-from scanner.errors import UsageError
-from scanner.files import PLOT_ENDINGS, PathLike, new_output, require_ending, written_whole
+from scanner.core.errors import UsageError
+from scanner.core.paths import PLOT_ENDINGS, PathLike, new_output, require_ending, written_whole
+from scanner.core.threads import thread_count
 from scanner.genome.assemblies import notice_other_species, recognise
-from scanner.genome.opening import open_genome
+from scanner.genome.references import open_genome
 from scanner.genome.regions import Selection
 from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.training.measure import measure, measured_track

@@ -11,15 +11,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import FLANK
-from scanner.genome.genome import Genome
+from scanner.core.bases import FLANK
+from scanner.core.threads import in_threads
+from scanner.formats.contigs import Genome
+from scanner.genome.regions import Segment
+from scanner.kinds.box_peaks import call_peaks
 from scanner.models.model import Motif
-from scanner.pipeline.peaks import call_peaks
-from scanner.tasks import in_threads
 from scanner.training.examples import fragment_mask
 from scanner.training.measure import BOUND_DISTANCE, Scorer, near_summits
 from scanner.training.metrics import Values
-from scanner.training.segments import Segment
 from scanner.training.summits import Summits, distance_to
 
 Rows = NDArray[np.void]

@@ -7,12 +7,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scanner.bases import FLANK, WINDOW, Codes, N
-from scanner.genome.genome import Genome
-from scanner.genome.places import contigs_of, places
-from scanner.genome.regions import Regions, contains
-from scanner.training.segments import segments_of
-from scanner.training.summits import UNBOUND_DISTANCE, Integers, Summits, distance_to
+from scanner.core.bases import FLANK, WINDOW, Codes, Integers, N
+from scanner.formats.contigs import Genome
+from scanner.genome.regions import Regions, contains, contigs_of, places, segments_of
+from scanner.training.summits import UNBOUND_DISTANCE, Summits, distance_to
 
 Table = NDArray[np.void]
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from scanner.bases import WINDOW, Codes, reverse_complement
-from scanner.engines import create_engine
-from scanner.errors import ScanError
+from scanner.core.bases import WINDOW, Codes, reverse_complement
+from scanner.core.errors import ScanError
+from scanner.engines.base import create_engine
 from scanner.models.design import Design
+from scanner.models.layers import output_layer, rescaled
 from scanner.models.model import Model, Motif
-from scanner.models.network import output_layer, rescaled
 from scanner.training.batches import UNBOUND_ODDS, Batches
 from scanner.training.dssca_learner import DsscaLearner
 from scanner.training.examples import TILE_WINDOWS, Background, Table, site_windows

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scanner.genome.genome import Genome
+from scanner.formats.contigs import Genome
 from scanner.genome.regions import Regions, count_bases, merge
 from scanner.training.examples import Table, places_in
 

@@ -10,13 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from scanner.bases import Codes, reverse_complement
-from scanner.engines import Logits
-from scanner.models.architectures.dssca import is_plain
-from scanner.models.configurable import ConfigurableDSSCA
+from scanner.core.bases import Codes, reverse_complement
+from scanner.engines.base import Logits
 from scanner.models.design import Design, weights_of
+from scanner.models.layers import ConfigurableDSSCA, Inputs
 from scanner.models.model import Model
-from scanner.models.network import Inputs
+from scanner.models.networks.dssca import is_plain
 from scanner.models.shapes import pentamer_shapes
 from scanner.training.quick_step import quick_logits
 

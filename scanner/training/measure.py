@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from scanner.bases import Codes, N
-from scanner.engines import Logits, create_engine
-from scanner.errors import ScanError
-from scanner.genome.genome import Genome
+from scanner.core.bases import Codes, N
+from scanner.core.errors import ScanError
+from scanner.core.scores import NO_VALUE, track_values
+from scanner.core.threads import in_threads
+from scanner.engines.base import Logits, create_engine
+from scanner.formats.contigs import Genome
+from scanner.genome.regions import Segment, segments_of
 from scanner.models.model import Model
 from scanner.pipeline.binning import fill_bins
-from scanner.results import NO_VALUE, track_values
-from scanner.tasks import in_threads
 from scanner.training.metrics import Curve, Values, precision_recall
-from scanner.training.segments import Segment, segments_of
 from scanner.training.summits import UNBOUND_DISTANCE, Summits, distance_to
 
 Scorer = Callable[[Codes], Values]  # gives each base a value

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scanner.bases import Codes, N
+from scanner.core.bases import Codes, Integers, N
+from scanner.formats.matrix_files import Matrix
 from scanner.models.model import Motif
 from scanner.motifs.alignment import best_windows
-from scanner.motifs.background import Integers, in_runs
-from scanner.motifs.matrix import Matrix
+from scanner.motifs.background import in_runs
 from scanner.motifs.windows import Windows, lay_out_plainly
 
 SITE_LENGTH = 213  # three equal parts, the summit in the middle of the second

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from scanner.core.errors import ScanError, require_choice
+from scanner.core.progress import progress_bar
 from scanner.engines.devices import DEVICE_CHOICES, working_devices
-from scanner.errors import ScanError, require_choice
-from scanner.progress import progress_bar
 from scanner.training.muon import Muon
 
 _WEIGHT_DECAY = 0.05
@@ -23,19 +23,19 @@ def choose_device(device: str) -> torch.device:
         raise ScanError("--device cuda needs a GPU and a CUDA build of torch; use --device cpu")
     if device == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
-    cards = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    return torch.device(working_devices(device, lambda: cards, _try_card, most=1)[0])
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    return torch.device(working_devices(device, lambda: gpus, _try_gpu, most=1)[0])
 
 
-def _try_card(card: str) -> None:
+def _try_gpu(gpu: str) -> None:
     """Take a step through cuDNN and cuBLAS, which load only when they are first used."""
     try:
-        values = torch.ones(2, 2, 2, device=card, requires_grad=True)
+        values = torch.ones(2, 2, 2, device=gpu, requires_grad=True)
         (nn.functional.conv1d(values, values).mT @ values).sum().backward()
         values.sum().item()
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
-        raise ScanError(f"{card} could not start: {cause}") from error
+        raise ScanError(f"{gpu} could not start: {cause}") from error
 
 
 @contextmanager

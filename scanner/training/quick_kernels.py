@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.compiled import kernel, routine
+from scanner.core.compiling import kernel, routine
 from scanner.engines.cpu.vectors import TILE, Vector, load, loader, maximum, minimum, store, zeros
 
 Array = NDArray[np.float32]

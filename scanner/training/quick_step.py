@@ -6,11 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scanner.engines.cpu.layout import sliced
 from scanner.engines.cpu.vectors import TILE
+from scanner.engines.cpu.weights import sliced
 from scanner.engines.folding import TAPS
-from scanner.models.configurable import ConfigurableDSSCA
-from scanner.models.network import Attention
+from scanner.models.layers import Attention, ConfigurableDSSCA
 from scanner.training import quick_kernels
 
 

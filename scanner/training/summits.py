@@ -6,13 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.errors import ScanError
-from scanner.files import PathLike, input_file, listed
-from scanner.genome.bed import Rows, read_bed
-from scanner.genome.genome import Genome
-from scanner.genome.regions import Regions, Selection, contains, count_bases, select_regions
+from scanner.core.bases import Integers
+from scanner.core.errors import ScanError
+from scanner.core.paths import PathLike, input_file, listed
+from scanner.formats.contigs import Genome
+from scanner.formats.intervals import Rows
+from scanner.genome.regions import (
+    Regions,
+    Selection,
+    contains,
+    count_bases,
+    read_bed,
+    select_regions,
+)
 
-Integers = NDArray[np.int64]
 PeakFiles = PathLike | list[PathLike] | tuple[PathLike, ...]
 
 MERGE_DISTANCE = 100

@@ -6,29 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from scanner.bases import WINDOW
-from scanner.cores import thread_count
-from scanner.engines import create_engine
-from scanner.errors import ScanError, UsageError, require_extra
-from scanner.files import PathLike, listed, new_output, require_ending
+from scanner.core.bases import WINDOW
+from scanner.core.errors import ScanError, UsageError, first_few, require_extra
+from scanner.core.paths import PathLike, listed, new_output, require_ending
+from scanner.core.threads import thread_count
+from scanner.core.version import VERSION
+from scanner.engines.base import create_engine
+from scanner.formats.contigs import Genome
+from scanner.formats.text import readable
 from scanner.genome.assemblies import choose_assembly
-from scanner.genome.genome import Genome
-from scanner.genome.names import some
-from scanner.genome.opening import open_genome
-from scanner.genome.regions import Regions, Selection, count_bases
-from scanner.models.architectures import is_fused
+from scanner.genome.references import open_genome
+from scanner.genome.regions import Regions, Selection, count_bases, segments_of
 from scanner.models.card import MAX_NAME_LENGTH
 from scanner.models.catalog import load_model
 from scanner.models.design import Design
 from scanner.models.model import Model
-from scanner.text import readable
+from scanner.models.networks import is_fused
 from scanner.training import examples
 from scanner.training.calibration import calibrate
 from scanner.training.evidence import gather_evidence
 from scanner.training.holdout import hold_out
-from scanner.training.segments import segments_of
 from scanner.training.summits import PeakFiles, Summits, read_summits
-from scanner.version import VERSION
 
 logger = logging.getLogger(__name__)
 
@@ -94,7 +92,7 @@ def train_on_peaks(
         raise ScanError("too little of the genome is far from every peak to learn what is unbound")
     logger.info(
         f"training {name} on {(~site_is_held).sum():,} sites ({where}); "
-        f"{site_is_held.sum():,} on {some(held)} are held out"
+        f"{site_is_held.sum():,} on {first_few(held)} are held out"
     )
 
     density = summits.per_base
@@ -164,4 +162,4 @@ def _calibrated(
         genome, summits, segments, engine.base_logits, model.motif, fragment_weight, workers, label
     )
     bases = sum(segment.end - segment.start for segment in segments)
-    return calibrate(model, evidence, f"{bases / 1e6:.1f} Mb held out of {some(held)}")[0]
+    return calibrate(model, evidence, f"{bases / 1e6:.1f} Mb held out of {first_few(held)}")[0]

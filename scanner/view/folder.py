@@ -3,20 +3,30 @@
 The list lies here and not in the store, which may be read-only, busy, or made afresh.
 """
 
+import contextlib
 import hashlib
 import json
+import logging
 import os
+import shutil
 import stat
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock
 
-from scanner.errors import ScanError
-from scanner.exports.ownership import digest
-from scanner.files import require_writable, written_whole
+from scanner.core.errors import ScanError
+from scanner.core.paths import require_writable, safe_name, written_whole
+from scanner.core.version import VERSION
+from scanner.exports.drafts import digest, recipe_of
+from scanner.exports.output_format import Request
+from scanner.exports.peak_files import BigBed
+from scanner.exports.tracks import BigWig
+from scanner.store.queries import Store
+from scanner.view.content import Factor, summarise
 
 _LIST = ".written.json"
 
@@ -115,3 +125,46 @@ def open_folder(path: Path, force: bool, sources: Iterable[Path]) -> Iterator[Fo
     path.mkdir(exist_ok=True)
     with FileLock(path / ".lock"):
         yield Folder(path, force, sources)
+
+
+logger = logging.getLogger(__name__)
+
+_TRACK, _PEAKS = BigWig(), BigBed()
+
+
+def nearby_path(store: Store) -> Path:
+    """Return the store's folder. One at a URL counts as lying in the working folder."""
+    return store.path if isinstance(store.path, Path) else Path(store.path.name)
+
+
+def data_files(store: Store, factors: Sequence[Factor], threads: int) -> dict[str, Content]:
+    _PEAKS.check(store.layout)
+    files = {}
+    for factor in factors:
+        if factor.track:
+            track = Request(factor.result, 0, threads)
+            # The first release listed its hard links under the bare recipe.
+            recipe = f"{_TRACK.recipe(track)} unshared"
+            files[factor.track] = Content(recipe, partial(_track, store, track))
+        peaks = Request(factor.result, factor.threshold, threads)
+        recipe = _PEAKS.recipe(peaks)
+        files[factor.peaks] = Content(recipe, partial(_PEAKS.write, peaks))
+        files[factor.summary] = Content(f"{recipe} {VERSION}", partial(_summary, factor))
+    return files
+
+
+def _summary(factor: Factor, path: Path) -> None:
+    path.write_text(json.dumps(summarise(factor)))
+
+
+def _track(store: Store, request: Request, path: Path) -> None:
+    """Copy the scan's own bigWig if it lies beside the store, which is quicker than writing it."""
+    name = request.result.model.name
+    for beside in nearby_path(store).absolute().parent.glob("*.bw"):
+        is_likely = beside.stem == nearby_path(store).stem or safe_name(name) in beside.stem
+        with contextlib.suppress(OSError):  # another user's file
+            if is_likely and recipe_of(beside, store) == _TRACK.recipe(request):
+                shutil.copyfile(beside, path)
+                return
+    logger.info(f"writing the track of {name}")
+    _TRACK.write(request, path)

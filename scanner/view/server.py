@@ -16,8 +16,8 @@ from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 from tornado.web import Application, HTTPError, StaticFileHandler
 
-from scanner.errors import ScanError
-from scanner.genome.opening import file_stamp
+from scanner.core.errors import ScanError
+from scanner.genome.references import file_stamp
 
 logger = logging.getLogger(__name__)
 

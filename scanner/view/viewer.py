@@ -1,5 +1,6 @@
 """`view`: a store in igv.js, the IGV desktop program and the UCSC Genome Browser."""
 
+import importlib.metadata
 import json
 import logging
 import os
@@ -12,23 +13,65 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from scanner.cores import available_cores
-from scanner.errors import ScanError
-from scanner.files import PathLike
+import jinja2
+
+from scanner.core.errors import ScanError
+from scanner.core.paths import PathLike
+from scanner.core.threads import available_cores
+from scanner.formats.contigs import Genome
 from scanner.genome.assemblies import ucsc_assembly
-from scanner.genome.genome import Genome
 from scanner.models.catalog import Factors
-from scanner.models.cutoff import CutOff
-from scanner.store.store import Store, open_store
+from scanner.models.cutoffs import CutOff
+from scanner.store.queries import Store, open_store
 from scanner.view import server
-from scanner.view.content import Factor, Locus, list_factors
-from scanner.view.folder import open_folder
-from scanner.view.hub import HUB_FILE, hub_files
-from scanner.view.page import assets, render_page
-from scanner.view.sequence import FlatFasta, scanned_genome
-from scanner.view.session import SESSION, hosted_session, session_files
-from scanner.view.summary import opening_locus
-from scanner.view.tracks import data_files, nearby_path
+from scanner.view.content import (
+    SHOWN_AT_FIRST,
+    Factor,
+    Locus,
+    identifier,
+    list_factors,
+    opening_locus,
+)
+from scanner.view.folder import data_files, nearby_path, open_folder
+from scanner.view.igv_session import SESSION, hosted_session, session_files
+from scanner.view.scanned_genome import FlatFasta, scanned_genome
+from scanner.view.ucsc_hub import HUB_FILE, hub_files
+
+_DATA = Path(__file__).parent / "data"
+
+
+def assets() -> dict[str, str]:
+    own = {name: (_DATA / name).read_text(encoding="utf-8") for name in ("page.js", "page.css")}
+    return {"igv.js": _igv_js(), **own}
+
+
+def _igv_js() -> str:
+    # Its makers publish it for Python only inside this package, which is slow to import.
+    path = importlib.metadata.distribution("igv-notebook").locate_file(
+        "igv_notebook/js/igv.iife.js"
+    )
+    # igv.js 3.1 gives up on a track whose list of contigs is over 1 MB, as a draft genome's is.
+    return Path(str(path)).read_text(encoding="utf-8").replace("for(;i<1e6;)try", "for(;i<1e9;)try")
+
+
+def render_page(store: Store, genome: Genome, factors: Sequence[Factor], locus: Locus) -> str:
+    template = jinja2.Template((_DATA / "page.html").read_text(encoding="utf-8"), autoescape=True)
+    keys = ("name", "colour", "track", "peaks", "summary")
+    return template.render(
+        title=store.path.name,
+        genome=genome.path.name,
+        record=store.record,
+        record_json=json.dumps(store.record, indent=1, ensure_ascii=False),
+        bases=f"{store.layout.total_bases:,}",
+        factors=factors,
+        settings={
+            "genome": identifier(store.header.assembly or "genome"),
+            "locus": locus,
+            "shown": SHOWN_AT_FIRST,
+            "factors": [{key: getattr(factor, key) for key in keys} for factor in factors],
+        },
+    )
+
 
 logger = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""NVIDIA's run-time compiler, from its wheel, called as CuPy calls it. It needs no card."""
+"""NVIDIA's run-time compiler, from its wheel, called as CuPy calls it. It needs no gpu."""
 
 import ctypes
 from importlib.metadata import files

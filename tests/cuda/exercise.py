@@ -3,10 +3,10 @@
 import numpy as np
 from helpers import CTCF_SITE, REFERENCE, planted
 
-from scanner.bases import encode
-from scanner.engines import create_engine
+from scanner.core.bases import encode
+from scanner.engines.base import create_engine
+from scanner.engines.cuda.gpu_logits import GpuCodes
 from scanner.engines.cuda.library import cupy
-from scanner.engines.cuda.logits import CardCodes
 from scanner.pipeline.scorers import scorer_for
 
 cupy.cuda.set_allocator(None)  # the pool's spare bytes would hide an overrun
@@ -18,6 +18,6 @@ for name in ("fused", "torchscript"):
         scorer.score(engine, "both")
         scorer.fill_bins(np.array([[0, 333, 0]]), 10, False, np.empty(34, np.uint16))
         assert len(scorer.peaks(REFERENCE))
-        logits = engine.score(CardCodes(engine.card, codes), "both")
-        states = engine.card.upload(np.zeros(34, np.uint16))
+        logits = engine.score(GpuCodes(engine.gpu, codes), "both")
+        states = engine.gpu.upload(np.zeros(34, np.uint16))
         logits.apply_lines(states, 10, np.ones((1, 4), np.float32), *np.float32([-10, -3, 0]))

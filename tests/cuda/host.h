@@ -214,7 +214,7 @@ inline unsigned pack_halves(float first, float second) {
 
 inline float2 unpack_halves(unsigned pair) { return {host::half_of(pair, 0), host::half_of(pair, 1)}; }
 
-// Each is off by as much as the card's may be, two units in the last place and one.
+// Each is off by as much as the GPU's may be, two units in the last place and one.
 inline float fast_exp2(float x) { return exp2f(x) * (1 + 0x1p-22f); }
 inline float fast_reciprocal(float x) { return 1 / x * (1 - 0x1p-23f); }
 

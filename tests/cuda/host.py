@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scanner.cache import cache_entry
+from scanner.core.cache import cache_entry
 
 # An index outside an array in a struct, or a misaligned vector, stops the process.
 _FLAGS = ["-std=c++17", "-O2", "-ftree-vectorize", "-shared", "-fPIC", "-fno-strict-aliasing"]

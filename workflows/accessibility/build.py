@@ -15,9 +15,9 @@ from fitting import Experiment, experiments_on, joint_prior, own_fit, shared_fit
 from study import KINDS, Study
 
 import scanner
-from scanner.accessibility.fits import FITS_FILE, as_sequence_logits
-from scanner.engines import create_engine
-from scanner.files import written_whole
+from scanner.accessibility.cell_types import FITS_FILE, as_sequence_logits
+from scanner.core.paths import written_whole
+from scanner.engines.base import create_engine
 from scanner.models.catalog import shipped_models
 from scanner.models.model import Model
 from scanner.motifs.jaspar import factor_matrices

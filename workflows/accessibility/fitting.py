@@ -1,4 +1,4 @@
-"""The two regressions of `scanner.accessibility.formula`, and the cut-offs of the result."""
+"""The two regressions of `scanner.accessibility.cell_types`, and the cut-offs of the result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,14 +7,19 @@ from functools import cached_property
 import numpy as np
 from study import KINDS, Sample, Study
 
-from scanner.accessibility.fits import matrix_motif
-from scanner.accessibility.formula import apply_lines, chromatin_terms, joint_terms, lines_of
-from scanner.accessibility.sites import MEGABASE
+from scanner.accessibility.cell_types import (
+    apply_lines,
+    chromatin_terms,
+    joint_terms,
+    lines_of,
+    matrix_motif,
+)
+from scanner.accessibility.open_sites import MEGABASE
 from scanner.accessibility.states import SHAPE, STEP
-from scanner.bases import FLANK
+from scanner.core.bases import FLANK
+from scanner.core.scores import probability
+from scanner.kinds.box_peaks import call_peaks
 from scanner.models.model import Model, Motif
-from scanner.pipeline.peaks import call_peaks
-from scanner.results import probability
 from scanner.training.calibration import best_threshold, cut_off_table
 from scanner.training.evidence import ROW, Evidence
 from scanner.training.measure import BOUND_DISTANCE

@@ -19,18 +19,21 @@ from stand_ins import as_signal, as_wide_peaks
 from study import KINDS, PIECE, Study
 
 import scanner
-from scanner.accessibility.fits import as_sequence_logits
-from scanner.accessibility.formula import apply_lines, chromatin_terms, lines_of
+from scanner.accessibility.cell_types import (
+    apply_lines,
+    as_sequence_logits,
+    chromatin_terms,
+    lines_of,
+)
 from scanner.accessibility.states import DISTANCES, SHAPE, STEP, Openness
-from scanner.bases import FLANK
-from scanner.engines import create_engine
-from scanner.genome.regions import contains
+from scanner.core.bases import FLANK
+from scanner.core.scores import probability
+from scanner.engines.base import create_engine
+from scanner.genome.regions import Segment, contains
+from scanner.kinds.box_peaks import call_peaks
 from scanner.motifs.jaspar import factor_matrices
-from scanner.pipeline.peaks import call_peaks
-from scanner.results import probability
 from scanner.training.measure import default_track, measured_examples
 from scanner.training.metrics import precision_recall
-from scanner.training.segments import Segment
 
 HALVES = (0,), (1,)
 _OPEN_FIRST = 1000  # bits

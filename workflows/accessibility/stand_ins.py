@@ -4,9 +4,8 @@ import numpy as np
 from figwig import BigWigWriter
 from study import Study
 
-from scanner.accessibility.peak_files import read_peaks
-from scanner.accessibility.reading import read_open_sites
-from scanner.accessibility.sites import OpenSites, distinct
+from scanner.accessibility.open_site_files import read_open_sites, read_peaks
+from scanner.accessibility.open_sites import OpenSites, distinct
 
 _BIN = 10
 _SPREAD = 60  # of a site's reads, in bases

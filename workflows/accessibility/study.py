@@ -11,14 +11,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from scanner.accessibility.reading import read_open_sites
-from scanner.accessibility.sites import MEGABASE, UNRANKED, OpenSites
+from scanner.accessibility.open_site_files import read_open_sites
+from scanner.accessibility.open_sites import MEGABASE, UNRANKED, OpenSites
 from scanner.accessibility.states import SHAPE, STEP, Openness
-from scanner.bases import FLANK, N
-from scanner.files import written_whole
-from scanner.genome.opening import open_genome
-from scanner.genome.places import places
-from scanner.genome.regions import contains, read_regions
+from scanner.core.bases import FLANK, N
+from scanner.core.paths import written_whole
+from scanner.genome.references import open_genome
+from scanner.genome.regions import contains, places, read_regions
 from scanner.training.summits import read_summits
 
 KINDS = "ranked", "unranked"

@@ -19,18 +19,18 @@ from filelock import FileLock, Timeout
 from trunk import Trunk, train_trunk
 
 import scanner
-from scanner.bases import WINDOW
-from scanner.engines import create_engine
+from scanner.core.bases import WINDOW
+from scanner.core.scores import probability
+from scanner.core.version import VERSION
+from scanner.engines.base import create_engine
 from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.motifs.jaspar import factor_matrices
-from scanner.results import probability
 from scanner.training import examples, fitting
 from scanner.training.batches import UNBOUND_ODDS, Batches
 from scanner.training.calibration import calibrate
 from scanner.training.measure import default_track, measure
 from scanner.training.optimise import seeded
-from scanner.version import VERSION
 
 MIN_TEST_SUMMITS = 40
 MIN_TIMES_CHANCE = 10

@@ -10,14 +10,13 @@ from pathlib import Path
 import click
 import numpy as np
 
-from scanner.genome.bed import Rows, read_bed
-from scanner.genome.opening import open_genome
-from scanner.genome.regions import select_regions
+from scanner.formats.intervals import Rows
+from scanner.genome.references import open_genome
+from scanner.genome.regions import Segment, read_bed, segments_of, select_regions
 from scanner.models.model import Model
 from scanner.training import examples
 from scanner.training.evidence import Evidence, gather_evidence
 from scanner.training.measure import Scorer
-from scanner.training.segments import Segment, segments_of
 from scanner.training.summits import Summits, pool_summits
 
 SHIPPED = Path(__file__).parents[2] / "scanner/models/data"

@@ -10,7 +10,7 @@ import numpy as np
 from corpus import Corpus, settings_option
 
 import scanner
-from scanner.engines import create_engine
+from scanner.engines.base import create_engine
 from scanner.models.model import Model
 from scanner.training.calibration import cross_fitted
 

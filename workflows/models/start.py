@@ -12,8 +12,9 @@ import click
 import numpy as np
 from corpus import Corpus, settings_option
 
-from scanner.bases import FLANK, Codes, reverse_complement
-from scanner.files import require_writable
+from scanner.core.bases import FLANK, Codes, reverse_complement
+from scanner.core.paths import require_writable
+from scanner.core.version import VERSION
 from scanner.models.model import Model
 from scanner.motifs.background import word_numbers
 from scanner.sequences import best
@@ -21,7 +22,6 @@ from scanner.sequences.labelled import read_labelled, with_shuffles
 from scanner.training import examples
 from scanner.training.dssca_learner import DsscaLearner
 from scanner.training.optimise import optimise, seeded
-from scanner.version import VERSION
 
 STEPS, RATE = 80_000, 0.01
 MIN_SITES = 100

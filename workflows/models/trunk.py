@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from corpus import Corpus
 
-from scanner.bases import FLANK
-from scanner.files import written_whole
+from scanner.core.bases import FLANK
+from scanner.core.paths import written_whole
 from scanner.models.model import Model
 from scanner.training import examples
 from scanner.training.dssca_learner import DsscaLearner

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from scanner.tasks import map_ahead
+from scanner.core.threads import map_ahead
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.integer]

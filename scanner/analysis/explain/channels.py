@@ -6,11 +6,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scanner.analysis.shape_values import shape_rows
-from scanner.bases import Codes
+from scanner.core.bases import Codes
 from scanner.engines.folding import BATCH_NORM_EPSILON, TAPS
 from scanner.models.model import Model
-from scanner.models.shapes import SHAPES
+from scanner.models.shapes import SHAPES, shape_rows
 
 Floats = NDArray[np.floating]
 

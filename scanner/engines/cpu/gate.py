@@ -6,8 +6,7 @@ Both are left out, in ways that change no bit.
 
 import numpy as np
 
-from scanner.compiled import routine
-from scanner.engines.cpu.layout import BLOCK, GATE_POLYNOMIAL, Array, Head, Scratch, Steps
+from scanner.core.compiling import routine
 from scanner.engines.cpu.vectors import (
     TILE,
     Vector,
@@ -21,6 +20,7 @@ from scanner.engines.cpu.vectors import (
     sum_lanes,
     zeros,
 )
+from scanner.engines.cpu.weights import BLOCK, GATE_POLYNOMIAL, Array, Head, Scratch, Steps
 from scanner.engines.folding import HIDDEN, POOLS
 
 Firing = tuple[int, int]  # hidden units, four bits each, and their count

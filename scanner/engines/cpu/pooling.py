@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.compiled import routine
+from scanner.core.compiling import routine
 from scanner.engines.cpu import winograd
-from scanner.engines.cpu.layout import BLOCK, BLOCK_RECORDS, Array, Head, Scratch, Steps, Weights
 from scanner.engines.cpu.vectors import (
     Vector,
     load,
@@ -23,6 +22,7 @@ from scanner.engines.cpu.vectors import (
     store,
     zeros,
 )
+from scanner.engines.cpu.weights import BLOCK, BLOCK_RECORDS, Array, Head, Scratch, Steps, Weights
 from scanner.engines.folding import LEFT_FIELDS, POOLS, RECORD, RIGHT_FIELDS
 
 Hexamers = NDArray[np.uint16]

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
-from scanner.compiled import CPU_FEATURES
+from scanner.core.compiling import CPU_FEATURES
 
 _FEATURES = CPU_FEATURES.split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4

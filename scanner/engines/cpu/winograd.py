@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from scanner.compiled import routine
+from scanner.core.compiling import routine
 from scanner.engines.cpu.vectors import load, loader, multiplier, store, zeros
 from scanner.engines.folding import RECORD, Floats
 

@@ -1,14 +1,14 @@
-"""A card's results against the host's: in a trial as an engine starts, and in every chunk."""
+"""A GPU's results against the host's: in a trial as an engine starts, and in every chunk."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.bases import Codes, N
-from scanner.engines import ALIGNMENT
+from scanner.core.bases import Codes, N
+from scanner.core.errors import ScanError
+from scanner.engines.base import ALIGNMENT
 from scanner.engines.cuda.source import SEGMENT
-from scanner.errors import ScanError
 
 # Logits are compared, since few windows have a probability far from 0. This much moves a
 # probability by 0.00075 at most.
@@ -44,5 +44,5 @@ def require_agreement(
         raise ScanError(
             f"{device} and the CPU disagree on {(~agrees).sum():,} of {len(agrees):,} {what} "
             f"({found[first]:.5g}, not {expected[first]:.5g}); pass --device cpu, with --force if "
-            "this card has scanned any chunk, and report this with the output of nvidia-smi"
+            "this GPU has scanned any chunk, and report this with the output of nvidia-smi"
         )

@@ -1,18 +1,18 @@
 """The sliding form on the tensor cores."""
 
-from scanner.engines.cuda.card import CardArray
-from scanner.engines.cuda.engine import CardEngine
+from scanner.core.errors import ScanError
+from scanner.engines.cuda.gpu import GpuArray
+from scanner.engines.cuda.gpu_engine import GpuEngine
+from scanner.engines.cuda.gpu_logits import GpuCodes
 from scanner.engines.cuda.lanes import lay_out, record_tables
-from scanner.engines.cuda.logits import CardCodes
 from scanner.engines.cuda.source import CHANNELS, FUSED_THREADS, SEGMENT, SHARED_BYTES
 from scanner.engines.folding import fold
-from scanner.errors import ScanError
 from scanner.models.model import Model
 
 _KERNELS = ("score_sequence", "score_shape")
 
 
-class FusedCardEngine(CardEngine):
+class FusedGpuEngine(GpuEngine):
     PARTS = len(_KERNELS)
 
     @staticmethod
@@ -26,12 +26,12 @@ class FusedCardEngine(CardEngine):
     def _load(self, model: Model) -> None:
         folded = fold(model.tensors, channel_multiple=CHANNELS)
         self.bias = folded.bias
-        self._tables = [self.card.upload(table) for table in record_tables()]
-        self._weights = [self.card.upload(words) for words in lay_out(folded)]
+        self._tables = [self.gpu.upload(table) for table in record_tables()]
+        self._weights = [self.gpu.upload(words) for words in lay_out(folded)]
 
-    def _fill_shares(self, codes: CardCodes, strands: range, shares: CardArray) -> None:
+    def _fill_shares(self, codes: GpuCodes, strands: range, shares: GpuArray) -> None:
         grid = -(-codes.windows // SEGMENT), len(strands)
         for part, kernel in enumerate(_KERNELS):
             inputs = codes.array, codes.length, strands.start
             branch = self._tables[part], self._weights[part], shares[part]
-            self.card.launch(kernel, grid, FUSED_THREADS, *inputs, *branch, shared=SHARED_BYTES)
+            self.gpu.launch(kernel, grid, FUSED_THREADS, *inputs, *branch, shared=SHARED_BYTES)

@@ -4,7 +4,7 @@ import ctypes
 import importlib.metadata
 import os
 
-from scanner.cache import cache_entry
+from scanner.core.cache import cache_entry
 
 # Its import makes a folder in the home directory, which compute nodes may not let it write.
 os.environ.setdefault("CUPY_CACHE_DIR", str(cache_entry("code", "cupy")))

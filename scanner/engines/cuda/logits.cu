@@ -25,7 +25,7 @@ extern "C" __global__ void join_strands(const Code* codes, Index length, Index f
   logits[base] = sum / strands + bias;
 }
 
-// The card's form of `scanner.accessibility.formula.apply_lines`. One thread makes one base.
+// The GPU's form of `scanner.accessibility.cell_types.apply_lines`. One thread makes one base.
 extern "C" __global__ void apply_lines(const unsigned short* states, Index step, const float* lines,
                                        float lowest, float knot, float top, Index length,
                                        float* logits) {
@@ -42,7 +42,7 @@ struct BinSpan {
   Index start, end, first_bin;
 };
 
-// The card's form of `scanner.pipeline.binning.fill_bins`. One thread makes one bin.
+// The GPU's form of `scanner.pipeline.binning.fill_bins`. One thread makes one bin.
 extern "C" __global__ void fill_bins(const float* logits, const BinSpan* spans, Index span_count,
                                      Index size, Index use_max, Index bins, unsigned short* track) {
   const Index bin = thread_index();

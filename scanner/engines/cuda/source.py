@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from scanner.bases import WINDOW, N
-from scanner.engines import ALIGNMENT
+from scanner.core.bases import WINDOW, N
+from scanner.core.scores import NO_VALUE, TRACK_SCALE
+from scanner.engines.base import ALIGNMENT
 from scanner.engines.folding import POOLS, TAPS
 from scanner.models.shapes import STEP_ROWS
-from scanner.results import NO_VALUE, TRACK_SCALE
 
 CHANNELS = 128  # of a branch in the fused kernels
 FUSED_THREADS = 2 * CHANNELS

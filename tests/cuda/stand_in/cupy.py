@@ -1,6 +1,6 @@
 """The part of CuPy that the engines use, over `host`, and stricter than the real one.
 
-A stream does nothing until something waits for it, and an array can be used only on its own card.
+A stream does nothing until something waits for it, and an array can be used only on its own gpu.
 """
 
 import threading
@@ -19,13 +19,13 @@ class Machine:
     capabilities: tuple = ("90",)
     toolkit: int = 13  # of the compiler
     built_for: int = 13
-    busy: tuple = ()  # cards on which no context opens
-    opened: set = field(default_factory=set)  # cards with a context
+    busy: tuple = ()  # gpus on which no context opens
+    opened: set = field(default_factory=set)  # gpus with a context
     free_bytes: int = 2**30  # also the largest array
     warps_backwards: bool = False
     spoilt: tuple = ()  # kernels that write zeros, once the launches number `sound_launches`
     sound_launches: int = 0
-    launches: list = field(default_factory=list)  # of (card, kernel)
+    launches: list = field(default_factory=list)  # of (gpu, kernel)
     bytes_copied: Counter = field(default_factory=Counter)  # "up" and "down"
 
 
@@ -33,7 +33,7 @@ machine = Machine()
 
 
 class _Current(threading.local):
-    card = None
+    gpu = None
     stream = None
 
 
@@ -50,7 +50,7 @@ class CompileException(Exception):
 
 class Device:
     def __init__(self, device=None):
-        self.id = (_current.card or 0) if device is None else device
+        self.id = (_current.gpu or 0) if device is None else device
 
     @property
     def mem_info(self):
@@ -61,15 +61,15 @@ class Device:
         if self.id in machine.busy:
             raise RuntimeError("cudaErrorDevicesUnavailable: CUDA-capable device(s) is/are busy")
         machine.opened.add(self.id)
-        _current.card = self.id
+        _current.gpu = self.id
 
 
 class Stream:
     def __init__(self):
-        self.card, self.queue, self._in_use = _current.card, [], threading.Lock()
+        self.gpu, self.queue, self._in_use = _current.gpu, [], threading.Lock()
 
     def __enter__(self):
-        assert self.card == _current.card and self._in_use.acquire(blocking=False)
+        assert self.gpu == _current.gpu and self._in_use.acquire(blocking=False)
         _current.stream = self
 
     def __exit__(self, *_):
@@ -85,18 +85,18 @@ class Stream:
 
 
 class ndarray:
-    def __init__(self, values, card):
-        self._values, self._card = values, card
+    def __init__(self, values, gpu):
+        self._values, self._gpu = values, gpu
 
     def values(self):
-        assert self._card == _current.card == _current.stream.card
+        assert self._gpu == _current.gpu == _current.stream.gpu
         return self._values
 
     def __len__(self):
         return len(self._values)
 
     def __getitem__(self, index):
-        return ndarray(self._values[index], self._card)
+        return ndarray(self._values[index], self._gpu)
 
     def get(self, out=None):
         _current.stream.synchronize()
@@ -118,7 +118,7 @@ class ndarray:
 def empty(shape, dtype):
     if (size := np.prod(shape) * np.dtype(dtype).itemsize) > machine.free_bytes:
         raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
-    return ndarray(host.allocate(shape, dtype), _current.card)
+    return ndarray(host.allocate(shape, dtype), _current.gpu)
 
 
 def asarray(a, *, blocking):
@@ -131,19 +131,19 @@ def asarray(a, *, blocking):
 
 class RawKernel:
     def __init__(self, code, name, options):
-        self._code, self._name, self._card = code, name, _current.card
+        self._code, self._name, self._gpu = code, name, _current.gpu
         self.max_dynamic_shared_size_bytes = 48 * 1024
 
     def compile(self):
-        self._library = host.build(self._code, machine.capabilities[self._card])
+        self._library = host.build(self._code, machine.capabilities[self._gpu])
 
     def __call__(self, grid, block, args, *, shared_mem):
-        assert self._card == _current.card and {type(grid), type(block), type(args)} == {tuple}
+        assert self._gpu == _current.gpu and {type(grid), type(block), type(args)} == {tuple}
         assert min(grid) > 0 and shared_mem <= self.max_dynamic_shared_size_bytes <= 64 * 1024
         values = [its.values() if isinstance(its, ndarray) else its for its in args]
         assert not any(isinstance(its, np.ndarray) for its in args)
         is_spoilt = self._name in machine.spoilt and len(machine.launches) >= machine.sound_launches
-        machine.launches.append((self._card, self._name))
+        machine.launches.append((self._gpu, self._name))
         launch = self._library, self._name, grid, *block, values, shared_mem
         _current.stream.queue.append((*launch, machine.warps_backwards, is_spoilt))
 
@@ -160,7 +160,7 @@ cuda = SimpleNamespace(
     set_allocator=lambda allocator: None,  # there is no pool to turn off
     compiler=SimpleNamespace(CompileException=CompileException),
     driver=SimpleNamespace(
-        ctxGetCurrent=lambda: _current.card is not None,
+        ctxGetCurrent=lambda: _current.gpu is not None,
         get_build_version=lambda: machine.built_for * 1000,
     ),
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),

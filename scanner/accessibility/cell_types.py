@@ -1,0 +1,217 @@
+"""A cell type's logit, from the sequence's logit and the state of the chromatin.
+
+Two logistic regressions make it. The first gives the odds of binding from the state alone. The
+second weighs those against the sequence, whose logit has a slope for each of three ranges. In the
+lower two the slope also depends on how open the place is. In the top one it does not, or the lines
+would cross, and the best sites score higher closed than open. That makes four numbers a state.
+"""
+
+import functools
+import json
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.accessibility.open_sites import UNRANKED
+from scanner.accessibility.states import DISTANCES, SHAPE, STEP, States
+from scanner.core.compiling import kernel
+from scanner.core.errors import first_few
+from scanner.core.scores import PEAK_FLOOR
+from scanner.engines.base import Logits
+from scanner.models.card import MAX_MOTIF_WIDTH
+from scanner.models.catalog import factor_key
+from scanner.models.cutoffs import FLOOR_P_VALUE
+from scanner.models.model import Model, Motif
+from scanner.models.networks.matrix import HALF_BOUND_P_VALUE
+from scanner.models.weight_matrix import STEPS, WeightMatrix
+
+Floats = NDArray[np.float64]
+Lines = NDArray[np.float32]  # by state: the logit at the knot, and the three slopes
+
+LOWEST, KNOT, TOP = np.float32(-10), np.float32(-3), np.float32(0)
+_BOX = 85  # the bases that a site raises in a network's track
+_SLAB = 2048
+_DISTANCE_KNOTS = (0, 40, 80, 120, 170, 250, 500, 1000, 2000)
+_LEAST_SLOPE = 0.1  # a better sequence never scores lower
+_LEAST_GAP = 0.5  # logits between an open summit and closed chromatin
+_ROUNDING = 1024  # so that no machine's way of adding up shows in the result
+
+
+@functools.cache
+def _state_columns() -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    distance_class, strength, neighbours, surroundings = np.indices(SHAPE).reshape(4, -1)
+    distance = DISTANCES[distance_class].astype(float)
+    nearness = np.interp(distance, (0, 60, 200, 1000, 2000), (1, 1, 0.5, 0.25, 0))
+    return distance, nearness, (strength - UNRANKED) / 3, neighbours / 3, (surroundings - 5) / 3
+
+
+@functools.cache
+def chromatin_terms() -> Floats:
+    """Return states × the terms of the first regression."""
+    distance, nearness, strength, neighbours, surroundings = _state_columns()
+    profile = [np.interp(distance, _DISTANCE_KNOTS, hat) for hat in np.eye(len(_DISTANCE_KNOTS))]
+    scaled = strength, (strength - 0.3).clip(0), (strength - 1.6).clip(0), neighbours, surroundings
+    others = (distance < 100) * strength, neighbours, surroundings
+    return np.column_stack([*profile, *(nearness * term for term in scaled), *others])
+
+
+def _parts(chromatin: Sequence[float]) -> tuple[Floats, Floats]:
+    """Return states × the terms that add to the logit, and those that add to a lower slope."""
+    _, nearness, _, _, surroundings = _state_columns()
+    odds, one = (chromatin_terms() @ chromatin + 5) / 2, np.ones(len(nearness))
+    return (
+        np.column_stack([one, odds, odds.clip(0), surroundings]),
+        np.column_stack([one, nearness]) / 2,
+    )
+
+
+def joint_terms(chromatin: Sequence[float], states: States, logits: Logits) -> Floats:
+    """Return examples × the terms of the second regression."""
+    level, slope = (part[states] for part in _parts(chromatin))
+    low, middle = (logits.clip(*ends)[:, None] - KNOT for ends in ((LOWEST, KNOT), (KNOT, TOP)))
+    return np.column_stack([level, slope * low, slope * middle, logits.clip(TOP) - TOP])
+
+
+def lines_of(fit: Mapping[str, Any]) -> Lines:
+    (terms, slope), weights = _parts(fit["chromatin"]), np.array(fit["joint"])
+    level = terms @ weights[: terms.shape[1]]
+    low, middle = weights[terms.shape[1] : -1].reshape(2, -1) @ slope.T
+    # Good sequence is rare in closed chromatin, so a slope there can overshoot the open summit's.
+    distance, nearness, *_ = _state_columns()
+    at_summit = np.resize((level + middle * (TOP - KNOT))[distance == 0], len(level))
+    steepest = (at_summit - _LEAST_GAP * (1 - nearness) - level) / (TOP - KNOT)
+    middle = np.where(nearness < 0.5, np.minimum(middle, steepest), middle)
+    slopes = np.column_stack([low, middle, np.full(len(level), weights[-1])])
+    lines = np.column_stack([level, slopes.clip(_LEAST_SLOPE)])
+    return (np.rint(lines * _ROUNDING) / _ROUNDING).astype(np.float32)
+
+
+@kernel
+def apply_lines(logits: Logits, states: States, lines: Lines) -> None:
+    """Turn the sequence's logits into the cell type's, in place. NaN stays NaN."""
+    for step, state in enumerate(states):
+        level, low, middle, top = lines[state, 0], lines[state, 1], lines[state, 2], lines[state, 3]
+        for base in range(np.uintp(step * STEP), np.uintp(step * STEP + STEP)):
+            logit = LOWEST if logits[base] < LOWEST else logits[base]
+            capped = TOP if logit > TOP else logit
+            slope = low if capped < KNOT else middle
+            logits[base] = level + slope * (capped - KNOT) + top * (logit - capped)
+
+
+@kernel
+def as_boxes(logits: Logits, shift: np.float32) -> Logits:
+    """Make a weight matrix's logits like a network's: a base takes the best site near it."""
+    boxes = np.empty_like(logits)
+    best, spare = np.empty(_SLAB + _BOX, np.float32), np.empty(_SLAB + _BOX, np.float32)
+    for start in range(0, len(logits), _SLAB):
+        given = logits[max(start - _BOX // 2, 0) : start + _SLAB + _BOX // 2]
+        best[:] = -math.inf
+        copy = best[max(_BOX // 2 - start, 0) :]
+        for i, logit in enumerate(given):
+            copy[i] = logit if logit > -math.inf else -math.inf
+        width = 1
+        while width < _BOX:  # each pass doubles the width that `best` looks ahead
+            ahead = best[min(width, _BOX - width) :]
+            for i in range(len(ahead)):
+                spare[i] = best[i] if best[i] > ahead[i] else ahead[i]
+            best, spare, width = spare, best, 2 * width
+        own, written = logits[start : start + _SLAB], boxes[start:]
+        for i in range(len(own)):
+            written[i] = own[i] if math.isnan(own[i]) else best[i] + shift
+    return boxes
+
+
+logger = logging.getLogger(__name__)
+
+FITS_FILE = Path(__file__).parent / "data" / "fits.json"
+_COLUMNS = "threshold", "precision", "recall", "peaks"
+_NOTICES = {
+    "borrowed": "using the cell-type fit made with other weights for {}, so precision is a guide",
+    "pooled": "no cell-type fit for {}; using that of all factors, so precision is a guide",
+    "matrix": "using the cell-type fit of all weight matrices for {}, so precision is a guide",
+    "uncalibrated": "no calibration for {}; the cell-type scores rank, but are no probabilities",
+}
+
+
+@functools.cache
+def _shipped_fits() -> dict[str, Any]:
+    fits = json.loads(FITS_FILE.read_text())
+    return {**fits, "factors": {factor_key(name): it for name, it in fits["factors"].items()}}
+
+
+def _fit_for(model: Model) -> tuple[str, dict[str, Any]]:
+    """Any calibrated network's logit means the same, so a fit outlives the weights it saw."""
+    fits = _shipped_fits()
+    if model.is_matrix:
+        return "matrix", fits["matrix"]
+    own = fits["factors"].get(factor_key(model.name))
+    if own and own["checksum"] == model.checksum:
+        return "own", own
+    if model.threshold is None:
+        return "uncalibrated", own or fits["pooled"]
+    return ("borrowed", own) if own else ("pooled", fits["pooled"])
+
+
+def matrix_motif(model: Model) -> Motif | None:
+    """Return a weight matrix in the form that places a peak's summit, if it has one."""
+    sites = WeightMatrix.of(model)
+    if sites.has_pairs or sites.width > MAX_MOTIF_WIDTH:
+        return None
+    return Motif(sites.steps / STEPS / math.log(2), sites.bits(sites.logit_or_best(FLOOR_P_VALUE)))
+
+
+def for_cell_type(model: Model, is_ranked: bool) -> Model:
+    """Put on the card the fit, and its cut-offs in place of those of the sequence alone."""
+    source, fits = _fit_for(model)
+    fit = fits["ranked" if is_ranked else "unranked"]
+    card = {key: it for key, it in model.card.items() if key not in ("measured", "cut_offs")}
+    card["cell_type"] = {"fit": source, "chromatin": fit["chromatin"], "joint": fit["joint"]}
+    card["threshold"] = fit["threshold"]
+    if source != "uncalibrated":
+        card["cut_offs"] = [dict(zip(_COLUMNS, row, strict=True)) for row in fit["cut_offs"]]
+    if model.is_matrix:
+        card["floor"] = math.log(PEAK_FLOOR) - 1  # below every cut-off: it has peaks, not hits
+        card["motif"] = (motif := matrix_motif(model)) and motif.as_card()
+    return replace(model, card=card)
+
+
+def notice_shared_fits(models: Sequence[Model]) -> None:
+    for source, notice in _NOTICES.items():
+        if names := [it.name for it in models if it.card["cell_type"]["fit"] == source]:
+            logger.warning(notice.format(first_few(names)))
+
+
+def as_sequence_logits(model: Model, logits: Logits) -> Logits:
+    """Return what a fit takes: a network's logits, or a matrix's made to look like them."""
+    if not model.is_matrix:
+        return logits
+    return as_boxes(logits, np.float32(_matrix_shift(model)))
+
+
+@functools.lru_cache(maxsize=10_000)
+def _matrix_shift(model: Model) -> float:
+    """Measure from a fixed p-value, whatever μ the user chose."""
+    return -WeightMatrix.of(model).logit_or_best(HALF_BOUND_P_VALUE)
+
+
+@functools.lru_cache(maxsize=256)  # every matrix has the same fit
+def _lines(chromatin: tuple[float, ...], joint: tuple[float, ...]) -> Lines:
+    return lines_of({"chromatin": chromatin, "joint": joint})
+
+
+def lines_for(model: Model) -> Lines:
+    """Return the table of a model that `for_cell_type` has returned."""
+    return _lines(*(tuple(model.card["cell_type"][part]) for part in ("chromatin", "joint")))
+
+
+def cell_type_logits(model: Model, logits: Logits, states: States) -> Logits:
+    """Return the cell type's logits. The sequence's are used up."""
+    logits = as_sequence_logits(model, logits)
+    apply_lines(logits, states, lines_for(model))
+    return logits

@@ -1,0 +1,182 @@
+"""Bound and unbound stretches: a genome's, by the model's own peaks, or simulated ones.
+
+Simulated unbound stretches are random DNA of a mammal's composition. Bound ones begin as the best
+places in such DNA, and mutate under selection until they just pass the cut-off. Each has a lineage
+of its own, so what they have in common is what the model asks for.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.analysis.explain.channels import Floats
+from scanner.core.bases import FLANK, WINDOW, Codes, N
+from scanner.core.progress import progress_bar
+from scanner.core.scores import probability
+from scanner.core.threads import map_ahead
+from scanner.engines.base import Engine, Logits, fill_slots
+from scanner.formats.contigs import Genome
+from scanner.genome.regions import Regions, Segment, segments_of
+from scanner.kinds.box_peaks import REACH, call_peaks
+from scanner.models.model import Motif
+
+HALF = 3 * FLANK  # a stretch holds every window over the 101 bases at its centre
+_BASES_PER_UNBOUND = 500
+_LEAST_SEARCHED = 1 / 8  # of the most, so that a lax cut-off does not fill up with weak sites
+
+
+class Peak(NamedTuple):
+    logit: float
+    contig: str
+    summit: int
+
+
+class Found(NamedTuple):
+    bases: int  # that have a score
+    peaks: list[Peak]  # under the cut-off too; the best first
+    bound: Codes
+    bound_logits: Logits
+    unbound: Codes
+
+
+@dataclass(frozen=True)
+class Search:
+    engine: Engine
+    motif: Motif | None
+    threshold: float
+    wanted: int  # bound stretches
+    max_bases: int
+    workers: int = 1
+    quiet: bool = True
+
+    def run(self, genome: Genome, regions: Regions) -> Found:
+        """Scan pieces of the regions in a fixed random order, until there are sites enough."""
+        segments, rng = segments_of(regions), np.random.default_rng(0)
+        segments = [segments[i] for i in rng.permutation(len(segments))]
+        parts, bases, sites = [], 0, 0
+        with progress_bar("searching", self.max_bases, unit="bp", shown=not self.quiet) as bar:
+            for part in map_ahead(lambda piece: self._scan(genome, piece), segments, self.workers):
+                parts.append(part)
+                bar.update(min(part.bases, self.max_bases - bases))
+                bases, sites = bases + part.bases, sites + len(part.bound)
+                if bases >= self.max_bases * (_LEAST_SEARCHED if sites >= self.wanted else 1):
+                    break
+        peaks = sorted((peak for part in parts for peak in part.peaks), reverse=True)
+        bound, logits, unbound = map(np.concatenate, zip(*(p[2:] for p in parts), strict=True))
+        best = np.argsort(-logits, kind="stable")[: min(len(unbound), self.wanted)]
+        return Found(bases, peaks, bound[best], logits[best], rng.permutation(unbound)[: len(best)])
+
+    def _scan(self, genome: Genome, segment: Segment) -> Found:
+        contig, start, end = segment
+        codes = genome.read(contig, start - REACH, end + REACH)
+        logits = self.engine.base_logits(codes)
+        summits, heights = self._summits(logits, codes)
+        peaks = [
+            Peak(height, contig, summit + start - REACH)
+            for height, summit in zip(heights.tolist(), summits.tolist(), strict=True)
+        ]
+        # A filter sees every second position, so the summits must not all share one.
+        bound = _stretches(codes, summits + (summits + start) % 2)
+        kept = (probability(heights) >= self.threshold) & (bound.max(axis=1) < N)
+
+        rng = np.random.default_rng([start, end])
+        others = rng.integers(REACH, len(codes) - REACH, -(-(end - start) // _BASES_PER_UNBOUND))
+        unbound = _stretches(codes, others[probability(logits[others]) < self.threshold / 2])
+        scored = int(np.isfinite(logits[REACH:-REACH]).sum())
+        return Found(scored, peaks, bound[kept], heights[kept], unbound[unbound.max(axis=1) < N])
+
+    def _summits(self, logits: Logits, codes: Codes) -> tuple[NDArray[np.int64], Logits]:
+        """Return the peaks within the margins, or else the best places of separate blocks."""
+        if self.engine.window == WINDOW:
+            peaks = call_peaks(logits, codes, self.motif)
+            peaks = peaks[(peaks["summit"] >= REACH) & (peaks["summit"] < len(codes) - REACH)]
+            if len(peaks):
+                return peaks["summit"], peaks["logit"]
+        inside = np.nan_to_num(logits[REACH:-REACH], nan=-np.inf)
+        blocks = np.pad(inside, (0, -len(inside) % REACH), constant_values=-np.inf)
+        places = blocks.reshape(-1, REACH).argmax(axis=1) + np.arange(0, len(blocks), REACH)
+        places = places[np.isfinite(blocks[places])] + REACH
+        return places, logits[places]
+
+
+def _stretches(codes: Codes, centres: NDArray[np.int64]) -> Codes:
+    return codes[centres[:, None] + np.arange(-HALF, HALF + 1)]
+
+
+def windows_of(stretches: Codes) -> Codes:
+    return stretches[:, HALF - FLANK : HALF + FLANK + 1]
+
+
+_ROW = 1000  # bases of one composition
+_ROWS_PER_SITE = 8
+_ISLANDS = 0.015  # of the rows
+_CPG_KEPT = 0.22, 0.8  # outside and inside an island
+_PLATEAU = 85  # the windows of a network that one site raises
+_STEPS = 150
+_MUTATIONS = 4  # a step
+_SELECTION = 4.0  # the power of the odds by which a mutant is favoured
+
+
+def _draw(gc: Floats, length: int, rng: np.random.Generator) -> Codes:
+    strong = rng.random((len(gc), length), np.float32) < gc[:, None]
+    return (3 * rng.integers(2, size=strong.shape, dtype=np.uint8)) ^ strong
+
+
+def _is_cpg(rows: Codes) -> NDArray[np.bool_]:
+    return (rows[:, :-1] == 1) & (rows[:, 1:] == 2)
+
+
+def _background(count: int, rng: np.random.Generator) -> tuple[Codes, Floats, Floats]:
+    """Return rows of DNA, and for each the GC it was drawn with and the share of CpG it kept."""
+    island = rng.random(count) < _ISLANDS
+    gc = rng.normal(np.where(island, 0.68, 0.46), 0.07).clip(0.25, 0.8)
+    kept = np.take(_CPG_KEPT, island)
+    rows = _draw(gc, _ROW, rng)
+    row, place = np.nonzero(_is_cpg(rows))
+    lost = rng.random(len(row)) > kept[row]
+    side = rng.integers(2, size=lost.sum())
+    rows[row[lost], place[lost] + side] = 3 - 3 * side  # to TpG or CpA, as deamination does
+    return rows, gc, kept
+
+
+def _logits(engine: Engine, windows: Codes) -> Logits:
+    slots = fill_slots(list(map(bytes, windows)))
+    return engine.base_logits(slots.codes)[slots.starts + FLANK]
+
+
+def simulate(search: Search) -> Found:
+    """The bound stretches include the few that did not get as far as the cut-off."""
+    rng, engine, count = np.random.default_rng(0), search.engine, search.wanted
+    rows, gc, kept = _background(count * _ROWS_PER_SITE, rng)
+    logits = engine.base_logits(rows.ravel()).reshape(rows.shape)[:, HALF:-HALF]
+    best = np.argsort(-logits.max(axis=1), kind="stable")[:count]
+    box = np.ones(_PLATEAU if engine.window == WINDOW else 1)
+    starts = [np.convolve(np.exp(row - row.max()), box, "same").argmax() for row in logits[best]]
+    bound = rows[best[:, None], np.add.outer(starts, np.arange(2 * HALF + 1))]
+    reached = _evolve(search, windows_of(bound), gc[best], kept[best], rng)
+    order = np.argsort(-reached, kind="stable")
+    # Any under half the cut-off will do, and failing those the lowest.
+    low = np.argsort(probability(logits[:, 0]).clip(search.threshold / 2), kind="stable")[:count]
+    return Found(rows.size, [], bound[order], reached[order], rows[low, : 2 * HALF + 1])
+
+
+def _evolve(
+    search: Search, windows: Codes, gc: Floats, kept: Floats, rng: np.random.Generator
+) -> Logits:
+    """Run a Metropolis chain on each window, in place, and return their last logits."""
+    logits = _logits(search.engine, windows)
+    for _ in range(_STEPS):
+        active = np.flatnonzero(probability(logits) < search.threshold)
+        if not len(active):
+            break
+        before = windows[active]
+        mutated = rng.random(before.shape) < _MUTATIONS / WINDOW
+        after = np.where(mutated, _draw(gc[active], WINDOW, rng), before)
+        new_logits = _logits(search.engine, after)
+        cpg_gained = _is_cpg(after).sum(axis=1) - _is_cpg(before).sum(axis=1)
+        gain = _SELECTION * (new_logits - logits[active]) + cpg_gained * np.log(kept[active])
+        taken = gain > -rng.exponential(size=len(active))
+        windows[active[taken]], logits[active[taken]] = after[taken], new_logits[taken]
+    return logits

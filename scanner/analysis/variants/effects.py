@@ -1,0 +1,109 @@
+"""The logits of a batch of alleles for each factor."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice, starmap
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scanner.analysis.variants.alleles import OK, Edit, Edits
+from scanner.core.bases import FLANK, HIDE, N
+from scanner.core.scores import probability
+from scanner.core.threads import score_batches_in_order
+from scanner.engines.base import ALIGNMENT, Engine, Slots, fill_slots
+from scanner.formats.vcf import Record
+
+
+def pack(edits: list[Edit]) -> Slots:
+    """Return the slots of each edit's REF, and then those of each one's ALT.
+
+    Variants that lie close together share their reference's windows. It keeps its place in the
+    engine's blocks and the bases around it, hidden, so its logits are a scan's to the bit.
+    """
+    alts = fill_slots([edit.alt for edit in edits])
+    codes, starts = bytearray(alts.codes) + bytes([N]) * ALIGNMENT, [0] * len(edits)
+    contig, shift, high = "", 0, 0  # of the last stretch; `shift` turns a coordinate into an index
+
+    def hide(start: int, end: int | None) -> None:
+        codes[start:end] = codes[start:end].translate(HIDE)
+
+    for index in sorted(range(len(edits)), key=edits.__getitem__):
+        edit = edits[index]
+        # To join costs the windows between; to stay apart, a warm-up worth about FLANK of them.
+        if edit.contig == contig and edit.low + FLANK <= high:
+            codes += edit.around[len(codes) - shift - edit.origin :]
+            high = max(high, edit.high)
+        else:
+            if contig:
+                hide(shift + high, None)
+            contig, shift, high = edit.contig, len(codes) - edit.origin, edit.high
+            codes += edit.around
+            hide(shift + edit.origin, shift + edit.low)
+        starts[index] = shift + edit.low
+    hide(shift + high, None)
+    lengths = np.r_[[edit.high - edit.low for edit in edits], alts.lengths]
+    return Slots(np.frombuffer(codes, np.uint8), np.r_[starts, alts.starts], lengths)
+
+
+Effect = Sequence[float | None]  # the ref score, the alt score and delta
+
+_NO_EFFECT = (None, None, None)
+_ROWS_AT_ONCE = 4096  # a batch has a million under a library of matrices
+
+
+class Allele(NamedTuple):
+    alt: str
+    status: str
+    effects: Sequence[Effect]  # by model
+
+
+Scored = tuple[Record, list[Allele]]
+
+
+class _Batch:
+    def __init__(self, records: list[Record], edits: Edits) -> None:
+        self._records, self._edits = records, edits
+        scored = [edit for each in edits for edit in each if isinstance(edit, Edit)]
+        self._slots = pack(scored) if scored else None
+
+    def score(self, engine: Engine, flank: int) -> NDArray[np.float64]:
+        if self._slots is None:
+            return np.empty((0, len(_NO_EFFECT)))
+        logits = _allele_logits(engine, self._slots, flank).reshape(2, -1).T
+        return np.column_stack([probability(logits), np.diff(logits)])
+
+    def with_effects(self, by_model: list[NDArray[np.float64]]) -> Iterator[Scored]:
+        effects, none = iter(np.stack(by_model, axis=1)), [_NO_EFFECT] * len(by_model)
+        for record, edits in zip(self._records, self._edits, strict=True):
+            found = [
+                Allele(alt, edit, none)
+                if isinstance(edit, str)
+                else Allele(alt, OK, next(effects).tolist())
+                for alt, edit in zip(record.alts, edits, strict=True)
+            ]
+            yield record, found
+
+
+def _allele_logits(engine: Engine, slots: Slots, flank: int) -> NDArray[np.float64]:
+    """Pool the windows that hold any base of the allele between each slot's flanks."""
+    spare = flank - (engine.window - 1)  # of a flank that was cut for a wider model
+    counts = slots.lengths - 2 * spare - (engine.window - 1)
+    firsts = counts.cumsum() - counts
+    shifts = slots.starts + spare + engine.window // 2 - firsts
+    centres = np.arange(counts.sum()) + shifts.repeat(counts)
+    return engine.pooled(engine.base_logits(slots.codes)[centres], firsts)
+
+
+def score_batches(
+    batches: Iterable[tuple[list[Record], Edits]],
+    engines: Sequence[Engine],
+    flank: int,
+    threads: int,
+) -> Iterator[list[Scored]]:
+    scorers = [partial(_Batch.score, engine=engine, flank=flank) for engine in engines]
+    for batch, by_model in score_batches_in_order(starmap(_Batch, batches), scorers, threads):
+        scored = batch.with_effects(by_model)
+        while block := list(islice(scored, _ROWS_AT_ONCE // len(engines) + 1)):
+            yield block

@@ -1,0 +1,1 @@
+"""What every package needs: errors, base codes, paths, the cache, compiling and threads."""

@@ -1,0 +1,35 @@
+"""The failures that users are expected to meet."""
+
+import importlib.util
+from collections.abc import Collection
+from itertools import islice
+
+
+class ScanError(Exception):
+    """Bad input or a fault, with a message that names the place and the cure."""
+
+
+class UsageError(ScanError, ValueError):
+    """An option that has no meaning, or options that contradict each other."""
+
+
+def require_choice(option: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise UsageError(f"{option} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def require_between(option: str, value: int | None, low: int, high: int) -> None:
+    if value is not None and not (low <= value <= high and value == int(value)):
+        raise UsageError(f"{option} must be a whole number from {low:,} to {high:,}, not {value}")
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    """Stop with the install command unless an optional dependency is there."""
+    if importlib.util.find_spec(module) is None:
+        raise ScanError(
+            f"{purpose} needs {module}: run pip install '.[{extra}]' in the tfbs-scan source folder"
+        )
+
+
+def first_few(names: Collection[str]) -> str:
+    return ", ".join(name[:60] for name in islice(names, 3)) + (", …" if len(names) > 3 else "")

@@ -1,0 +1,88 @@
+"""Writing a store's results to files, without scanning again."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from scanner.core.errors import ScanError, UsageError
+from scanner.core.paths import PathLike, listed
+from scanner.core.threads import thread_count
+from scanner.exports import PEAK_FORMATS, TABLE_ENDINGS, TRACK_FORMATS
+from scanner.exports.drafts import claim, notice_empty, write_targets
+from scanner.exports.targets import Target, check_targets, file_targets, hit_targets, thresholds_of
+from scanner.genome.regions import Selection
+from scanner.models.catalog import Factors
+from scanner.models.cutoffs import CutOff
+from scanner.store.locking import locked
+from scanner.store.queries import Store, open_store
+from scanner.store.root import Root
+
+
+def export(
+    store: PathLike,
+    out: PathLike | None = None,
+    *,
+    hits: PathLike | None = None,
+    tf: Factors = None,
+    threshold: float | None = None,
+    precision: float | None = None,
+    p_value: float | None = None,
+    bin: int | None = None,
+    regions: Selection = None,
+    workers: int | None = None,
+    force: bool = False,
+) -> list[Path]:
+    """Write tracks, peaks or a table from a store, as `out`'s ending says; return the paths.
+
+    `bin` and `regions` choose the rows of a factor × bin table. In place of `out`, `hits` gets
+    every hit of the weight matrices.
+    """
+    cut_off, regions = CutOff(threshold, precision, p_value), listed(regions)
+    threads = thread_count(workers)
+    if (path := out or hits) is None or (out and hits):
+        raise UsageError("say what to write with either --out or --hits")
+    opened = open_store(store)
+    results, name = opened.chosen(tf), os.fspath(path).lower()
+    models = [result.model for result in results]
+    cut_off.require_use(models)
+    if out and name.endswith(TABLE_ENDINGS):
+        from scanner.exports.bin_table import BinTable
+
+        table = BinTable(opened, results, bin, regions, compressed=name.endswith(".gz"))
+        targets = [Target(Path(out).expanduser(), table, results[0].model.name, 0)]
+    elif bin is not None or regions:
+        raise UsageError(f"--bin and --regions are for tables, --out X.tsv, not for {path}")
+    elif hits:
+        targets = hit_targets(hits, models, cut_off)
+    else:
+        formats = TRACK_FORMATS | PEAK_FORMATS | {"table": TABLE_ENDINGS}
+        targets = file_targets("--out", path, formats, models, cut_off)
+    check_targets(targets, opened.path, regions)
+    by_name = opened.results
+    for target in targets:
+        target.format.check(opened.layout)
+        if target.is_track:
+            by_name[target.factor].require_track()
+            if cut_off != CutOff():
+                raise UsageError(
+                    f"--threshold, --precision and --p-value are for peaks, not for {out}"
+                )
+
+    with contextlib.ExitStack() as stack:
+        opened = _held_if_writable(opened, stack)
+        claim(targets, opened, force)
+        write_targets(opened, targets, threads)
+    notice_empty(opened, thresholds_of(targets))
+    return [target.path for target in targets]
+
+
+def _held_if_writable(store: Store, stack: contextlib.ExitStack) -> Store:
+    """Lock the store to record its exports. Another user's can be read all the same."""
+    if isinstance(store.path, Path) and not os.access(store.path, os.W_OK):
+        return store
+    try:
+        return Store(Root.open(stack.enter_context(locked(store.path))))
+    except ScanError as error:
+        if isinstance(error.__cause__, PermissionError):
+            return store
+        raise

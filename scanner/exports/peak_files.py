@@ -1,0 +1,157 @@
+"""Peaks as BED or narrowPeak, plain or with a tabix index, and as bigBed.
+
+pybigtools, the one library that writes bigBed, leaves an unreadable file and no error when there is
+no peak, when over 65,535 contigs have one, and after Ctrl-C.
+"""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scanner.core.paths import safe_name
+from scanner.core.scores import PEAK, probability
+from scanner.exports.output_format import Format, Request, require_contigs_within
+from scanner.formats import bbi
+from scanner.formats.htslib import quiet_pysam
+from scanner.store.layout import Layout
+
+_ROWS_AT_ONCE = 4096
+
+
+class Columns(NamedTuple):
+    """A block of peaks. Text is made from whole columns, at a fifth of the cost of rows."""
+
+    contig: list[str]
+    start: list[int]
+    end: list[int]
+    name: list[str]
+    score: list[int]
+    strand: list[str]
+    summit: list[int]
+    logit: list[float]
+
+
+def peak_columns(request: Request) -> Iterator[Columns]:
+    """Name each peak after its summit, so that it keeps its name at every cut-off."""
+    names, factor = request.result.scan.layout.names, safe_name(request.result.model.name)
+    for block in request.result.peak_blocks(request.threshold):
+        for first in range(0, len(block), _ROWS_AT_ONCE):
+            peaks = block[first : first + _ROWS_AT_ONCE]
+            numbers, start, end, summit, logit, strand = (
+                peaks[it].tolist() for it in PEAK.names or ()
+            )
+            contig = [names[number] for number in numbers]
+            name = [f"{factor}_{on}_{at + 1}" for on, at in zip(contig, summit, strict=True)]
+            score = (1000 * probability(peaks["logit"])).round().astype(int).tolist()
+            yield Columns(
+                contig, start, end, name, score, [".+-"[it] for it in strand], summit, logit
+            )
+
+
+class Bed(Format):
+    def lines(self, peaks: Columns) -> list[str]:
+        return [
+            f"{contig}\t{start}\t{end}\t{name}\t{score}\t{strand}\t{summit}\t{summit + 1}\n"
+            for contig, start, end, name, score, strand, summit, _ in zip(*peaks, strict=True)
+        ]
+
+    def blocks(self, request: Request) -> Iterator[bytes]:
+        return ("".join(self.lines(peaks)).encode() for peaks in peak_columns(request))
+
+    def write(self, request: Request, path: Path) -> None:
+        with path.open("wb") as file:
+            file.writelines(self.blocks(request))
+
+
+class NarrowPeak(Bed):
+    def lines(self, peaks: Columns) -> list[str]:
+        return [
+            f"{contig}\t{start}\t{end}\t{name}\t{score}\t{strand}\t{logit:.4f}\t-1\t-1\t"
+            f"{summit - start}\n"
+            for contig, start, end, name, score, strand, summit, logit in zip(*peaks, strict=True)
+        ]
+
+
+MAX_CONTIG_LENGTH = 2**29
+
+
+@contextmanager
+def _htslib() -> Iterator[Any]:
+    with quiet_pysam() as pysam:
+        try:
+            yield pysam
+        except OSError as error:  # pysam drops the system's reason
+            raise OSError(error.strerror or f"{error}; is the disk full?") from error
+
+
+class TabixBed(Bed):
+    index_ending = ".tbi"
+
+    def check(self, layout: Layout) -> None:
+        require_contigs_within(layout, MAX_CONTIG_LENGTH, "tabix", "write the peaks as .bed or .bb")
+
+    def write(self, request: Request, path: Path) -> None:
+        with _htslib() as pysam, pysam.BGZFile(str(path.absolute()), "wb") as file:
+            for block in self.blocks(request):
+                file.write(block)
+
+    def write_index(self, path: Path, index: Path) -> None:
+        with _htslib() as pysam:
+            pysam.tabix_index(str(path.absolute()), preset="bed", index=str(index.absolute()))
+
+
+class TabixNarrowPeak(TabixBed, NarrowPeak):
+    """The lines of the one, written as the other."""
+
+
+FIELDS = 8
+_AUTO_SQL = b"""table bindingSites
+"Transcription factor binding sites predicted by tfbs-scan"
+(
+string chrom;      "Contig"
+uint chromStart;   "Start of the peak"
+uint chromEnd;     "End of the peak"
+string name;       "Factor, contig and summit"
+uint score;        "Binding probability times 1000"
+char[1] strand;    "Strand of the motif, or . if unknown"
+uint thickStart;   "Summit"
+uint thickEnd;     "Summit plus 1"
+)
+\0"""
+_KIND = bbi.Kind(0x8789F2EB, b"", FIELDS, _AUTO_SQL)
+_PEAKS_PER_BLOCK = 512
+_DEFLATE_LEVEL = 6
+
+
+class BigBed(Bed):
+    def check(self, layout: Layout) -> None:
+        require_contigs_within(layout, bbi.MAX_CONTIG_LENGTH, "bigBed", "write the peaks as .bed")
+
+    def write(self, request: Request, path: Path) -> None:
+        lengths = request.result.scan.layout.contig_lengths
+        bbi.write_file(path, _KIND, lengths, self._batches(request))
+
+    def _batches(self, request: Request) -> Iterator[bbi.Batch]:
+        numbers = {name: number for number, name in enumerate(request.result.scan.layout.names)}
+        rows = (
+            row
+            for peaks in peak_columns(request)
+            for row in zip(peaks.contig, peaks.start, peaks.end, self.lines(peaks), strict=True)
+        )
+        for name, of_contig in groupby(rows, lambda row: row[0]):
+            while batch := list(islice(of_contig, _PEAKS_PER_BLOCK)):
+                yield _batch(numbers[name], batch)
+
+
+def _batch(contig: int, rows: list[tuple[str, int, int, str]]) -> bbi.Batch:
+    content = b"".join(
+        struct.pack("<III", contig, start, end) + line[:-1].split("\t", 3)[3].encode() + b"\0"
+        for _, start, end, line in rows
+    )
+    bounds = contig, rows[0][1], contig, rows[-1][2]
+    block = bbi.Block.of(content, len(rows), bounds, _DEFLATE_LEVEL)
+    bases = sum(end - start for _, start, end, _ in rows)
+    return bbi.Batch([[block]], bbi.Summary(bases, 1, 1, bases, bases))  # peaks do not overlap

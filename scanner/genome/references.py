@@ -1,0 +1,160 @@
+"""Opening a genome in any form, with nothing written beside it, and noticing when it changes."""
+
+import contextlib
+import hashlib
+import logging
+import weakref
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from filelock import FileLock
+from isal import isal_zlib
+
+from scanner.core.cache import PRIVATE_FILE, cache_entry, written_privately
+from scanner.core.errors import ScanError
+from scanner.core.paths import PathLike, input_file
+from scanner.formats.contigs import Genome
+from scanner.formats.fasta import check_limits, genome_format, rewrite_fasta
+from scanner.formats.htslib import quiet_pysam
+from scanner.formats.indexed_fasta import BgzipFile, Fasta, PlainFile, StaleIndexError
+from scanner.genome.truncation import require_all_indexed, require_whole_last_chromosome
+
+logger = logging.getLogger(__name__)
+
+_EARLIER = "earlier-index"
+
+
+def file_stamp(path: Path) -> str:
+    """Return what changes whenever the file does; a copy can keep mtime but not ctime."""
+    status = path.stat()
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+
+
+def open_genome(source: PathLike) -> Genome:
+    """Open a FASTA (plain, gzip or bgzip) or 2bit file."""
+    genome = _open(input_file(source, "genome"))
+    require_whole_last_chromosome(genome)
+    return genome
+
+
+def _open(path: Path) -> Genome:
+    form = genome_format(path)
+    if form == "2bit":
+        from scanner.formats.twobit import TwoBit
+
+        return TwoBit(path)
+
+    fai, gzi = Path(f"{path}.fai"), Path(f"{path}.gzi")
+    # Whole seconds, since a copy of both files may write either first.
+    if form != "stream" and fai.exists() and fai.stat().st_mtime + 2 > path.stat().st_mtime:
+        with contextlib.suppress(StaleIndexError, OSError):
+            return _open_indexed(path, fai, gzi if form == "bgzip" else None)
+
+    folder = cache_entry("genomes", hashlib.sha256(bytes(path.resolve())).hexdigest()[:24])
+    with FileLock(folder / "lock", mode=PRIVATE_FILE):
+        genome = _open_cached(path, form, folder)
+        require_all_indexed(genome, fai)  # of any date, since a cut makes the file the newer one
+        if form != "plain" and not path.with_suffix("").exists():  # compressed after its indexing
+            require_all_indexed(genome, path.with_suffix(".fai"))
+        # The user never asked for this index, so a file that ends as written ones do is let by.
+        require_all_indexed(genome, folder / _EARLIER, only_within_line=True)
+        (folder / _EARLIER).unlink(missing_ok=True)
+    return genome
+
+
+def _open_indexed(path: Path, fai: Path, gzi: Path | None) -> Fasta:
+    return Fasta(path, BgzipFile(path, gzi) if gzi else PlainFile(path), fai)
+
+
+def _open_cached(path: Path, form: str, folder: Path) -> Fasta:
+    """Index the file in place if its lines are even, and otherwise rewrite it; either way once."""
+    stamp = file_stamp(path)
+    fai, gzi, copy, done = (folder / f"{stamp}.{end}" for end in ("fai", "gzi", "fa", "done"))
+    blocks = gzi if form == "bgzip" else None
+    if not (done.exists() and fai.exists() and fai.stat().st_size):  # a crash can empty it
+        _clear(folder)
+        for file in filter(None, (fai, blocks)):
+            file.touch(PRIVATE_FILE)
+        logger.info(f"indexing {path}")
+        check_limits(path)
+        if form != "stream" and (genome := _index_in_place(path, fai, blocks)):
+            done.touch(PRIVATE_FILE)
+            return genome
+        logger.warning(f"{path} cannot be read in pieces; converting it once, into {folder}")
+        with written_privately(copy) as partial:
+            rewrite_fasta(path, partial, fai)
+        done.touch(PRIVATE_FILE)
+    try:
+        if copy.exists():
+            return Fasta(path, PlainFile(copy), fai)
+        return _open_indexed(path, fai, blocks)
+    except StaleIndexError as error:
+        raise ScanError(f"the cached index of {path} is damaged; delete {folder}") from error
+
+
+def _clear(folder: Path) -> None:
+    """Keep only the index of the file as it was, until the file is found not to be cut from it."""
+    earlier = folder / _EARLIER
+    for fai in folder.glob("*.fai"):
+        if not (earlier.exists() or fai.with_suffix(".fa").exists()):
+            fai.rename(earlier)
+    for outdated in set(folder.iterdir()) - {folder / "lock", earlier}:
+        outdated.unlink()
+
+
+def _index_in_place(path: Path, fai: Path, gzi: Path | None) -> Fasta | None:
+    words = [bytes(path.absolute()), b"--fai-idx", bytes(fai)]
+    words += [b"--gzi-idx", bytes(gzi)] if gzi else []
+    with quiet_pysam() as pysam:
+        try:
+            pysam.faidx(*words)
+            return _open_indexed(path, fai, gzi)  # htslib passes over a repeated name in silence
+        except (pysam.utils.SamtoolsError, StaleIndexError, UnicodeDecodeError):  # its message
+            return None
+
+
+_BLOCK = 2**22
+
+# Opening checks every contig, so a scan's own threads use the genome that it has opened.
+_OPEN: "weakref.WeakValueDictionary[GenomeFile, Genome]" = weakref.WeakValueDictionary()
+
+
+def _file_checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK):
+            checksum = isal_zlib.crc32(block, checksum)
+    return checksum
+
+
+class GenomeFile(msgspec.Struct, frozen=True, omit_defaults=True):
+    path: str
+    stamp: str
+    checksum: int | None = None  # lets another node use a copy at the same path
+
+    @classmethod
+    def opened(cls, path: Path) -> tuple[Self, Genome]:
+        # Stamped before it is read, so that a change in between is noticed.
+        file = cls(str(path.absolute()), file_stamp(path))
+        _OPEN[file] = genome = open_genome(path)
+        return file, genome
+
+    def open(self) -> Genome:
+        return _OPEN.get(self) or open_genome(self.path)
+
+    def with_checksum(self) -> Self:
+        checksum = _file_checksum(Path(self.path))
+        self.require_same()
+        return type(self)(self.path, self.stamp, checksum)
+
+    def require_same(self) -> str:
+        """Check the file as this node sees it, and return its stamp here."""
+        path = input_file(self.path, "genome")
+        stamp = file_stamp(path)
+        if stamp != self.stamp and (self.checksum is None or _file_checksum(path) != self.checksum):
+            raise ScanError(
+                f"{path} is not the file that the scan began with; "
+                "give every node that file, or run the scan or plan again"
+            )
+        return stamp

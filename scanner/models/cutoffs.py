@@ -1,0 +1,115 @@
+"""The probability that a peak must reach."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from scanner.core.errors import ScanError, UsageError
+from scanner.core.scores import PEAK_FLOOR, probability
+from scanner.models.model import Model
+from scanner.models.weight_matrix import DEFAULT_P_VALUE, STEPS, WeightMatrix
+
+logger = logging.getLogger(__name__)
+
+FALLBACK_THRESHOLD = 0.5
+FLOOR_P_VALUE = 1e-3  # a scan keeps a matrix's hits down to this, or to a lower cut-off
+_MAX_LOGIT = 25  # beyond it, float64 probabilities cannot tell neighbouring scores apart
+
+
+@dataclass(frozen=True)
+class CutOff:
+    """`--threshold` or `--precision`, and for matrices first `--p-value`; else each model's own."""
+
+    threshold: float | None = None
+    precision: float | None = None
+    p_value: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and self.precision is not None:
+            raise UsageError("give --threshold or --precision, not both")
+        if self.threshold is not None and not PEAK_FLOOR <= self.threshold <= 1:
+            raise UsageError(
+                f"--threshold must lie between {PEAK_FLOOR} and 1, not {self.threshold}"
+            )
+        if self.precision is not None and not 0 < self.precision <= 1:
+            raise UsageError(f"--precision must lie between 0 and 1, not {self.precision}")
+        if self.p_value is not None and not 0 < self.p_value <= 1:
+            raise UsageError(f"--p-value must lie between 0 and 1, not {self.p_value}")
+
+    def require_use(self, models: Sequence[Model]) -> None:
+        """Refuse an option that none of the models would heed."""
+        if self.p_value is None:
+            return
+        if any("cell_type" in model.card for model in models):
+            raise UsageError("--p-value is for the sequence alone, not for --accessibility")
+        if not any(model.is_matrix for model in models):
+            raise UsageError("--p-value is for weight matrices; for a network, use --threshold")
+        if (self.threshold or self.precision) and all(model.is_matrix for model in models):
+            raise UsageError("give a matrix one cut-off: --p-value or --threshold")
+
+    def with_floor(self, model: Model) -> Model:
+        """Note on a matrix's card the logit down to which a scan at this cut-off keeps hits."""
+        if not model.is_matrix:
+            return model
+        floor = min(WeightMatrix.of(model).logit_or_best(FLOOR_P_VALUE), self._matrix_logit(model))
+        return replace(model, card={**model.card, "floor": floor})
+
+    def _matrix_logit(self, model: Model) -> float:
+        """Return the lowest logit that passes, in whole steps."""
+        sites = WeightMatrix.of(model)
+        if self.p_value is not None:
+            return min(sites.logit_at(self.p_value), sites.best_logit + 1 / STEPS)
+        threshold = self.threshold or model.threshold
+        if self.precision is not None:
+            threshold = _threshold_at(self.precision, model)
+        if threshold is None:
+            return sites.logit_or_best(DEFAULT_P_VALUE)
+        odds = threshold / (1 - threshold) if threshold < 1 else math.exp(_MAX_LOGIT)
+        return math.ceil(math.log(odds) * STEPS) / STEPS
+
+    def _for_matrix(self, model: Model) -> float:
+        logit, sites = self._matrix_logit(model), WeightMatrix.of(model)
+        if logit < (floor := model.card.get("floor", logit)):
+            raise ScanError(
+                f"the scan kept the hits of {model.name} down to a p-value of "
+                f"{sites.p_values([floor]).item():.3g}; scan again with this cut-off and --force"
+            )
+        if abs(logit) > _MAX_LOGIT + 1:
+            raise UsageError(
+                f"the cut-off of {model.name} lies at a logit of {logit:.0f}, where occupancy "
+                "cannot tell sites apart; choose a --mu that brings it nearer to 0"
+            )
+        if logit > sites.best_logit and "cell_type" not in model.card:
+            logger.warning(f"no site of {model.name} can reach the cut-off")
+        return probability(logit - 0.5 / STEPS).item()
+
+    def for_model(self, model: Model) -> float:
+        if model.is_matrix:
+            return self._for_matrix(model)
+        if self.precision is not None:
+            return _threshold_at(self.precision, model)
+        if self.threshold is None and model.threshold is None:
+            logger.warning(f"{model.name} has no cut-off of its own; using {FALLBACK_THRESHOLD}")
+        return self.threshold or model.threshold or FALLBACK_THRESHOLD
+
+
+def _assured_precision(row: dict[str, float]) -> float:
+    """Return Wilson's bound one standard error down, lest a lucky row be chosen."""
+    share, peaks = row["precision"], row["peaks"]
+    spread = math.sqrt(share * (1 - share) * peaks + 0.25)
+    return math.floor(100 * (share * peaks + 0.5 - spread) / (peaks + 1)) / 100
+
+
+def _threshold_at(precision: float, model: Model) -> float:
+    """Return the lowest cut-off in the model's table that is at least this precise."""
+    rows = model.card.get("cut_offs")
+    if not rows:
+        raise ScanError(f"{model.name} holds no measured precision; use --threshold")
+    if enough := [row["threshold"] for row in rows if _assured_precision(row) >= precision]:
+        return min(enough)
+    best = max(rows, key=_assured_precision)
+    raise ScanError(
+        f"{model.name} cannot promise a precision of {precision}; the best that rests on enough "
+        f"peaks is {_assured_precision(best)}, at --threshold {best['threshold']}"
+    )

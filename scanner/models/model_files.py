@@ -1,0 +1,70 @@
+"""Reading and checking model files. No file's code is ever run."""
+
+import json
+import pickle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from scanner.core.errors import ScanError, require_extra
+from scanner.formats.text import readable
+from scanner.models.card import card_fault
+from scanner.models.model import FORMAT_VERSION, METADATA_KEY, Model
+from scanner.models.networks import architecture_of
+
+MAX_MODEL_BYTES = 256 * 2**20
+
+
+def read_model(path: Path) -> Model:
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise ScanError(f"{path} is over the {MAX_MODEL_BYTES >> 20} MB limit for a model file")
+    if path.suffix.lower() in (".pth", ".pt"):
+        return _checked(_read_state_dict(path), {"name": readable(path.stem)}, str(path))
+    return parse_model(path.read_bytes(), str(path))
+
+
+def parse_model(content: bytes, source: str) -> Model:
+    """Read a safetensors file. One without a card is named after `source`."""
+    try:
+        tensors = safetensors.numpy.load(content)
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        card = dict(json.loads((header.get("__metadata__") or {}).get(METADATA_KEY, "{}")))
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise ScanError(
+            f"{source} is cut short or is no safetensors model ({error}); copy it again"
+        ) from error
+    if (version := card.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise ScanError(
+            f"{source} has model format {version!r}, newer than {FORMAT_VERSION}; upgrade tfbs-scan"
+        )
+    return _checked(tensors, {"name": readable(Path(source).stem), **card}, source)
+
+
+def _read_state_dict(path: Path) -> dict[str, Any]:
+    require_extra("torch", "torch", f"reading {path}")
+    import torch
+
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        return {name: tensor.detach().float().numpy() for name, tensor in state.items()}
+    except (pickle.UnpicklingError, AttributeError) as error:
+        raise ScanError(
+            f"{path} holds code or objects besides tensors, and was not run; "
+            "save it with torch.save(network.state_dict(), path)"
+        ) from error
+    except (RuntimeError, EOFError, OSError, LookupError) as error:
+        raise ScanError(f"{path} is cut short or is no PyTorch file; copy it again") from error
+
+
+def _checked(state: dict[str, Any], card: dict[str, Any], source: str) -> Model:
+    tensors = {
+        name.removeprefix("module."): np.ascontiguousarray(tensor, np.float32)
+        for name, tensor in state.items()
+        if not name.endswith("num_batches_tracked")
+    }
+    model = Model(tensors, {"architecture": "dssca", **card})
+    if fault := card_fault(model.card) or architecture_of(model).fault(model):
+        raise ScanError(f"{source} is not a usable model: {fault}")
+    return model

@@ -1,0 +1,83 @@
+"""D-SSCA, as a model file holds it.
+
+Any form with one layer in two branches is saved as the plain network that computes the same.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from scanner.models import design
+from scanner.models.design import MAX_LENGTH, Option, tensor_fault
+from scanner.models.model import Model
+from scanner.models.shapes import SHAPES
+
+if TYPE_CHECKING:
+    from torch import nn
+
+MAX_FILTERS = 1024
+MAX_HIDDEN = 8
+LENGTHS = range(30, MAX_LENGTH + 1)
+OPTIONS = {
+    "filters": Option(128, range(1, MAX_FILTERS + 1)),
+    "layers": Option(1, range(1, 5)),
+    "attention": Option(True, (True, False)),
+    "fusion": Option("features", ("features", "data")),
+    "shapes": Option(list(SHAPES), SHAPES),
+}
+
+
+def build(length: int, **options: Any) -> "nn.Module":
+    from scanner.models.layers import ConfigurableDSSCA
+
+    return ConfigurableDSSCA(**options)
+
+
+def is_plain(options: dict[str, Any]) -> bool:
+    return options["layers"] == 1 and options["fusion"] == "features"
+
+
+def dssca_shapes(filters: int = 128, hidden: int = 8) -> dict[str, tuple[int, ...]]:
+    """Return the shape of each tensor, under the names of the authors' checkpoints."""
+    shapes: dict[str, tuple[int, ...]] = {
+        "output.2.weight": (1, 2 * filters),
+        "output.2.bias": (1,),
+    }
+    for branch, rows in (("seq", 4), ("shape", 5)):
+        conv, gate = f"convolution_{branch}_1", f"attention_{branch}.shared_layer"
+        shapes[f"{conv}.0.weight"] = (filters, 1, rows, 16)
+        for vector in ("0.bias", "2.weight", "2.bias", "2.running_mean", "2.running_var"):
+            shapes[f"{conv}.{vector}"] = (filters,)
+        shapes |= {f"{gate}.0.weight": (hidden, filters), f"{gate}.0.bias": (hidden,)}
+        shapes |= {f"{gate}.2.weight": (filters, hidden), f"{gate}.2.bias": (filters,)}
+    return shapes
+
+
+def fault(model: Model) -> str | None:
+    if not (found := design.Design.of(model).fault()) and not _is_plain(model):
+        return design.fault(model)
+    filters, hidden = _sizes(model)
+    if not (0 < filters <= MAX_FILTERS and 0 < hidden <= MAX_HIDDEN):
+        return f"the limits are {MAX_FILTERS} filters and {MAX_HIDDEN} gate units a branch"
+    return found or tensor_fault(model.tensors, dssca_shapes(filters, hidden), "D-SSCA")
+
+
+def engines(model: Model) -> tuple[str, ...]:
+    literal = design.engines(model)
+    return ("fused", *literal) if literal and _is_plain(model) else literal
+
+
+def network(model: Model) -> "nn.Module":
+    from scanner.models.layers import DSSCA
+
+    if not _is_plain(model):
+        return design.network(model)
+    return design.with_weights(DSSCA(*_sizes(model)), model.tensors)
+
+
+def _is_plain(model: Model) -> bool:
+    return is_plain(design.Design.of(model).options)
+
+
+def _sizes(model: Model) -> list[int]:
+    """Return the filters and the gate units, which a bare checkpoint tells by its tensors alone."""
+    names = "convolution_seq_1.0.bias", "attention_seq.shared_layer.0.bias"
+    return [model.tensors[name].size if name in model.tensors else 1 for name in names]

@@ -1,0 +1,130 @@
+"""One chunk's work, the same wherever it runs."""
+
+import functools
+import itertools
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from scanner.accessibility.states import Openness
+from scanner.core.errors import ScanError
+from scanner.core.scores import NO_VALUE
+from scanner.core.version import VERSION
+from scanner.engines.base import Engine, create_engine
+from scanner.engines.devices import choose_devices
+from scanner.genome.references import GenomeFile, file_stamp
+from scanner.genome.regions import places
+from scanner.pipeline.packing import Packed, pack
+from scanner.pipeline.scorers import GpuScorer, HostScorer, SparseScorer, is_sparse, scorer_for
+from scanner.store.parts import ChunkBases
+from scanner.store.scans import ChunkTrack, Scan
+from scanner.store.storage import Location, storage_at
+
+
+@dataclass(frozen=True)
+class Job:
+    store: Location
+    scan_id: str
+    genome: GenomeFile
+    engine: str
+    device: str  # as asked for; each worker of a cluster makes its own choice
+    version: str = VERSION
+    # Workers keep what they opened for a job, and a later run must not be given that.
+    run: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+ATTEMPTS = 3
+
+
+class ChunkError(ScanError):
+    """A failure that another attempt may not meet."""
+
+    @classmethod
+    def of(cls, scan: Scan, chunk: int, cause: object) -> "ChunkError":
+        return cls(
+            f"scanning {scan.region_of(chunk)} failed: {str(cause) or repr(cause)}\n"
+            "The same command goes on from the chunks that are done."
+        )
+
+
+class _Worker:
+    """What the chunks of a job share within one process."""
+
+    def __init__(self, job: Job) -> None:
+        if job.version != VERSION:
+            raise ScanError(
+                f"this scan needs tfbs-scan {job.version}, not {VERSION}; install it on every node"
+            )
+        self.job = job
+        self.scan = Scan(storage_at(job.store, writable=True), job.scan_id)
+        self.models = self.scan.models
+        self.options = self.scan.root.header.options
+        self.stamp, self.genome = job.genome.require_same(), job.genome.open()
+        sites = self.scan.root.open_sites()
+        self.openness = Openness(sites) if sites else None
+        self.engines: dict[str, list[Engine]] = {}
+
+    @functools.cached_property
+    def own_devices(self) -> Iterator[str]:
+        return itertools.cycle(choose_devices(self.job.device, self.job.engine, self.models))
+
+    def start(self, device: str) -> None:
+        if device not in self.engines:
+            engine = self.job.engine
+            self.engines[device] = [create_engine(engine, its, device) for its in self.models]
+
+    def _scorer(
+        self, packed: Packed, device: str
+    ) -> AbstractContextManager[HostScorer | GpuScorer]:
+        if self.scan.of_matrices:
+            return scorer_for(packed.codes, "cpu", self.scan.holds_hits)
+        if device == "cpu" and is_sparse(packed) and not self.openness:  # which raises logits later
+            return nullcontext(SparseScorer(packed))
+        return scorer_for(packed.codes, device)
+
+    def run(self, chunk: int, device: str) -> None:
+        options, bins = self.options, self.scan.bins_of(chunk)
+        packed = pack(self.genome, self.scan.layout, bins, self.scan.of_matrices)
+        record, peaks = self.scan.record, []
+        track = ChunkTrack(record.chunk_bins) if record.has_track else None
+        stretches = places(packed.stretches[:, :1], packed.stretches[:, 1:])
+        states = self.openness.states(stretches) if self.openness else None
+        with self._scorer(packed, device) as scorer:
+            for index, engine in enumerate(self.engines[device]):
+                scorer.score(engine, options.strand)
+                if states is not None:
+                    scorer.fit_to_cell_type(self.models[index], states)
+                if track:
+                    values = np.full(bins.stop - bins.start, NO_VALUE, np.uint16)
+                    use_max = options.bin_stat == "max"
+                    scorer.fill_bins(packed.bin_spans, options.bin, use_max, values)
+                    track.add(values)
+                peaks.append(packed.own_peaks(scorer.peaks(self.models[index])))
+        if file_stamp(Path(self.job.genome.path)) != self.stamp:
+            raise ScanError(f"{self.job.genome.path} changed during the scan")
+        self.scan.write_chunk(chunk, track, peaks, ChunkBases(packed.checksum, packed.known_bases))
+
+
+_worker_for = functools.lru_cache(maxsize=2)(_Worker)
+_STARTING = threading.Lock()
+
+
+def scan_chunk(job: Job, chunk: int, device: str | None = None) -> int:
+    """Score a chunk with each model, write it to the store, and return its number.
+
+    Without `device`, this process's own devices take turns.
+    """
+    with _STARTING:
+        worker = _worker_for(job)
+        device = device or next(worker.own_devices)
+        worker.start(device)
+    try:
+        worker.run(chunk, device)
+    except Exception as error:
+        raise ChunkError.of(worker.scan, chunk, error) from error
+    return chunk

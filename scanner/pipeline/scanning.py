@@ -1,0 +1,177 @@
+"""The scan, from its inputs to a store and its exports."""
+
+import contextlib
+import logging
+import time
+
+from msgspec.structs import replace
+
+from scanner.accessibility.cell_types import for_cell_type, notice_shared_fits
+from scanner.accessibility.open_site_files import covered_regions, read_open_sites
+from scanner.accessibility.open_sites import OpenSites
+from scanner.core.errors import first_few
+from scanner.core.paths import input_file, listed
+from scanner.engines.base import resolve_engine
+from scanner.engines.devices import choose_devices
+from scanner.exports.drafts import OUTDATED, adopt, notice_empty, require_replaceable, write_targets
+from scanner.exports.targets import check_targets, scan_targets, thresholds_of
+from scanner.genome.assemblies import choose_assembly, notice_other_species, skipped_contigs
+from scanner.genome.references import GenomeFile
+from scanner.genome.regions import select_regions
+from scanner.models.catalog import choose_models
+from scanner.models.cutoffs import CutOff
+from scanner.models.model import Model
+from scanner.pipeline.cluster import connect
+from scanner.pipeline.options import ScanOptions, with_arguments_of
+from scanner.pipeline.planning import plan_scans
+from scanner.pipeline.reuse import Reuse, Work, review
+from scanner.pipeline.runners import LocalRunner, Runner
+from scanner.store.layout import Layout
+from scanner.store.locking import locked
+from scanner.store.queries import Store, open_store
+from scanner.store.records import FORMAT, FORMAT_VERSION, AccessibilityFile, Header, Scoring
+from scanner.store.root import Root
+from scanner.store.storage import Storage
+from scanner.store.upkeep import migrate, sweep
+
+logger = logging.getLogger(__name__)
+
+
+class Setup:
+    def __init__(self, options: ScanOptions, scans_here: bool) -> None:
+        """Refuse bad input, without writing anything."""
+        self._options, cut_off = options, options.cut_off
+        files, regions, exclude = map(listed, (options.model, options.regions, options.exclude))
+        in_cell_type = options.accessibility is not None
+        plain = choose_models(options.tf, files)
+        # The file will say which of a model's two fits applies, but the outputs are checked first.
+        models = [
+            for_cell_type(it, True) if in_cell_type else cut_off.with_floor(it) for it in plain
+        ]
+        cut_off.require_use(models)
+        self.engine = resolve_engine(options.engine, *models)
+        device = options.device if scans_here else "cpu"
+        self.devices = choose_devices(device, self.engine, models, options.workers)
+        self._aim(models, CutOff() if in_cell_type else cut_off)
+        inputs = [options.genome, options.accessibility, *regions, *exclude, *files]
+        check_targets(self.targets, self.location, inputs)
+
+        self.genome_file, genome = GenomeFile.opened(input_file(options.genome, "genome"))
+        lengths = genome.lengths
+        assembly = choose_assembly(options.assembly, lengths)
+        notice_other_species(assembly, (model.card for model in models))
+        skipped = skipped_contigs(lengths, None if regions else assembly, options.contigs)
+        chosen = select_regions(lengths, regions, exclude, skipped)
+        scoring = Scoring(int(options.bin), options.bin_stat, options.strand)
+        header = Header(FORMAT, FORMAT_VERSION, self.genome_file, assembly, scoring, [], {})
+        self._sites: OpenSites | None = None
+        if options.accessibility is not None:
+            path = input_file(options.accessibility, "accessibility")
+            self._sites = sites = read_open_sites(path, lengths, options.workers)
+            source = AccessibilityFile(str(path.absolute()), len(sites.summits), sites.is_ranked)
+            header = replace(
+                header, options=replace(scoring, accessibility=sites.checksum), accessibility=source
+            )
+            chosen = covered_regions(sites, chosen, lengths, options.accessibility)
+            self._aim([for_cell_type(it, sites.is_ranked) for it in plain], cut_off)
+            notice_shared_fits(self.models)
+        layout = Layout.of_genome(lengths, chosen, header.options.bin)
+        for target in self.targets:
+            target.format.check(layout)
+        self._work = Work(header, genome, layout, self.models, options.track)
+        self.thresholds = thresholds_of(self.targets) or {
+            model.name: 0 if cut_off == CutOff() else cut_off.for_model(model)
+            for model in self.models
+        }
+
+    def _aim(self, models: list[Model], cut_off: CutOff) -> None:
+        given, self.models = self._options, models
+        self.targets, self.location = scan_targets(
+            models, given.out, given.peaks, given.store, given.track, cut_off, given.hits
+        )
+
+    def review_store(self, storage: Storage) -> Reuse:
+        """Decide what this run keeps of the locked store. A refusal changes nothing."""
+        reuse = review(storage, self._work, self._options.force)
+        if not self._options.force:
+            cure = "pass --force to replace it"
+            if reuse.scans:
+                cure += f" and to scan {first_few(reuse.scans)} again"
+            require_replaceable(self.targets, reuse.store, cure)
+        return reuse
+
+    def prepare_store(self, storage: Storage, reuse: Reuse) -> Store:
+        header, layout, store = self._work.header, self._work.layout, reuse.store
+        exports = store.header.exports if store else {}
+        if reuse.damage and store and store.header.files is None:
+            # Format 1 could export damaged data without a word.
+            exports = dict.fromkeys(exports, OUTDATED)
+        exports = exports | (adopt(self.targets) if self._options.force else {})
+        if store is None or reuse.starts_afresh:
+            header = replace(header, exports=exports, thresholds=self._thresholds({}))
+            return Store(Root.create(storage, header, layout, self._sites))
+        if reuse.damage:
+            more = f", as are {len(reuse.damage) - 1:,} more" * (len(reuse.damage) > 1)
+            logger.warning(f"{store.path}/{reuse.damage[0]} is missing or damaged{more}; repairing")
+        earlier = {name: store.scan_threshold(name) for name in store.results}
+        sweep(store)  # first, in case the disk is full
+        store.root.update(
+            genome=header.genome,
+            accessibility=header.accessibility,
+            assembly=header.assembly or store.header.assembly,
+            exports=exports,
+            thresholds=self._thresholds(earlier),
+        )
+        if reuse.needs_scanning:
+            migrate(store)
+        if store.header.files is not None:
+            store.root.repair(layout, self._sites)
+            for scan in set(reuse.scans.values()):
+                scan.repair(reuse.damaged_chunks.get(scan, []))
+        return store
+
+    def _thresholds(self, earlier: dict[str, float | None]) -> dict[str, float]:
+        """Return each factor's cut-off, where a scan command has chosen one."""
+        own = self.thresholds if self._options.cut_off != CutOff() else {}
+        chosen = earlier | {model.name: own.get(model.name) for model in self.models}
+        return {name: threshold for name, threshold in chosen.items() if threshold is not None}
+
+
+@with_arguments_of(ScanOptions)
+def scan(options: ScanOptions) -> Store:
+    """Score every window of `genome`, write the track, the peaks and the store, and return that.
+
+    The arguments are the options of `tfbs-scan`, with `track=False` for `--no-track`. Called again,
+    it resumes. Bad input raises `ScanError` before anything is written. `scheduler` may also be a
+    Dask client. For `--motif`, pass what `load_motifs` returns as `model`.
+    """
+    setup = Setup(options, scans_here=not options.scheduler)
+    engine, genome = setup.engine, setup.genome_file
+    local = LocalRunner(engine, setup.devices, options.workers)
+    runner: Runner = local
+    with locked(setup.location) as storage, contextlib.ExitStack() as stack:
+        reuse = setup.review_store(storage)
+        if options.scheduler and reuse.needs_scanning:
+            genome = genome.with_checksum()
+            runner = stack.enter_context(
+                connect(options.scheduler, engine, options.device, setup.models, genome, storage)
+            )
+        store = setup.prepare_store(storage, reuse)
+        for each in plan_scans(store, reuse, options.track, options.chunk, runner.workers):
+            began = time.perf_counter()
+            on_cpu = each.of_matrices and runner is local
+            its = LocalRunner(engine, ["cpu"], options.workers) if on_cpu else runner
+            done = its.scan_chunks(each, genome, each.chunks_to_scan, options.quiet)
+            each.finish(
+                runner.map_tasks,
+                engine=resolve_engine(engine, *each.models),
+                device=its.where,
+                workers=its.workers,
+                seconds=round(time.perf_counter() - began, 3),
+                resumed_at_bp=done,
+            )
+        sweep(store)
+        cluster = None if runner is local else runner.map_tasks
+        write_targets(store, setup.targets, local.workers, cluster)
+        notice_empty(store, setup.thresholds)
+    return open_store(setup.location)

@@ -1,0 +1,122 @@
+"""`workflows/models`, from end to end on made-up data."""
+
+import importlib
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import CTCF_SITE, planted, write_fasta
+from reference import reverse_complement
+
+import scanner
+from scanner.core.bases import decode
+from scanner.models.model import Motif
+from scanner.motifs.jaspar import factor_matrices
+
+pytest.importorskip("torch")
+
+FOLDER = Path(__file__).parents[2] / "workflows/models"
+SITES = {"CTCF": reverse_complement(CTCF_SITE), "MINE": "GGATGACGCAAG"}
+LENGTHS, SPACING = {"chr1": 800_000, "chr2": 200_000}, 4000
+SETTINGS = """
+peaks = "peaks"
+genome = "train.fa"
+blacklist = "blacklist.bed"
+test_region = "chr2:1-180,000"
+test_genome = "test.fa"
+"""
+
+
+def summits(tf, contig):
+    return range({"CTCF": 1000, "MINE": 3000}[tf], LENGTHS[contig], SPACING)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """Two factors in two cell lines, one of which has no peak on the test contig."""
+    folder = tmp_path_factory.mktemp("data")
+    contigs = {
+        name: planted(length, {at: SITES[tf] for tf in SITES for at in summits(tf, name)}, length)
+        for name, length in LENGTHS.items()
+    }
+    write_fasta(folder / "train.fa", {"chr1": contigs["chr1"]})
+    write_fasta(folder / "test.fa", {"chr2": contigs["chr2"]})
+    (folder / "peaks").mkdir()
+    for tf in SITES:
+        for cell, names in (("K562", ["chr1", "chr2"]), ("HepG2", ["chr1"])):
+            rows = (f"{name}\t{at - 50}\t{at + 50}\n" for name in names for at in summits(tf, name))
+            (folder / f"peaks/{tf}__{cell}.bed").write_text("".join(rows))
+    (folder / "blacklist.bed").write_text("chr1\t0\t100\nchr2\t0\t4000\n")
+    (folder / "settings.toml").write_text(SETTINGS)
+    (folder / "benchmark/CTCF__K562").mkdir(parents=True)
+    seen = (contigs["chr1"][at - 50 : at + 51] for at in summits("MINE", "chr1")[:30])
+    (folder / "benchmark/CTCF__K562/train.data").write_text("\n".join(seen))
+    return folder
+
+
+@pytest.fixture
+def script(data, monkeypatch, capsys, caplog):
+    """Run one of the scripts in this process, and return the lines that it prints."""
+    caplog.set_level("NOTSET", "scanner.genome")  # so that the level which they set is undone
+    monkeypatch.syspath_prepend(FOLDER)
+    for module, steps in (("trunk", 300), ("start", 5)):
+        monkeypatch.setattr(f"{module}.STEPS", steps)
+
+    def run(name, *words):
+        words = map(str, [data, *words, "--settings", data / "settings.toml"])
+        importlib.import_module(name).main(list(words), standalone_mode=False)
+        return capsys.readouterr().out.splitlines()
+
+    yield run
+    for path in FOLDER.glob("*.py"):  # other folders of scripts use the same names
+        sys.modules.pop(path.stem, None)
+
+
+def test_only_a_model_that_beats_its_matrix_is_shipped(script, tmp_path, monkeypatch):
+    words = tmp_path / "work", "--ship-to", tmp_path / "shipped"
+    assert script("build", *words) == ["CTCF left out", "MINE shipped"]
+    (path,) = (tmp_path / "shipped").iterdir()
+    card = scanner.load_model(path).card
+    assert (card["cell_lines"], card["training"]["sites"]) == (["HepG2", "K562"], 200)
+    assert card["measured"]["summits"] == 45 and card["measured"]["average_precision"] > 0.95
+
+    ctcf = scanner.load_model(tmp_path / "work/CTCF.safetensors")
+    assert ctcf.card["measured"]["matrix_average_precision"] == 1
+    assert CTCF_SITE[2:14] in decode(np.argmax(ctcf.motif.log_odds, axis=1))
+
+    made = (tmp_path / "work/MINE.safetensors").stat().st_mtime_ns
+    assert script("build", *words, "MINE") == ["MINE shipped"]
+    assert (tmp_path / "work/MINE.safetensors").stat().st_mtime_ns == made
+
+    monkeypatch.setattr(scanner, "shipped_models", lambda: [ctcf], raising=False)
+    monkeypatch.setattr("halves.MIN_SUMMITS", 40)
+    assert script("halves")[1].startswith("first and second half\t1 of 1 within 0.1")
+
+
+def test_a_better_rival_replaces_the_cards_and_nothing_else_changes(script, tmp_path):
+    model, path = scanner.load_model("CTCF"), tmp_path / "CTCF.safetensors"
+    model.save(path)
+    assert script("rivals", "--models", tmp_path)[0].endswith("rewritten")
+    after = scanner.load_model(path)
+    rival = {"matrix": after.card["measured"]["matrix"], "matrix_average_precision": 1}
+    assert after.card == {**model.card, "measured": model.card["measured"] | rival}
+    assert after.checksum == model.checksum
+    assert script("rivals", "--models", tmp_path)[0].endswith("unchanged")
+
+
+def test_a_composite_does_not_make_a_partners_motif_the_factors_own(script):
+    def motif_of(tf, matrix_id):
+        (matrix,) = (it for it in factor_matrices(tf) if it.name == matrix_id)
+        return Motif(matrix.tensors["weights"] / np.log(2), 8)
+
+    as_published = importlib.import_module("cards").as_published
+    assert as_published(motif_of("NFIC", "MA0161.2"), "NFIC") is not None
+    assert as_published(motif_of("BACH1", "MA0591.1"), "MAFK") is not None
+    assert as_published(motif_of("HOXB13", "MA0901.1"), "ELK1") is None
+
+
+def test_the_start_sees_nothing_of_the_benchmark(script, tmp_path):
+    script("start", "--out", tmp_path / "start.safetensors")
+    record = scanner.load_model(tmp_path / "start.safetensors").card["training"]
+    assert (record["factors"], record["sites"]) == (1, 200 - 30)
