@@ -3,7 +3,7 @@
 python benchmarks/discovery.py DATA [--seeds N] [--tf NAME…]    # DATA holds crp/, genome/, peaks/
 
 A CRP site is found if a reported site overlaps it by half. A peak set's motif is compared with
-JASPAR's: r is that of the frequencies, where they agree best.
+JASPAR's first: r is that of the frequencies, where they agree best.
 """
 
 import itertools
@@ -16,12 +16,11 @@ from pathlib import Path
 
 import click
 import numpy as np
-from pyjaspar import jaspardb
 
-from scanner.formats.matrix_files import counts_of
 from scanner.genome.references import open_genome
 from scanner.genome.regions import read_bed
 from scanner.motifs.discover import discover_motifs
+from scanner.motifs.jaspar import core_matrices
 from scanner.motifs.outputs import letters
 from scanner.motifs.search import METHODS
 
@@ -102,7 +101,7 @@ def main(data: Path, seeds: int, factors: tuple[str, ...]) -> None:
         print(f"no motif\tem\tE below 1 in {alarms} of {8 * seeds}")
         for tf in factors:
             write_peaks(data, tf, fasta)
-            known = counts_of(jaspardb(release="JASPAR2020").fetch_motifs_by_name(tf)[0])
+            known = next(it.counts for it in core_matrices() if it.name == tf)
             for method in METHODS:
                 began = time.process_time()
                 (motif,) = discover_motifs(fasta, method=method, width=len(known))

@@ -90,10 +90,13 @@ class Inputs:
 
     @_made(".jaspar")
     def jaspar(self, path, count):
-        from pyjaspar import jaspardb
+        from scanner.motifs.jaspar import newest_matrices
 
-        motifs = jaspardb("JASPAR2024").fetch_motifs(collection="CORE", tax_group=["vertebrates"])
-        return (motif.format("jaspar") for motif in motifs[:: len(motifs) // count or 1][:count])
+        entries = newest_matrices()
+        for entry in entries[:: len(entries) // count or 1][:count]:
+            yield f">{entry.id} {entry.name}\n"
+            for base, row in zip("ACGT", entry.counts.T, strict=True):
+                yield f"{base} [ {' '.join(map(str, row))} ]\n"
 
     @_made(".narrowPeak")
     def open_sites(self, path, count):

@@ -6,14 +6,12 @@ The sequence is chr20 beyond 30 Mb. Times are CPU time, the least of several run
 """
 
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import lightmotif
 import MOODS.scan
 import numpy as np
-from pyjaspar import jaspardb
 
 from scanner.engines.base import create_engine
 from scanner.genome.references import open_genome
@@ -81,13 +79,9 @@ def compare(model, codes):
 def main(data):
     genome = Path(data) / "genome/chr20.fa.gz"
     codes = open_genome(genome).read("chr20", START, START + LENGTH)
-    with tempfile.TemporaryDirectory() as folder:
-        database, file = jaspardb("JASPAR2024"), Path(folder) / "some.jaspar"
-        motifs = map(database.fetch_motif_by_id, FACTORS.split(","))
-        file.write_text("".join(motif.format("jaspar") for motif in motifs))
-        rows = [compare(model, codes) for model in load_motifs(file)]
-        for row in (rows[0], *(row.values() for row in rows)):
-            print(*row, sep="\t")
+    rows = [compare(model, codes) for model in load_motifs(FACTORS)]
+    for row in (rows[0], *(row.values() for row in rows)):
+        print(*row, sep="\t")
 
 
 if __name__ == "__main__":

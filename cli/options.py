@@ -102,9 +102,9 @@ quiet = click.option("--quiet", is_flag=True, help="Print only notices and error
 _motif_options = together(
     click.option(
         "--motif",
-        metavar="FILE",
+        metavar="FILE|ID",
         multiple=True,
-        help="Weight matrices: JASPAR, MEME, TRANSFAC or plain counts.",
+        help="Weight matrices: a file, or JASPAR's own, as MA0106.3 or jaspar:TP53.",
     ),
     click.option(
         "--motif-name", metavar="NAME[,NAME…]", help="Only these of them, by factor or identifier."
@@ -133,7 +133,7 @@ def motif(function: Callable[..., Any]) -> Callable[..., Any]:
         settings = {name: value for name, value in given.items() if value is not None}
         if not motif:
             if motif_name is not None or settings:
-                raise UsageError(f"--{next(iter(settings), 'motif-name')} goes with --motif FILE")
+                raise UsageError(f"--{next(iter(settings), 'motif-name')} goes with --motif")
             return function(**arguments)
         matrices = scanner.load_motifs(motif, motif_name, **settings)
         for name in ("out", "hits", "peaks", "plot"):  # a model recalls no path

@@ -1,13 +1,14 @@
 """JASPAR's CORE matrices, in every version, and those nearest to a motif."""
 
 import functools
+import lzma
 import re
-from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from scanner.formats.matrix_files import Matrix, counts_of, log_odds
+from scanner.formats.matrix_files import Matrix, log_odds
 from scanner.models.catalog import factor_key
 from scanner.models.model import Model
 from scanner.models.networks.matrix import matrix_model
@@ -15,12 +16,16 @@ from scanner.motifs.similarity import Targets
 
 RELEASE = "JASPAR2024"
 TAXA = ("vertebrates", "plants", "insects", "fungi", "nematodes", "urochordates")
+MATRIX_FILE = Path(__file__).with_name("data") / "jaspar.tsv.xz"
 
 
 class Entry(NamedTuple):
     id: str
     name: str
     counts: Matrix
+    taxon: str
+    tf_class: str  # with :: between those of a composite's partners; may be empty
+    family: str  # likewise
 
     @property
     def factors(self) -> list[str]:
@@ -37,13 +42,20 @@ class Match(NamedTuple):
 
 
 @functools.cache
-def core_matrices(taxon: str = "vertebrates") -> list[Entry]:
-    from pyjaspar import jaspardb
+def core_matrices(taxon: str | None = "vertebrates") -> list[Entry]:
+    """Return every version of a taxon's matrices, or of all taxa's."""
+    _credit, _header, *lines = lzma.decompress(MATRIX_FILE.read_bytes()).decode().splitlines()
+    return [
+        Entry(identifier, name, np.array(counts.split(), float).reshape(4, -1).T, its, *groups)
+        for identifier, name, its, *groups, counts in (line.split("\t") for line in lines)
+        if taxon in (None, its)
+    ]
 
-    database = jaspardb(release=RELEASE)
-    with closing(database.conn):
-        motifs = database.fetch_motifs("CORE", tax_group=taxon, all_versions=True)
-    return [Entry(motif.matrix_id, motif.name, counts_of(motif)) for motif in motifs]
+
+def newest_matrices(taxon: str | None = "vertebrates") -> list[Entry]:
+    """Return each matrix's last version, in the order of their identifiers."""
+    entries = sorted(core_matrices(taxon), key=lambda it: [*map(int, it.id[2:].split("."))])
+    return list({entry.id.partition(".")[0]: entry for entry in entries}.values())
 
 
 def factor_matrices(tf: str, *, composites: bool = True) -> list[Model]:

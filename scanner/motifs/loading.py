@@ -1,8 +1,11 @@
 """A file's matrices as models."""
 
 import difflib
+import logging
 import math
+import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +23,14 @@ from scanner.formats.matrix_files import (
 from scanner.models.catalog import Factors, factor_key, factor_names
 from scanner.models.model import Model
 from scanner.models.networks.matrix import matrix_model
+from scanner.motifs.jaspar import RELEASE, TAXA, core_matrices, newest_matrices
+
+logger = logging.getLogger(__name__)
 
 Background = float | str | Sequence[float] | None
 
 MAX_MOTIFS = 10_000
+_JASPAR_NAMES = re.compile(r"jaspar:.*|(MA\d{4}(\.\d+)?,?)+", re.IGNORECASE)
 
 
 def _shares(background: Background) -> NDArray[np.float64]:
@@ -62,6 +69,31 @@ def _chosen(found: list[Counts], name: str, files: str) -> list[Counts]:
     raise ScanError(f"no motif in {files} is named {name!r}; {hint}")
 
 
+def _from_jaspar(name: str) -> list[Counts]:
+    """Return a taxon's matrices, or the one that an identifier or a factor stands for."""
+    if name.lower() in TAXA:
+        return [Counts(it.id, it.name, it.counts) for it in newest_matrices(name.lower())]
+    entries = (
+        core_matrices(None) if re.fullmatch(r"(?i)MA\d+\.\d+", name) else newest_matrices(None)
+    )
+    entries = sorted(entries, key=lambda it: it.taxon != "vertebrates")
+    first, *others = _chosen([Counts(it.id, it.name, it.counts) for it in entries], name, RELEASE)
+    if others:
+        taxa = {it.id: it.taxon for it in entries}
+        taken, *rest = (f"{it.id} ({taxa[it.id]})" for it in (first, *others))
+        logger.warning(f"jaspar:{name} is {taken}; for {' or '.join(rest)}, give the identifier")
+    return [first]
+
+
+def _read(source: PathLike) -> list[Counts]:
+    named = isinstance(source, str) and _JASPAR_NAMES.fullmatch(source)
+    if not named or Path(source).is_file():
+        return read_counts(source)
+    if not (names := factor_names(re.sub("(?i)jaspar:", "", named[0]))):
+        raise UsageError("jaspar: needs a factor or an identifier after it, as in jaspar:TP53")
+    return [counts for name in names for counts in _from_jaspar(name)]
+
+
 def load_motifs(
     source: PathLike | Iterable[PathLike],
     names: Factors = None,
@@ -70,8 +102,9 @@ def load_motifs(
     pseudocount: float = PSEUDOCOUNT,
     mu: float | None = None,
 ) -> list[Model]:
-    """Load the matrices of JASPAR, MEME or TRANSFAC files, or of plain counts, for `model=`.
+    """Load the matrices of files, or JASPAR's own, for `model=`.
 
+    A source is a file, an identifier (`MA0106.3`, `MA0106`), `jaspar:TP53` or `jaspar:vertebrates`.
     `names` picks some by factor or identifier. `background` is the GC content, or the shares of
     A, C, G and T; it is uniform by default, whatever the file says. `pseudocount` is shared among
     a position's bases. `mu` is in nats; by default a site with a p-value of 1e-5 is half occupied.
@@ -79,7 +112,7 @@ def load_motifs(
     shares, files = _shares(background), ", ".join(map(str, listed(source)))
     if not 0 < pseudocount < math.inf:
         raise UsageError(f"--pseudocount must be above 0, not {pseudocount}")
-    found = [counts for file in listed(source) for counts in read_counts(file)]
+    found = [counts for file in listed(source) for counts in _read(file)]
     if wanted := factor_names(names):
         found = [counts for name in wanted for counts in _chosen(found, name, files)]
     if len(found) > MAX_MOTIFS:
