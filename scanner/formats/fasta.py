@@ -27,10 +27,6 @@ _LOOKS = {
     r"<": "a web page, perhaps from a failed download",
     r"LOCUS|ID   ": "a GenBank or EMBL record",
     r"version https://git-lfs": "a Git LFS pointer",
-    r"PK\x03\x04": "a zip archive or Word document",
-    r"(?s:.{257})ustar": "a tar archive",
-    r"\ufffd{0,2}\x00?>\x00": "UTF-16 text (save it as UTF-8)",
-    r"[^>]*\x00": "a binary file",
     r"(?i:[acgtn\s]+)\Z": "sequence without a '>name' line",
     r"[^>]": "text without a '>name' line at its start",
 }
@@ -90,7 +86,6 @@ def check_limits(path: Path) -> None:
 def _parts(path: Path) -> Iterator[str | bytes]:
     """Yield each header as text, and the bases that follow it as blocks of bytes."""
     for block in text_blocks(path):
-        block = block.replace("\ufeff", "")  # joined files carry a mark each
         for index, part in enumerate(HEADER_LINE.split(block) if ">" in block else [block]):
             yield part.strip() if index % 2 else part.encode().translate(None, WHITESPACE)
 
@@ -142,7 +137,6 @@ def record_pieces(path: PathLike) -> Iterator[tuple[str | None, bytes]]:
     file = input_file(path, "FASTA")
     name, number, has_bases = "", 0, False
     for block in text_blocks(file):
-        block = block.replace("\ufeff", "")  # joined files carry a mark each
         if not number:
             _require_dna(file, block.lstrip()[: 2**16])
         parts = HEADER_LINE.split(block) if ">" in block else [block]

@@ -78,10 +78,8 @@ def read_table(path: Path, max_rows: int | None = None) -> Table:
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
     with read_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1):
-            if "\0" in line:
-                raise ScanError(f"{path} is UTF-16, a workbook or binary; save it as UTF-8 text")
-            if line.strip('\ufeff \t\n,;"'):
-                yield number, line.lstrip("\ufeff")
+            if line.strip(' \t\n,;"'):
+                yield number, line
 
 
 def _is_comment(line: str) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from scanner.core.errors import ScanError
 from scanner.formats.htslib import quiet_pysam
 from scanner.formats.intervals import parse_position
-from scanner.formats.text import read_text
+from scanner.formats.text import BinaryFileError, read_text
 
 FIXED_COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO"]
 MAX_LINE_LENGTH = 2**28  # half a million samples fit
@@ -90,8 +90,11 @@ def open_vcf(path: Path, with_samples: bool) -> Iterator[Vcf]:
 
 def _lines(path: Path) -> Generator[str, None, None]:
     with read_text(path) as file:
-        first = file.readline(2**20)
-        if first.startswith("BCF\x02"):
+        try:
+            first = file.readline(2**20)
+        except BinaryFileError as error:
+            if not error.start.startswith(b"BCF\x02"):
+                raise
             yield from _bcf_lines(path)
             return
         for pattern, look in _LOOKS.items():

@@ -278,7 +278,7 @@ def test_saved_forms_score_alike(score, tmp_path):
     [
         (b"", "is empty"),
         (b">chr1\nACGT\n", "looks like FASTA"),
-        (vcf_text(SOME).encode("utf-16"), "UTF-16"),
+        (vcf_text(SOME).encode("utf-16-le"), "UTF-16"),
         (b"chr1\t400\t401\n", "line 1: expected a VCF's CHROM"),
         (b"chr1\t400\t401\tpeak1\t0\t+\n", "line 1 has 'peak1' and '0' for REF and ALT"),
         (b"CHR,POS,REF,ALT\n", "line 1: the columns must begin"),

@@ -38,7 +38,6 @@ def test_saved_forms_read_alike(tmp_path, monkeypatch, content, block):
         (b"@read\nACGT\n+\nIIII\n", "FASTQ"),
         (b">p\nMEEPQSDPSVEPPLSQETFSDLWKLL\n", "protein"),
         (b"ACGTACGT\n", "without a '>name'"),
-        (CLEAN.encode("utf-16"), "UTF-16"),
         (b">a\nACGT\n>b\n1 ACGT\n", r"record 2 \(b\) has a character"),
         (b">a\nACGT\n>\nACGT\n", "record 2 has no printable name"),
         (b">1 ACGT 1\n>2 ACGT 0\n", "names but no sequence"),

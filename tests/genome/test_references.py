@@ -54,6 +54,12 @@ def test_spellings_read_alike_and_nothing_is_written_beside_them(tmp_path, spell
     assert snapshot(tmp_path) == before
 
 
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_genome_in_utf16(tmp_path, writer):
+    WRITERS[writer](tmp_path / "genome", TEXT.encode("utf-16"))
+    assert_holds(tmp_path / "genome", CONTIGS)
+
+
 @pytest.mark.parametrize("writer", ["plain", "bgzip"])
 @pytest.mark.parametrize(
     "new",
@@ -138,7 +144,7 @@ def test_a_long_contig_is_never_held_whole(tmp_path):
         (b">r\nACGUUGCAUU\n", "RNA"),
         (b"<!DOCTYPE html><title>404</title>", "web page"),
         (b"ACGT\nACGT\n", "without a '>name' line"),
-        (TEXT.encode("utf-16"), "UTF-16"),
+        (TEXT.encode("utf-16-le"), "UTF-16"),
         (b">a\n", "no sequence"),
         (b">\nACGT\n", "no printable name"),
         (b">a one\nACGT\n>b\nAC\n>a two\nACGT\n", "'>a one' and '>a two'"),
