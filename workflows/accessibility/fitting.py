@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.optimize import minimize
 from study import KINDS, Sample, Study
 
 from scanner.accessibility.cell_types import (
@@ -33,25 +34,20 @@ _NEAR_STATES = 20 * int(np.prod(SHAPE[1:]))  # within 200 bp of an open site
 
 
 def regression(terms, bound, total, prior=None, pull=_FREE) -> np.ndarray:
-    """Fit `bound` out of `total` by Newton's method, with a penalty for leaving the prior."""
+    """Fit `bound` out of `total` by logistic regression, with a penalty for leaving the prior."""
     prior = np.zeros(terms.shape[1]) if prior is None else np.array(prior)
 
     def loss(weights):
         logits = terms @ weights
         penalty = pull * np.square(weights - prior).sum() / 2
-        return total @ np.logaddexp(0, logits) - bound @ logits + penalty
+        gradient = terms.T @ (total * probability(logits) - bound) + pull * (weights - prior)
+        return total @ np.logaddexp(0, logits) - bound @ logits + penalty, gradient
 
-    weights, before = prior, loss(prior)
-    while True:
+    def curvature(weights):
         p = probability(terms @ weights)
-        curvature = (terms.T * (total * p * (1 - p))) @ terms + pull * np.eye(len(prior))
-        step = np.linalg.solve(curvature, terms.T @ (bound - total * p) - pull * (weights - prior))
-        while (after := loss(weights + step)) > before + 1e-6:
-            step /= 2
-        weights = weights + step
-        if before - after < 1e-3:
-            return weights.round(4)
-        before = after
+        return (terms.T * (total * p * (1 - p))) @ terms + pull * np.eye(len(prior))
+
+    return minimize(loss, prior, jac=True, hess=curvature, method="trust-exact").x.round(4)
 
 
 def fit_chromatin(experiments: Sequence["Experiment"], prior=None) -> np.ndarray:
