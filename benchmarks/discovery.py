@@ -19,10 +19,10 @@ import numpy as np
 
 from scanner.genome.references import open_genome
 from scanner.genome.regions import read_bed
-from scanner.motifs.discover import discover_motifs
+from scanner.motifs.discovery import discover_motifs
+from scanner.motifs.discovery_methods import METHODS
 from scanner.motifs.jaspar import core_matrices
-from scanner.motifs.outputs import letters
-from scanner.motifs.search import METHODS
+from scanner.motifs.logos import decode_words
 
 PLANTED = [(20, 100, 0), (20, 500, 1), (30, 100, 2)]  # sequences, their length, changed bases
 PEAKS, FLANK, CRP_WIDTH = 1000, 50, 22
@@ -46,14 +46,14 @@ def planted(path: Path, method: str, seed: int, count: int, length: int, changed
         site = motif.copy()
         site[rng.choice(10, changed, replace=False)] ^= rng.integers(1, 4, changed)
         row[start : start + 10] = site if rng.random() < 0.5 else 3 - site[::-1]
-    path.write_text("".join(f">s\n{row}\n" for row in letters(rows)))
+    path.write_text("".join(f">s\n{row}\n" for row in decode_words(rows)))
     (found,) = discover_motifs(path, method=method, width=10, seed=seed)
-    return found.consensus in letters(np.array([motif, 3 - motif[::-1]]))
+    return found.consensus in decode_words(np.array([motif, 3 - motif[::-1]]))
 
 
 def false_alarm(path: Path, seed: int) -> bool:
     rows = np.random.default_rng(seed).integers(4, size=(20, 100))
-    path.write_text("".join(f">s\n{row}\n" for row in letters(rows)))
+    path.write_text("".join(f">s\n{row}\n" for row in decode_words(rows)))
     return discover_motifs(path, width=10, seed=seed)[0].log10_e < 0
 
 
@@ -67,7 +67,7 @@ def write_peaks(data: Path, tf: str, path: Path) -> None:
         contig, summit = summits[index]
         codes = genome.read(contig, summit - FLANK, summit + FLANK + 1)
         if codes.max() < 4:
-            records.append(f">{contig}_{summit}\n{letters(codes[None])[0]}\n")
+            records.append(f">{contig}_{summit}\n{decode_words(codes[None])[0]}\n")
         if len(records) == PEAKS:
             break
     path.write_text("".join(records))

@@ -15,8 +15,8 @@ from pathlib import Path
 import click
 import numpy as np
 
-from scanner.motifs.fit import fit_motif
-from scanner.motifs.outputs import letters
+from scanner.motifs.energy_fitting import fit_motif
+from scanner.motifs.logos import decode_words
 
 WIDTH, READS, KNOWN_SITES = 10, 50_000, 100
 MU, NONSPECIFIC = 5.0, 13.0  # kT above the best site, which is then 99.3% occupied
@@ -36,11 +36,11 @@ def simulate(folder: Path, rng: np.random.Generator) -> tuple[np.ndarray, np.nda
     energy = truth[np.arange(WIDTH), EVERY].sum(axis=1)
     occupancy = 1 / (1 + np.exp(-np.logaddexp(-energy, -NONSPECIFIC) - MU))
     counts = rng.multinomial(READS, occupancy / occupancy.sum())
-    rows = zip(letters(EVERY[counts > 0]), counts[counts > 0], strict=True)
+    rows = zip(decode_words(EVERY[counts > 0]), counts[counts > 0], strict=True)
     (folder / "reads.tsv").write_text("".join(f"{word}\t{count}\n" for word, count in rows))
     bound = occupancy * (energy < MU)
     known = rng.choice(len(EVERY), KNOWN_SITES, p=bound / bound.sum())
-    (folder / "sites.txt").write_text("\n".join(letters(EVERY[known])))
+    (folder / "sites.txt").write_text("\n".join(decode_words(EVERY[known])))
     return truth, energy < MU
 
 

@@ -17,7 +17,7 @@ from scanner.engines.base import create_engine
 from scanner.genome.references import open_genome
 from scanner.kinds.matrix_hits import call_hits
 from scanner.models.weight_matrix import WeightMatrix
-from scanner.motifs.loading import load_motifs
+from scanner.motifs.matrix_loading import load_motifs
 
 START, LENGTH, P_VALUE = 35_000_000, 2_000_000, 1e-4
 FACTORS = "MA0004.1,MA0035.4,MA0080.5,MA0139.1,MA0138.2,MA1929.1"

@@ -13,7 +13,7 @@ import scanner
 from scanner.models.design import Design
 from scanner.models.layers import Inputs, build_network
 from scanner.models.model import Model
-from scanner.motifs.logo import probability_logo
+from scanner.motifs.logos import probability_logo
 from scanner.sequences.labelled import Labelled, read_labelled
 from scanner.training.learner import AnyLearner, loss_of
 from scanner.training.optimise import optimise, seeded

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from scanner.models.catalog import load_model as load_model
     from scanner.models.catalog import shipped_models as shipped_models
     from scanner.models.networks.matrix import matrix_model as matrix_model
-    from scanner.motifs.discover import discover_motifs as discover_motifs
-    from scanner.motifs.fit import fit_motif as fit_motif
-    from scanner.motifs.loading import load_motif as load_motif
-    from scanner.motifs.loading import load_motifs as load_motifs
+    from scanner.motifs.discovery import discover_motifs as discover_motifs
+    from scanner.motifs.energy_fitting import fit_motif as fit_motif
+    from scanner.motifs.matrix_loading import load_motif as load_motif
+    from scanner.motifs.matrix_loading import load_motifs as load_motifs
     from scanner.pipeline.job_array import finish as finish
     from scanner.pipeline.job_array import part as part
     from scanner.pipeline.job_array import plan as plan
@@ -34,16 +34,16 @@ if TYPE_CHECKING:
 # Imported on first use, so that --help is quick and the engines need neither zarr nor Dask.
 _HOMES = {
     "cobinding": "analysis.cobinding.pairs",
-    "discover_motifs": "motifs.discover",
+    "discover_motifs": "motifs.discovery",
     "evaluate": "sequences.dispatch",
     "explain": "analysis.explain.explanation",
     "export": "exports.exporting",
     "export_torchscript": "exports.torch_archive",
     "finish": "pipeline.job_array",
-    "fit_motif": "motifs.fit",
+    "fit_motif": "motifs.energy_fitting",
     "load_model": "models.catalog",
-    "load_motif": "motifs.loading",
-    "load_motifs": "motifs.loading",
+    "load_motif": "motifs.matrix_loading",
+    "load_motifs": "motifs.matrix_loading",
     "matrix_model": "models.networks.matrix",
     "open_store": "store.queries",
     "part": "pipeline.job_array",

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from scanner.core.bases import Codes, Integers, N
 from scanner.formats.matrix_files import Matrix
 from scanner.models.model import Motif
-from scanner.motifs.alignment import best_windows
-from scanner.motifs.background import in_runs
-from scanner.motifs.windows import Windows, lay_out_plainly
+from scanner.motifs.site_alignment import best_windows
+from scanner.motifs.site_windows import Windows, in_runs, lay_out_plainly
 
 SITE_LENGTH = 213  # three equal parts, the summit in the middle of the second
 _SEED_LENGTH = 6

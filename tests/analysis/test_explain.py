@@ -24,8 +24,7 @@ from scanner.engines.base import create_engine
 from scanner.models.model import Model
 from scanner.models.networks.matrix import matrix_model
 from scanner.models.shapes import SHAPES, shape_rows
-from scanner.motifs.jaspar import Jaspar
-from scanner.motifs.similarity import Targets
+from scanner.motifs.jaspar import Jaspar, Targets
 
 SITE = planted(301, {150: CTCF_SITE}, seed=5)
 WEIGHTS = np.random.default_rng(0).normal(0, 2, (8, 4)).round()

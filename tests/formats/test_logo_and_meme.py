@@ -7,7 +7,7 @@ import pytest
 from Bio import motifs
 
 from scanner.formats.matrix_files import MemeMotif, counts_of, meme_text, read_counts
-from scanner.motifs.logo import COLOURS, information, logo_svg, probability_logo
+from scanner.motifs.logos import COLOURS, information, logo_svg, probability_logo
 
 COUNTS = np.array([[80.0, 0, 0, 0], [20, 20, 20, 20], [0, 40, 0, 40], [8, 16, 24, 32]])
 

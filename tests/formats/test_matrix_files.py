@@ -14,7 +14,7 @@ from scanner.core.bases import encode
 from scanner.engines.base import create_engine
 from scanner.models.networks.matrix import matrix_model
 from scanner.models.weight_matrix import WeightMatrix
-from scanner.motifs.loading import load_motif, load_motifs
+from scanner.motifs.matrix_loading import load_motif, load_motifs
 
 BACKGROUND = (0.35, 0.15, 0.2, 0.3)
 COUNTS = np.random.default_rng(0).multinomial(50, [[0.7, 0.1, 0.15, 0.05]] * 7)

@@ -14,7 +14,7 @@ import scanner
 from scanner.core.bases import encode
 from scanner.core.scores import probability
 from scanner.engines.base import create_engine
-from scanner.motifs.loading import load_motifs
+from scanner.motifs.matrix_loading import load_motifs
 
 
 def counts(word, seed):

@@ -13,11 +13,10 @@ from scipy.special import logsumexp
 
 from scanner.core.bases import encode
 from scanner.formats.matrix_files import read_counts
-from scanner.motifs import alignment, discover, em, pattern
-from scanner.motifs.background import repeats, word_chances
-from scanner.motifs.discover import discover_motifs
-from scanner.motifs.search import METHODS
-from scanner.motifs.windows import NO_SITE, lay_out
+from scanner.motifs import discovery, discovery_methods, site_alignment
+from scanner.motifs.discovery import discover_motifs
+from scanner.motifs.discovery_methods import METHODS
+from scanner.motifs.site_windows import NO_SITE, lay_out, repeats, word_chances
 
 MOTIF, OTHER = "GATCCGTAAC", "TTGACGCATG"
 
@@ -148,7 +147,7 @@ def test_sites_in_peaks_have_the_genomes_coordinates(tmp_path, command):
 def test_a_round_of_em_follows_its_definition(share):
     windows = small(optional=share < 1)
     counts = 3 * share * np.random.default_rng(0).dirichlet(np.ones(4), 4)
-    table, expected, total = alignment.log_frequencies(windows, counts), np.zeros((4, 4)), 0
+    table, expected, total = site_alignment.log_frequencies(windows, counts), np.zeros((4, 4)), 0
     for first, end in itertools.pairwise(windows.bounds):
         sites = first + np.flatnonzero(np.isfinite(windows.surprise[first:end]))
         words = windows.words(sites)
@@ -156,7 +155,7 @@ def test_a_round_of_em_follows_its_definition(share):
         likelihood = 1 - share + share * odds.mean()
         expected += np.tensordot(share * odds / len(odds) / likelihood, np.eye(4)[words], 1)
         total += math.log(likelihood)
-    ratio, reached = em.maximise(windows, counts, 1)
+    ratio, reached = discovery_methods.maximise(windows, counts, 1)
     assert ratio == pytest.approx(total, abs=1e-3)
     np.testing.assert_allclose(reached, expected, atol=1e-3)
 
@@ -165,9 +164,9 @@ def test_the_sampler_draws_a_site_by_its_predictive_odds():
     windows = small(optional=False)
     sites = windows.bounds[:-1].copy()
     choices = np.flatnonzero(np.isfinite(windows.surprise[: windows.bounds[1]]))
-    table = alignment.log_frequencies(windows, windows.counts(sites[1:]))
+    table = site_alignment.log_frequencies(windows, windows.counts(sites[1:]))
     scores = table[range(4), windows.words(choices)].sum(axis=1) + windows.surprise[choices]
-    drawn = [alignment.sweep(windows, sites, u)[0] for u in np.arange(0.5, 500)[:, None] / 500]
+    drawn = [site_alignment.sweep(windows, sites, u)[0] for u in np.arange(0.5, 500)[:, None] / 500]
     shares = [drawn.count(choice) / 500 for choice in choices]
     np.testing.assert_allclose(shares, np.exp(scores - logsumexp(scores)), atol=0.003)
 
@@ -181,16 +180,16 @@ def test_evidence_averages_one_over_background_sequences():
         nats = np.zeros(6, np.float32)
         nats[[0, 3]] = -log_bases[list(bases)].reshape(2, 2).sum(axis=1)
         data = windows.arrays._replace(codes=codes, surprise=nats, log_choices=np.zeros(3))
-        total += math.exp(alignment.log_ratio(data, np.array([0, 3, NO_SITE])) - nats.sum())
+        total += math.exp(site_alignment.log_ratio(data, np.array([0, 3, NO_SITE])) - nats.sum())
     assert total == pytest.approx(1, abs=1e-5)
 
 
 def test_the_chance_of_a_pattern_is_that_of_the_occurrences_counted():
     windows = small()
-    masks, sizes = pattern._changes(6, 2)
+    masks, sizes = discovery_methods.mismatch_masks(6, 2)
     assert len(masks) == 1 + 6 * 3 + (15 - 3) * 9  # no two mismatches among the first three bases
     chances = word_chances(windows.chain, 6)
-    for size, row in enumerate(pattern._chances(windows, 6, 2)):
+    for size, row in enumerate(discovery_methods.mismatch_chances(windows, 6, 2)):
         expected = chances[np.arange(4**6)[:, None] ^ masks[sizes == size]].sum(axis=1)
         np.testing.assert_allclose(row, expected, rtol=1e-4)
 
@@ -209,7 +208,7 @@ def test_the_chance_of_a_pattern_is_that_of_the_occurrences_counted():
 )
 def test_mistakes_are_named(fasta, command, tmp_path, words, status, message):
     fasta(plant(4, 40)[0])
-    write_fasta(tmp_path / "long.fa", {"chr": "A" * (discover.MAX_LENGTH + 1)})
+    write_fasta(tmp_path / "long.fa", {"chr": "A" * (discovery.MAX_LENGTH + 1)})
     result = command("motifs", "discover", "--out", "x.meme", *words.split())
     assert (result.status, result.out) == (status, "")
     assert message in result.err

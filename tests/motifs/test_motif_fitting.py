@@ -10,14 +10,14 @@ from helpers import read_rows
 from scipy.optimize import approx_fprime, minimize
 
 import scanner
-from scanner.motifs import beeml, selex
-from scanner.motifs.energies import frequencies
-from scanner.motifs.fit import fit_motif
-from scanner.motifs.outputs import letters
+from scanner.motifs import energy_fitting, energy_methods
+from scanner.motifs.energy_fitting import fit_motif
+from scanner.motifs.energy_methods import frequencies
+from scanner.motifs.logos import decode_words
 
 WIDTH, MU, NONSPECIFIC = 6, 3.0, 9.0
 EVERY = np.array(list(itertools.product(range(4), repeat=WIDTH)), np.uint8)
-WORDS = letters(EVERY)
+WORDS = decode_words(EVERY)
 TRUTH = np.random.default_rng(0).uniform(1, 4, (WIDTH, 4)) * (1 - np.eye(4)[[0, 1, 1, 2, 0, 3]])
 ENERGY = TRUTH[range(WIDTH), EVERY].sum(axis=1)
 AT_RICH = np.array([0.35, 0.15, 0.15, 0.35])
@@ -42,7 +42,7 @@ def table(tmp_path):
 
 
 def test_log_odds_are_biopythons(table, tmp_path):
-    sites = letters(EVERY[ENERGY < 3])
+    sites = decode_words(EVERY[ENERGY < 3])
     parsed = biopython.create(sites).counts.normalize(dict(zip("ACGT", AT_RICH, strict=True)))
     pssm = parsed.log_odds(dict(zip("ACGT", AT_RICH, strict=True)))
     nats = np.log(2) * np.array([pssm[base] for base in "ACGT"]).T
@@ -56,9 +56,9 @@ def test_log_odds_are_biopythons(table, tmp_path):
 
 
 def test_qp_equals_a_general_solver(table, monkeypatch):
-    monkeypatch.setattr("scanner.motifs.qp._BATCH", 5)
+    monkeypatch.setattr("scanner.motifs.energy_methods._QP_BATCH", 5)
     sites = EVERY[ENERGY < 5]
-    fitted = fit_motif(table(letters(sites)), method="qp", gc=0.3)
+    fitted = fit_motif(table(decode_words(sites)), method="qp", gc=0.3)
     rules = [
         {"type": "ineq", "fun": lambda e: -1 - e.reshape(-1, 4)[range(WIDTH), sites].sum(axis=1)},
         {"type": "eq", "fun": lambda e: e.reshape(-1, 4) @ AT_RICH},
@@ -128,14 +128,14 @@ def test_shares_of_reads_count_as_reads_do(table):
 
 
 def test_beeml_finds_the_site_in_longer_reads_on_either_strand(table, monkeypatch):
-    monkeypatch.setattr(selex, "_RANDOM_READS", 10_000)
-    monkeypatch.setattr(selex, "_ALIGNED_READS", 300)
+    monkeypatch.setattr(energy_fitting, "_RANDOM_READS", 10_000)
+    monkeypatch.setattr(energy_fitting, "_ALIGNED_READS", 300)
     rng = np.random.default_rng(0)
     pool = rng.integers(4, size=(60_000, 10), dtype=np.uint8)
     windows = np.lib.stride_tricks.sliding_window_view([pool, 3 - pool[:, ::-1]], WIDTH, axis=2)
     affinity = np.exp(-TRUTH[range(WIDTH), windows].sum(axis=3)).sum(axis=(0, 2))
     selected = pool[rng.random(len(pool)) < occupancy(affinity / 20)]
-    fitted = fit_motif(table(letters(selected)), method="beeml", width=WIDTH).energies
+    fitted = fit_motif(table(decode_words(selected)), method="beeml", width=WIDTH).energies
     either = [np.corrcoef(m.ravel(), TRUTH.ravel())[0, 1] for m in (fitted, fitted[::-1, ::-1])]
     assert max(either) > 0.95
 
@@ -146,10 +146,12 @@ def test_beemls_likelihoods_and_gradients_follow_their_definitions(mu):
     strands = EVERY[::100, None].copy()
     bound = 1 / (1 + 1 / (np.exp(mu - ENERGY) + np.exp(-5)))
     expected = counts @ np.log(bound[::100] / (AT_RICH[EVERY].prod(axis=1) @ bound))
-    assert beeml.against_random(strands, counts, AT_RICH, point)[0] == pytest.approx(expected)
+    assert energy_methods.against_random(strands, counts, AT_RICH, point)[0] == pytest.approx(
+        expected
+    )
     for function in (
-        lambda p: beeml.against_random(strands, counts, AT_RICH, p),
-        lambda p: beeml.against_input(strands, counts, counts[::-1], p),
+        lambda p: energy_methods.against_random(strands, counts, AT_RICH, p),
+        lambda p: energy_methods.against_input(strands, counts, counts[::-1], p),
     ):
         slopes = approx_fprime(point, lambda p, f=function: f(p)[0], 1e-6)
         np.testing.assert_allclose(function(point)[1], slopes, atol=2e-3)

@@ -6,8 +6,7 @@ from scipy.special import softmax
 
 from scanner.genome.assemblies import recognise
 from scanner.models.model import Motif
-from scanner.motifs.jaspar import factor_matrices
-from scanner.motifs.similarity import Targets
+from scanner.motifs.jaspar import Targets, factor_matrices
 
 # Model-labelled from general knowledge: cofactors, chromatin proteins and general machinery that
 # recognise no sequence of their own, and reach DNA through other factors.

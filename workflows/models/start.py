@@ -16,7 +16,7 @@ from scanner.core.bases import FLANK, Codes, reverse_complement
 from scanner.core.paths import require_writable
 from scanner.core.version import VERSION
 from scanner.models.model import Model
-from scanner.motifs.background import word_numbers
+from scanner.motifs.site_windows import word_numbers
 from scanner.sequences import best
 from scanner.sequences.labelled import read_labelled, with_shuffles
 from scanner.training import examples

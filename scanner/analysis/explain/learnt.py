@@ -13,9 +13,8 @@ from scanner.engines.folding import TAPS
 from scanner.formats.matrix_files import Matrix, MemeMotif, meme_text
 from scanner.models.model import Model
 from scanner.models.shapes import SHAPES, shape_rows
-from scanner.motifs.jaspar import Jaspar, Match
-from scanner.motifs.logo import information
-from scanner.motifs.similarity import Alignments, Targets
+from scanner.motifs.jaspar import Alignments, Jaspar, Match, Targets
+from scanner.motifs.logos import information
 
 Integers = NDArray[np.intp]
 

@@ -16,7 +16,7 @@ from scanner.core.version import VERSION
 from scanner.formats.matrix_files import Matrix
 from scanner.models.shapes import SHAPES, STEP_ROWS
 from scanner.motifs.jaspar import RELEASE
-from scanner.motifs.logo import information, probability_logo, stack_limits, stacked_letters
+from scanner.motifs.logos import information, probability_logo, stack_limits, stacked_letters
 
 _LEFT, _WIDTH, _GAP = 118, 1100, 12
 _COLUMNS = 7, 18  # the narrowest and the widest; a long site scrolls

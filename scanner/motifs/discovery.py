@@ -3,30 +3,91 @@
 import itertools
 import logging
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from scanner.core.bases import Integers
+from scanner.core.bases import Codes, Integers, N
 from scanner.core.errors import ScanError, UsageError, require_between, require_choice
-from scanner.core.paths import PathLike, listed, write_together
+from scanner.core.paths import (
+    PathLike,
+    input_file,
+    listed,
+    new_output,
+    require_ending,
+    write_together,
+)
+from scanner.formats.fasta import read_records
 from scanner.formats.matrix_files import Matrix, MemeMotif, meme_text
 from scanner.formats.tsv import as_text
-from scanner.motifs.alignment import log_frequencies
-from scanner.motifs.outputs import consensus, letters, logos, output_paths
-from scanner.motifs.search import METHODS, alignments
-from scanner.motifs.sources import (
-    MAX_LENGTH,
-    Record,
-    around_summits,
-    from_fasta,
-    within_limits,
-    without_repeats,
-)
-from scanner.motifs.windows import MAX_WIDTH, MIN_WIDTH, Windows, lay_out
+from scanner.genome.references import open_genome
+from scanner.genome.regions import read_bed
+from scanner.motifs.discovery_methods import METHODS, alignments
+from scanner.motifs.logos import consensus, decode_words, logos
+from scanner.motifs.site_alignment import log_frequencies
+from scanner.motifs.site_windows import MAX_WIDTH, MIN_WIDTH, Windows, lay_out, repeats
 
 logger = logging.getLogger(__name__)
+
+MAX_BASES = 30_000_000
+MAX_SEQUENCES = 1_000_000
+MAX_LENGTH = 100_000
+
+Record = tuple[str, int, Codes]  # a name, and the bases from that offset in what it names
+
+
+def from_fasta(path: PathLike) -> Iterator[Record]:
+    return ((name, 0, codes) for name, codes in read_records(path))
+
+
+def around_summits(peaks: list[PathLike], genome: PathLike, flank: int) -> Iterator[Record]:
+    files, opened = [input_file(path, "peak") for path in peaks], open_genome(genome)
+    summits = {
+        (contig, summit)
+        for file in files
+        for contig, rows in read_bed(file, opened.lengths).items()
+        for summit in rows[:, 2].tolist()
+    }
+    for contig, summit in sorted(summits):
+        yield contig, summit - flank, opened.read(contig, summit - flank, summit + flank + 1)
+
+
+def within_limits(given: Iterator[Record], source: str) -> list[Record]:
+    records, bases = [], 0
+    for name, offset, codes in given:
+        records.append((name, offset, codes))
+        bases += len(codes)
+        if len(codes) > MAX_LENGTH:
+            raise ScanError(
+                f"{source}: {name[:60]} is over the limit of {MAX_LENGTH:,} bp; "
+                "give only the regions that should share a motif"
+            )
+        if bases > MAX_BASES or len(records) > MAX_SEQUENCES:
+            raise ScanError(
+                f"{source} is over the limit of {MAX_SEQUENCES:,} sequences or {MAX_BASES:,} "
+                "bases; give the strongest part"
+            )
+    if len(records) < 2:
+        raise ScanError(f"{source} gives {len(records)} sequence(s); a motif needs at least two")
+    return records
+
+
+def without_repeats(rows: list[Codes], width: int) -> list[Codes]:
+    gap = np.full(1, N, np.uint8)
+    codes = np.concatenate([part for row in rows for part in (row, gap)])
+    masked = repeats(codes, width)
+    if masked.any():
+        logger.warning(
+            f"masked {masked.sum():,} bases ({masked.mean():.1%}) of microsatellites and of "
+            "stretches that occur more than once; --keep-repeats searches them too"
+        )
+    codes[masked] = N
+    ends = itertools.accumulate(len(row) + 1 for row in rows)
+    return [codes[end - 1 - len(row) : end - 1] for row, end in zip(rows, ends, strict=True)]
+
 
 MAX_MOTIFS = 50
 
@@ -132,7 +193,12 @@ def _described(
         sites = windows.mirrored(sites)
     rows = []
     for number, place, site, score, word in zip(
-        windows.sequence_of(sites), forward, sites, bits, letters(windows.words(sites)), strict=True
+        windows.sequence_of(sites),
+        forward,
+        sites,
+        bits,
+        decode_words(windows.words(sites)),
+        strict=True,
     ):
         record, offset, _ = records[number]
         start = int(offset + place - windows.bounds[number])
@@ -153,3 +219,13 @@ def _texts(motifs: list[DiscoveredMotif], background: Matrix) -> list[str]:
     ]
     picture = logos({f"{m.name}, {len(m.sites):,} sites": m.counts for m in motifs})
     return [meme_text(entries, list(background)), "".join(table), picture]
+
+
+def output_paths(
+    out: PathLike | None, endings: tuple[str, ...], table: str, force: bool, inputs: list[object]
+) -> list[Path]:
+    if out is None:
+        return []
+    require_ending("--out", out, *endings)
+    paths = (out, Path(out).with_suffix(table), Path(out).with_suffix(".svg"))
+    return [new_output(path, force, inputs) for path in paths]

@@ -1,4 +1,4 @@
-"""A file's matrices as models."""
+"""`load_motifs`: from files of matrices, or JASPAR's names, to models that scan."""
 
 import difflib
 import logging

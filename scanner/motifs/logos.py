@@ -1,9 +1,11 @@
-"""Sequence logos as SVG, which stands alone or inside a page and needs no font for its letters."""
+"""A motif as its consensus, or as an SVG logo that needs no font for its letters."""
 
+from collections.abc import Mapping
 from html import escape
 
 import numpy as np
 
+from scanner.core.bases import Codes, decode
 from scanner.formats.matrix_files import Matrix
 
 COLOURS = ("#109648", "#255c99", "#e8a112", "#d62839")  # A, C, G, T
@@ -89,3 +91,30 @@ def probability_logo(
     """Draw a width × ACGT matrix of probabilities or counts, from 0 to 2 bits."""
     heights = information(probabilities)
     return logo_svg(heights, limits=(0, 2), label="bits", title=title, column=column, height=height)
+
+
+_COLUMN, _LOGO, _CAPTION = 24, 110, 24  # pixels
+
+
+def decode_words(words: Codes) -> list[str]:
+    return list(map(decode, words))
+
+
+def consensus(matrix: Matrix) -> str:
+    return decode(matrix.argmax(axis=1))
+
+
+def logos(matrices: Mapping[str, Matrix]) -> str:
+    """Draw count matrices one below another, each under its caption."""
+    step = _LOGO + _CAPTION
+    width = max(_COLUMN * (max(map(len, matrices.values())) + 2), 240)
+    rows = "".join(
+        f'<g transform="translate(0 {row * step + _CAPTION})">'
+        f'<text x="34" y="-4" font-family="sans-serif" font-size="12">{escape(caption)}</text>'
+        f"{probability_logo(counts, title=caption, column=_COLUMN, height=_LOGO)}</g>"
+        for row, (caption, counts) in enumerate(matrices.items())
+    )
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{step * len(matrices)}">'
+        f'<rect width="100%" height="100%" fill="white"/>{rows}</svg>\n'
+    )

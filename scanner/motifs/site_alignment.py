@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from scanner.core.bases import Integers
 from scanner.core.compiling import kernel
-from scanner.motifs.windows import NO_SITE, PSEUDOCOUNTS, Arrays, Windows
+from scanner.motifs.site_windows import NO_SITE, PSEUDOCOUNTS, Arrays, Windows
 
 Floats = NDArray[np.float64]
 Scores = NDArray[np.float32]
