@@ -1,10 +1,15 @@
-"""What UCSC's bigBed and bigWig share (Kent et al. 2010): deflated blocks, and their indexes."""
+"""Writing bigBed, and the deflated blocks and indexes that bigWig shares (Kent et al. 2010).
+
+pybigtools, the one library that writes bigBed, leaves an unreadable file and no error when there is
+no peak, when over 65,535 contigs have one, and after Ctrl-C.
+"""
 
 import shutil
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple, TypeVar
@@ -179,3 +184,48 @@ def _tree(
             parts.append(b"".join([head, *node]).ljust(node_size, b"\0"))
         span //= _FANOUT
     return b"".join(parts)
+
+
+BIGBED_FIELDS = 8
+_AUTO_SQL = b"""table bindingSites
+"Transcription factor binding sites predicted by tfbs-scan"
+(
+string chrom;      "Contig"
+uint chromStart;   "Start of the peak"
+uint chromEnd;     "End of the peak"
+string name;       "Factor, contig and summit"
+uint score;        "Binding probability times 1000"
+char[1] strand;    "Strand of the motif, or . if unknown"
+uint thickStart;   "Summit"
+uint thickEnd;     "Summit plus 1"
+)
+\0"""
+_BIGBED = Kind(0x8789F2EB, b"", BIGBED_FIELDS, _AUTO_SQL)
+_PEAKS_PER_BLOCK = 512
+_DEFLATE_LEVEL = 6
+
+
+BedRow = tuple[str, int, int, str]  # a contig, a start, an end, and the whole line of BED
+
+
+def write_bigbed(path: Path, lengths: Mapping[str, int], peaks: Iterable[BedRow]) -> None:
+    """The peaks are in the order of `lengths`, and do not overlap."""
+    numbers = {name: number for number, name in enumerate(lengths)}
+
+    def batches() -> Iterator[Batch]:
+        for name, of_contig in groupby(peaks, lambda peak: peak[0]):
+            while rows := list(islice(of_contig, _PEAKS_PER_BLOCK)):
+                yield _bigbed_batch(numbers[name], rows)
+
+    write_file(path, _BIGBED, lengths, batches())
+
+
+def _bigbed_batch(contig: int, rows: list[BedRow]) -> Batch:
+    content = b"".join(
+        struct.pack("<III", contig, start, end) + line[:-1].split("\t", 3)[3].encode() + b"\0"
+        for _, start, end, line in rows
+    )
+    bounds = contig, rows[0][1], contig, rows[-1][2]
+    block = Block.of(content, len(rows), bounds, _DEFLATE_LEVEL)
+    bases = sum(end - start for _, start, end, _ in rows)
+    return Batch([[block]], Summary(bases, 1, 1, bases, bases))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from scanner.exports.peak_files import FIELDS
+from scanner.formats.bbi import BIGBED_FIELDS
 from scanner.formats.contigs import Genome
 from scanner.formats.fasta import genome_format
 from scanner.formats.twobit import write_two_bit
@@ -99,7 +99,7 @@ def _tracks(factors: Sequence[Factor]) -> Iterator[Stanza]:
             }
         yield {
             "track": f"peaks_{factor.stem}",
-            "type": f"bigBed {FIELDS}",
+            "type": f"bigBed {BIGBED_FIELDS}",
             "bigDataUrl": PurePosixPath(factor.peaks).name,
             "shortLabel": f"{name} peaks",
             "longLabel": f"{name} peaks with a probability of {factor.threshold:.3g} or more",

@@ -201,7 +201,7 @@ def test_bigbed_holds_the_beds_rows_and_their_description(scan, tmp_path, thresh
 @pytest.mark.parametrize("fanout", [2, 3, 256])
 def test_bigbed_indexes_of_any_depth_find_each_peak(scan, tmp_path, monkeypatch, fanout):
     monkeypatch.setattr("scanner.formats.bbi._FANOUT", fanout)
-    monkeypatch.setattr("scanner.exports.peak_files._PEAKS_PER_BLOCK", 2)
+    monkeypatch.setattr("scanner.formats.bbi._PEAKS_PER_BLOCK", 2)
     contigs = {f"c{i}": real_sequence()[i * 3000 : (i + 1) * 3000] for i in range(19)}
     result = scan(genome=write_fasta(tmp_path / "g.fa", contigs), threshold=0.01)
     (path,) = scanner.export(result.store.path, tmp_path / "out.bigBed", threshold=0.01)
