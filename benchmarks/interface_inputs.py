@@ -107,7 +107,7 @@ class Inputs:
     @_made(".bw")
     def coverage(self, path, bases):
         """Reads in bins of 10 bp, with 65 open sites a megabase."""
-        from figwig import BigWigWriter
+        import pybigtools
 
         from scanner.genome.references import open_genome
 
@@ -116,8 +116,9 @@ class Inputs:
         summits = rng.integers(7, len(values) - 7, (bases * 65 // 10**6 + 1, 1))
         values[summits + np.arange(-7, 8)] += rng.lognormal(3, 1, summits.shape)
         starts = START + 10 * np.flatnonzero(values)
-        with BigWigWriter(path, open_genome(self.chr20).lengths, level=1, n_jobs=1) as track:
-            track.write("chr20", starts, values[values > 0], starts + 10)
+        pairs = zip(starts.tolist(), values[values > 0].tolist(), strict=True)
+        rows = (("chr20", start, start + 10, value) for start, value in pairs)
+        pybigtools.open(str(path), "w").write(open_genome(self.chr20).lengths, rows)
 
     @_made(".fa")
     def planted(self, path, count):

@@ -18,11 +18,12 @@ from scanner.accessibility.open_sites import (
     megabases,
     strengths,
 )
-from scanner.accessibility.signal_peaks import SignalFile, is_binary_track
+from scanner.accessibility.signal_peaks import signal_peaks
 from scanner.core.bases import Integers
 from scanner.core.errors import ScanError, first_few
 from scanner.core.paths import PathLike, input_file
 from scanner.core.threads import thread_count
+from scanner.formats import bigwig
 from scanner.formats.intervals import bed_lines
 from scanner.genome.assemblies import plain_name, suggest_assembly
 from scanner.genome.contig_names import match_names
@@ -108,10 +109,10 @@ def read_open_sites(
 ) -> OpenSites:
     """Read DNase or ATAC data, as peaks or as a bigWig, for a genome with these contigs."""
     path = input_file(source, "accessibility")
-    if is_binary_track(path):
-        file = SignalFile(path)
+    if bigwig.is_bigwig_or_bigbed(path):
+        file = bigwig.Reader(path)
         names, matched = list(file.lengths), _match_declared(path, file.lengths, lengths)
-        peaks = file.peaks(thread_count(workers))
+        peaks = signal_peaks(file, thread_count(workers))
     else:
         names, peaks = read_peaks(path)
         matched = _match_reached(path, names, peaks, lengths)

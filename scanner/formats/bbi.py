@@ -200,7 +200,7 @@ uint thickStart;   "Summit"
 uint thickEnd;     "Summit plus 1"
 )
 \0"""
-_BIGBED = Kind(0x8789F2EB, b"", BIGBED_FIELDS, _AUTO_SQL)
+BIGBED = Kind(0x8789F2EB, b"", BIGBED_FIELDS, _AUTO_SQL)
 _PEAKS_PER_BLOCK = 512
 _DEFLATE_LEVEL = 6
 
@@ -217,7 +217,7 @@ def write_bigbed(path: Path, lengths: Mapping[str, int], peaks: Iterable[BedRow]
             while rows := list(islice(of_contig, _PEAKS_PER_BLOCK)):
                 yield _bigbed_batch(numbers[name], rows)
 
-    write_file(path, _BIGBED, lengths, batches())
+    write_file(path, BIGBED, lengths, batches())
 
 
 def _bigbed_batch(contig: int, rows: list[BedRow]) -> Batch:

@@ -6,7 +6,10 @@ read them all back for the zoom levels.
 """
 
 import struct
-from collections.abc import Iterable, Mapping
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 
@@ -15,6 +18,7 @@ from numpy.typing import NDArray
 
 from scanner.core.bases import Integers
 from scanner.core.compiling import kernel
+from scanner.core.errors import ScanError
 from scanner.formats import bbi
 
 # Runs of bins with one value, in the genome's order. A contig is given by its number.
@@ -32,6 +36,45 @@ _PLACES, _STATISTICS = ("contig", "start", "end", "bases"), ("min", "max", "sum"
 _ZOOM = np.dtype([(name, "<u4") for name in _PLACES] + [(name, "<f4") for name in _STATISTICS])
 _ZOOM_BINS = [4**power for power in range(3, 10)]
 _ZOOMS_PER_BLOCK = 1024
+
+
+def is_bigwig_or_bigbed(path: Path) -> bool:
+    if not path.is_file():  # what is read from a pipe is gone
+        return False
+    with path.open("rb") as file:
+        start = file.read(4)
+    signatures = _KIND.signature, bbi.BIGBED.signature
+    return any(int.from_bytes(start, order) in signatures for order in ("little", "big"))
+
+
+class Reader:
+    """Threads may share it. `lengths` has the contigs in the order of their names."""
+
+    def __init__(self, path: Path) -> None:
+        import pybigtools
+
+        self.path, self._lock = path, threading.Lock()
+        file = path.open("rb")  # given a path, pybigtools goes by its ending
+        weakref.finalize(self, file.close)
+        with self._explained():
+            self._file = pybigtools.open(file)
+        if not self._file.is_bigwig:
+            raise ScanError(f"{path} is a bigBed file; give a bigWig, or peaks as BED text")
+        self.lengths: dict[str, int] = dict(sorted(self._file.chroms().items()))
+
+    def values(self, contig: str, start: int, end: int) -> NDArray[np.float64]:
+        """Return each base's value: 0 where there is none, and beyond the contig's ends."""
+        with self._lock, self._explained():
+            return self._file.values(contig, start, end, fillna=0, oob=0)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:  # a damaged block gives a panic, which has no public class
+            if type(error).__name__ not in ("BBIReadError", "PanicException"):
+                raise
+            raise ScanError(f"{self.path} is cut short or damaged; give a whole bigWig") from error
 
 
 class Encoder:

@@ -150,9 +150,12 @@ def test_bad_bigwigs(tmp_path):
         read_open_sites(path, LENGTHS)
     with pytest.raises(ScanError, match=r"chr2 40,000 bp, but it is 41,000.*another assembly"):
         read_open_sites(path, {"chr2": 41_000})
-    path.write_bytes(path.read_bytes()[:-60])
-    with pytest.raises(ScanError, match=r"a\.bw.*whole bigWig"):
-        read_open_sites(path, LENGTHS)
+    whole = path.read_bytes()
+    block = int.from_bytes(whole[16:24], "little") + 20  # within the first block of data
+    for damaged in (whole[:-60], whole[:40], whole[:block] + bytes(20) + whole[block + 20 :]):
+        path.write_bytes(damaged)
+        with pytest.raises(ScanError, match=r"a\.bw.*whole bigWig"):
+            read_open_sites(path, LENGTHS)
 
 
 def test_a_contig_with_no_site_is_closed_if_short_and_unknown_if_long(read, caplog):

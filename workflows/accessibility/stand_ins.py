@@ -1,7 +1,7 @@
 """Other laboratories' files, simulated from a set of narrow DNase peaks."""
 
 import numpy as np
-from figwig import BigWigWriter
+import pybigtools
 from study import Study
 
 from scanner.accessibility.open_site_files import read_open_sites, read_peaks
@@ -44,6 +44,6 @@ def as_signal(study: Study, cell: str) -> OpenSites:
     counts = rng.poisson(_BACKGROUND * _BIN, length // _BIN)
     counts += np.bincount(reads, minlength=len(counts))[: len(counts)]
     bins = np.flatnonzero(counts)
-    with BigWigWriter(path := study.work / "signal.bw", {study.contig: length}, n_jobs=1) as writer:
-        writer.write(study.contig, bins * _BIN, counts[bins].astype(np.float32), (bins + 1) * _BIN)
+    rows = ((study.contig, it * _BIN, (it + 1) * _BIN, float(counts[it])) for it in bins.tolist())
+    pybigtools.open(str(path := study.work / "signal.bw"), "w").write({study.contig: length}, rows)
     return read_open_sites(path, study.lengths)
