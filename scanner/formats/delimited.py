@@ -77,19 +77,32 @@ def open_table(
     no number. `comment` is a pattern for the start of a comment. A faulty row is given like any
     other, for the caller to refuse; so are all lines if none of the first hundred is a row.
     """
-    is_comment = re.compile(rf'[ "]*(?:{comment}|```)').match
     with read_text(path) as file:
-        lines = _filled_lines(path, iter(lambda: file.readline(MAX_LINE_LENGTH), ""))
-        above, first, separator = _find_first_row(lines, is_row, is_header, is_comment)
-        width = len(_split(first[0][1], separator)) if first else 0
-        header, end = _find_header(above, separator, width, is_header, is_comment)
-        data = (it for it in chain(above[end:], first, lines) if not is_comment(it[1]))
-        rows = _rows(path, data, separator, header, width, is_row, max_rows)
-        sample = list(islice(rows, _SAMPLE_ROWS))
-        if header and _has_row_names(header, [cells for _, cells in sample]):
-            header = ["", *header]
-        above = above[:end] + [it for it in above[end:] if is_comment(it[1])]
-        yield Table(path, above, header, sample, chain(sample, rows))
+        lines = iter(lambda: file.readline(MAX_LINE_LENGTH), "")
+        yield read_table(path, lines, is_row, is_header, comment, max_rows)
+
+
+def read_table(
+    path: Path,
+    text: Iterable[str],
+    is_row: Test,
+    is_header: Test,
+    comment: str = "#",
+    max_rows: int | None = None,
+) -> Table:
+    """As `open_table`, for the lines of a file that is open already: a pipe opens only once."""
+    is_comment = re.compile(rf'[ "]*(?:{comment}|```)').match
+    lines = _filled_lines(path, text)
+    above, first, separator = _find_first_row(lines, is_row, is_header, is_comment)
+    width = len(_split(first[0][1], separator)) if first else 0
+    header, end = _find_header(above, separator, width, is_header, is_comment)
+    data = (it for it in chain(above[end:], first, lines) if not is_comment(it[1]))
+    rows = _rows(path, data, separator, header, width, is_row, max_rows)
+    sample = list(islice(rows, _SAMPLE_ROWS))
+    if header and _has_row_names(header, [cells for _, cells in sample]):
+        header = ["", *header]
+    above = above[:end] + [it for it in above[end:] if is_comment(it[1])]
+    return Table(path, above, header, sample, chain(sample, rows))
 
 
 def _filled_lines(path: Path, lines: Iterable[str]) -> Iterator[_Line]:

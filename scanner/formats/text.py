@@ -32,10 +32,11 @@ class BinaryFileError(ScanError):
 
 
 @contextmanager
-def read_text(path: Path) -> Iterator[TextIO]:
+def read_text(path: Path, errors: str = "replace") -> Iterator[TextIO]:
     """Open UTF-8 or UTF-16 text, compressed or not, with any line endings.
 
     What is read holds no byte order mark and no NUL: a binary file raises `BinaryFileError`.
+    With `errors="surrogateescape"`, bytes of another encoding can be written out as they came.
     """
     # Given a descriptor, xopen goes by the content: downloads are often not what their name says.
     with io.BufferedReader(_BgzipEndCheck(os.open(path, os.O_RDONLY))) as raw:
@@ -44,7 +45,8 @@ def read_text(path: Path) -> Iterator[TextIO]:
                 start = max(os.fstat(raw.fileno()).st_size - _LARGEST_BLOCK, 0)
                 _require_whole(os.pread(raw.fileno(), _LARGEST_BLOCK, start))
             with xopen(raw, "rb", threads=0) as content:
-                yield io.TextIOWrapper(_AsUtf8(path, content), "utf-8")  # type: ignore[type-var]
+                utf8 = _AsUtf8(path, content, errors)
+                yield io.TextIOWrapper(utf8, "utf-8", errors)  # type: ignore[type-var]
         except (EOFError, IsalError, lzma.LZMAError, OSError) as error:
             if getattr(error, "errno", None):  # the system's; gzip's and bzip2's have no number
                 raise
@@ -59,8 +61,8 @@ def readable(file_name: str) -> str:
 class _AsUtf8(io.BufferedIOBase):
     """Text in any of the encodings, as UTF-8 with no byte order marks."""
 
-    def __init__(self, path: Path, content: IO[bytes]) -> None:
-        self._blocks = self._transcode(path, content)
+    def __init__(self, path: Path, content: IO[bytes], errors: str) -> None:
+        self._blocks = self._transcode(path, content, errors)
 
     def readable(self) -> bool:
         return True
@@ -72,17 +74,18 @@ class _AsUtf8(io.BufferedIOBase):
         return b"".join(self._blocks)  # and calls this only to read to the end
 
     @staticmethod
-    def _transcode(path: Path, content: IO[bytes]) -> Iterator[bytes]:
+    def _transcode(path: Path, content: IO[bytes], errors: str) -> Iterator[bytes]:
         start = block = content.read(_LARGEST_BLOCK)
         is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        decoder = codecs.getincrementaldecoder("utf-16" if is_utf16 else "utf-8")("replace")
+        encoding, errors = ("utf-16", "replace") if is_utf16 else ("utf-8", errors)
+        decoder = codecs.getincrementaldecoder(encoding)(errors)
         while block:
             following = content.read(_LARGEST_BLOCK)
             text = decoder.decode(block, final=not following)
             if "\0" in text:
                 raise _binary_file_error(path, start)
             if text := text.replace("\ufeff", ""):  # joined files carry a mark each
-                yield text.encode()
+                yield text.encode(errors=errors)
             block = following
 
 

@@ -21,6 +21,7 @@ Row = tuple[Any, ...]
 Columns = Mapping[str, tuple[str, str]]  # by name: the pandas type, and the format in a table
 
 STANDARD = Path("-")  # standard input or output
+KEEP_BYTES = "surrogateescape"  # text that was read so is written with the bytes that it had
 _STDOUT = Path("/dev/stdout")
 _HELD_AT_ONCE = 2**22
 _FORMULA_OR_QUOTE = ("=", "+", "-", "@", '"')
@@ -57,8 +58,9 @@ def checked_output(
 
 def write_text(path: Path, blocks: Iterable[str]) -> Path:
     """Write whole or not at all, with bgzip if the name asks for it."""
+    encoded = (block.encode(errors=KEEP_BYTES) for block in blocks)  # UTF-8 in any locale
     if path == STANDARD:
-        sys.stdout.buffer.writelines(block.encode() for block in blocks)  # UTF-8 in any locale
+        sys.stdout.buffer.writelines(encoded)
         sys.stdout.buffer.flush()
         return path
     place = nullcontext(path) if is_stream(path) else written_whole(path)
@@ -66,14 +68,16 @@ def write_text(path: Path, blocks: Iterable[str]) -> Path:
         # Unlike pysam's, this writer passes on the system's reason for a failure.
         is_bgzip = path.suffix.lower() in (".gz", ".bgz")
         with BgzfWriter(fileobj=plain, compresslevel=4) if is_bgzip else plain as file:
-            for block in blocks:
-                file.write(block.encode())
+            for block in encoded:
+                file.write(block)
     return path
 
 
 def held_back(blocks: Iterable[str]) -> Iterator[str]:
     """Yield nothing until all is made, since what goes into a pipe cannot be taken back."""
-    with tempfile.SpooledTemporaryFile(_HELD_AT_ONCE, "w+", encoding="utf-8", newline="") as held:
+    with tempfile.SpooledTemporaryFile(
+        _HELD_AT_ONCE, "w+", encoding="utf-8", errors=KEEP_BYTES, newline=""
+    ) as held:
         for block in blocks:
             try:
                 held.write(block)
