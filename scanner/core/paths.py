@@ -5,18 +5,33 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from scanner.core.errors import ScanError, UsageError
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 PathLike = str | os.PathLike[str]
+Source: TypeAlias = Union[PathLike, "DataFrame"]  # of a table
 
 PLOT_ENDINGS = (".png", ".svg", ".pdf")
 
 
+def is_frame(given: object) -> bool:
+    """Tell a data frame or a record array, without importing any library of them."""
+    return hasattr(given, "columns") or bool(getattr(getattr(given, "dtype", None), "names", None))
+
+
+def source_name(source: Source, absolute: bool = False) -> str:
+    if is_frame(source):
+        return "the data frame"
+    return str(Path(source).expanduser().absolute() if absolute else source)
+
+
 def listed(given: Any) -> list[Any]:
-    """Return an argument that may be nothing, one path or name, or several, as a list."""
-    if isinstance(given, Iterable) and not isinstance(given, str):
+    """Return an argument that may be nothing, one path, name or frame, or several, as a list."""
+    if isinstance(given, Iterable) and not isinstance(given, str) and not is_frame(given):
         return list(given)
     return [] if given is None else [given]
 

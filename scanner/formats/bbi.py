@@ -34,6 +34,12 @@ class Kind(NamedTuple):
     fields: int = 0
     auto_sql: bytes = b""
 
+    def is_kind_of(self, path: Path) -> bool:
+        if not path.is_file():  # what is read from a pipe is gone
+            return False
+        with path.open("rb") as file:
+            return file.read(4) in (struct.pack(order + "I", self.signature) for order in "<>")
+
 
 class Block(NamedTuple):
     deflated: bytearray

@@ -38,13 +38,8 @@ _ZOOM_BINS = [4**power for power in range(3, 10)]
 _ZOOMS_PER_BLOCK = 1024
 
 
-def is_bigwig_or_bigbed(path: Path) -> bool:
-    if not path.is_file():  # what is read from a pipe is gone
-        return False
-    with path.open("rb") as file:
-        start = file.read(4)
-    signatures = _KIND.signature, bbi.BIGBED.signature
-    return any(int.from_bytes(start, order) in signatures for order in ("little", "big"))
+def is_bigwig(path: Path) -> bool:
+    return _KIND.is_kind_of(path)
 
 
 class Reader:

@@ -33,7 +33,7 @@ _MAX_TITLES = 100  # lines above the first row that are no comments
 _MAX_COMMENTS = 1000  # that are kept
 _SAMPLE_ROWS = 1000
 _BLOCK_CELLS = 2**15
-_BLANK = '\ufeff \t\r\n,;"'  # joined files carry a byte order mark each
+_BLANK = ' \t\n,;"'
 _GROUP_MARK = re.compile("[ '\u00a0\u202f]")
 # R writes 1e+06 and pandas 1000000.0, both exactly. A spreadsheet's 1.23E+07 is rounded.
 _WHOLE = re.compile(r"\d{1,15}([.,]00?)?|\d([.,]\d{1,9})?e\+?0?\d", re.ASCII)
@@ -50,9 +50,10 @@ class Table:
     header: Cells  # may be empty; over R's or pandas' row names it has ""
     sample: list[Row]  # the first rows, which `rows` gives too
     rows: Iterator[Row]  # may differ in length, and can be read once
+    unit: str = "line"  # what the rows' numbers count
 
     def error(self, line: int, fault: object) -> ScanError:
-        return ScanError(f"{self.path}, line {line:,}: {fault}")
+        return ScanError(f"{self.path}, {self.unit} {line:,}: {fault}")
 
     def blocks(self, width: int) -> Iterator[tuple[Sequence[int], list[Sequence[str]]]]:
         """Read `rows` many at a time: their lines, and `width` columns, "" where a row ends."""
@@ -107,13 +108,10 @@ def read_table(
 
 def _filled_lines(path: Path, lines: Iterable[str]) -> Iterator[_Line]:
     for number, line in enumerate(lines, 1):
-        if "\0" in line:
-            look = "a workbook or a zip file" if line.startswith("PK\3\4") else "a binary file"
-            raise ScanError(f"{path} looks like {look}; save the table as tab-separated text")
         if len(line) >= MAX_LINE_LENGTH:
             raise ScanError(f"{path}, line {number:,} is over the limit of 1 MB; is it a table?")
         if line[0] not in _BLANK or line.strip(_BLANK):
-            yield number, line.strip("\ufeff\r\n")
+            yield number, line.rstrip("\n")
 
 
 def _split(line: str, separator: str) -> Cells:

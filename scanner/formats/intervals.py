@@ -1,80 +1,236 @@
-"""The one reader of BED and narrowPeak files."""
+"""The one reader of peaks and regions: text in any layout, bigBed and data frames."""
 
-import logging
 import re
-from collections.abc import Container, Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import chain, count, islice, repeat, takewhile, zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scanner.core.errors import ScanError
-from scanner.formats.text import read_text
+from scanner.core.paths import Source, is_frame, source_name
+from scanner.formats import bbi, bigwig
+from scanner.formats.delimited import Cells, Numbers, Row, Table, open_table, whole_numbers
+from scanner.formats.interval_layouts import (
+    COMMENT,
+    Column,
+    Layout,
+    find_layout,
+    is_header,
+    is_row,
+    refuse_other_formats,
+    split_ranges,
+)
 
-logger = logging.getLogger(__name__)
-
+IntervalRows = NDArray[np.void]
 Rows = dict[str, NDArray[np.int64]]  # by contig, n × (start, end, summit)
 
-MAX_LINE_LENGTH = 2**20
-_NO_DATA = re.compile(r"#|(track|browser)(\s+\D|$)")
-# R writes 1e+06 and pandas 1000000.0, both exactly. A spreadsheet's 1.23E+07 is rounded.
-_WHOLE_NUMBER = re.compile(r"\d{1,15}(\.00?)?|\d(\.\d{1,9})?e\+?0?\d", re.ASCII)
+# Positions count from 0, and the end is excluded.
+INTERVAL = np.dtype(
+    [
+        ("contig", "i4"),  # an index into a list of names
+        ("start", "i8"),
+        ("end", "i8"),
+        ("summit", "i8"),
+        ("has_summit", "?"),  # without it the summit is only the midpoint
+        ("strength", "f8"),  # NaN if there is none
+        ("strand", "i1"),  # 1, -1, or 0 if there is none
+        ("name", "O"),  # "" if there is none
+        ("line", "i4"),
+    ]
+)
+
+MAX_INTERVALS = 10_000_000
+_BLOCK_CELLS = 2**14
+_STRANDS = {"+": 1, "-": -1, "1": 1, "-1": -1}
+_HOMER_STRANDS = {"+": 1, "-": -1, "0": 1, "1": -1}
+_GFF_NAME = re.compile(r'(?:^|;) ?(?:ID|Name|gene_id)[= ]"?([^";]*)')
 
 
-def bed_lines(
-    path: Path, contigs: Container[str] = ()
-) -> Iterator[tuple[int, list[str], tuple[int, int, int]]]:
-    """Yield the number, the fields, and the start, end and summit of each line of data."""
-    header_allowed = True
-    with read_text(path) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), 1):
-            try:
-                fields = split_fields(line)
-                if not fields:
-                    continue
-                if not (header_allowed and fields[0] not in contigs and is_header_line(fields)):
-                    yield number, fields, parse_interval(fields)
-                header_allowed = False
-            except ValueError as error:
-                raise ScanError(f"{path}, line {number}: {error}") from error
+def read_intervals(
+    source: Source, contigs: Container[str] = (), limit: int = MAX_INTERVALS
+) -> tuple[list[str], IntervalRows]:
+    """Return the contig names of a file or data frame, and its intervals in its own order.
+
+    `contigs` are the genome's names, which tell a faulty first row from a title.
+    """
+    numbers: dict[str, int] = defaultdict(count().__next__)
+    parts, strengths, total = [np.empty(0, INTERVAL)], (Numbers(), Numbers()), 0
+    with _opened(source) as table:
+        for layout, rows in _blocks(table, contigs):
+            if (total := total + len(rows)) > limit:
+                raise ScanError(
+                    f"{table.path} is over the limit of {limit:,} intervals; merge them, "
+                    "or call peaks first if they are reads or signal"
+                )
+            parts.append(_parsed(table, layout, rows, numbers, strengths))
+    found = np.concatenate(parts)
+    candidates = [column.as_array() for column in strengths]
+    known = [values[np.isfinite(values)] for values in candidates]
+    best = max((0, 1), key=lambda i: (len(known[i]) and np.ptp(known[i]) > 0, len(known[i]) > 0))
+    found["strength"] = candidates[best]
+    if (np.diff(found["line"]) < 0).any():
+        found = found[found["line"].argsort(kind="stable")]
+    return list(numbers), found
 
 
-def split_fields(line: str) -> list[str]:
-    if len(line) >= MAX_LINE_LENGTH:
-        raise ValueError("the line is over the limit of 1 MB; is this a BED file?")
-    if "\0" in line:
-        raise ValueError("this is UTF-16 or a binary file; save it as tab-separated UTF-8 text")
-    line = line.strip().removeprefix("\ufeff")  # joined files carry a mark each
-    if _NO_DATA.match(line.lstrip('"')):
-        return []
-    fields = line.split("\t")
-    if len(fields) < 3 or " " in fields[0].strip():
-        fields = line.split()
-    return [field.strip().strip('"') for field in fields]
+def _blocks(table: Table, contigs: Container[str]) -> Iterator[tuple[Layout, list[Row]]]:
+    """Files that were joined may have a layout for each number of columns."""
+    refuse_other_formats(table)
+    named = {cells[0] for _, cells in table.sample}
+    for number, line in table.above:
+        cells = re.split(r"[\s,;]+", line.replace('"', "").strip())
+        if (cells[0] in contigs or cells[0] in named) and not is_header(cells) and cells[0] != "0":
+            yield Layout("BED"), [(number, cells)]
+    if not table.sample:
+        return
+    main = find_layout(table, [cells for _, cells in table.sample], contigs)
+    rows: Iterator[Row] = table.rows
+    if main.name == "GFF":  # whose sequences may follow
+        rows = takewhile(lambda row: not row[1][0].startswith(">"), rows)
+    elif "SAF" in main.name:
+        rows = _exons(rows, main)
+    widths = {len(cells) for _, cells in table.sample}
+    layouts = {min(widths): main} if len(widths) == 1 else {}
+    is_fixed = main.origin or is_header(table.header)
+    while block := list(islice(rows, max(_BLOCK_CELLS // max(widths), 1))):
+        by_width = defaultdict(list)
+        for row in block:
+            by_width[0 if is_fixed else min(len(row[1]), 100)].append(row)
+        for width, alike in by_width.items():
+            if width and width not in layouts:
+                layouts[width] = find_layout(table, [cells for _, cells in alike], contigs)
+            yield layouts.get(width, main), alike
 
 
-def is_header_line(fields: list[str]) -> bool:
-    return len(fields) >= 3 and all(re.match(r"[^\W\d]", field) for field in fields[1:3])
+def _exons(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
+    """featureCounts lists the parts of a gene in one row, with semicolons."""
+    columns = [
+        it for it in (layout.contig, layout.start, layout.end, layout.strand) if isinstance(it, int)
+    ]
+    for line, cells in rows:
+        if len(cells) <= max(columns) or ";" not in cells[columns[1]]:
+            yield line, cells
+            continue
+        for part in zip_longest(*(cells[it].split(";") for it in columns), fillvalue=""):
+            own = dict(zip(columns, part, strict=True))
+            yield line, [own.get(index, cell) for index, cell in enumerate(cells[:8])]
 
 
-def parse_position(text: str) -> int:
-    if not (_WHOLE_NUMBER.fullmatch(text) and float(text).is_integer()):
-        raise ValueError(f"{text[:30]!r} is no position; write whole numbers from 0, digits only")
-    return int(float(text))
+def _parsed(
+    table: Table,
+    layout: Layout,
+    rows: list[Row],
+    numbers: dict[str, int],
+    strengths: tuple[Numbers, Numbers],
+) -> IntervalRows:
+    lines, cells = zip(*rows, strict=True)
+    columns, blank = list(zip_longest(*cells, fillvalue="")), [""] * len(rows)
+
+    def column(index: Column) -> Sequence[str]:
+        return columns[index] if isinstance(index, int) and index < len(columns) else blank
+
+    names, first, last, strands = map(
+        column, (layout.contig, layout.start, layout.end, layout.strand)
+    )
+    if layout.start is None:
+        names, first, last, strands = split_ranges(names)
+    starts, ends = whole_numbers(first), whole_numbers(last)
+    faulty = (starts < 0) | (starts - layout.origin > ends) | (ends < 0)
+    if faulty.any() or not all(names):
+        at = int((faulty | [not name for name in names]).argmax())
+        raise table.error(lines[at], _fault(layout, names[at], first[at], last[at]))
+    starts = (starts - layout.origin).clip(0)  # SAF that was made from BED may start at 0
+
+    found = np.empty(len(rows), INTERVAL)
+    summits = np.full(len(rows), -1)
+    for index, read in layout.summits:
+        summits = read(column(index), starts, layout.origin)
+    found["has_summit"] = inside = (starts <= summits) & (summits < ends)
+    found["summit"] = np.where(inside, summits, (starts + ends) // 2)
+    found["start"], found["end"], found["line"] = starts, ends, lines
+    found["contig"] = list(map(numbers.__getitem__, names))
+    signs = _HOMER_STRANDS if "HOMER" in layout.name else _STRANDS
+    found["strand"] = list(map(signs.get, strands, repeat(0)))
+    labels = column(layout.label)
+    if layout.name == "GFF" and layout.label == 8:
+        labels = [match[1] if (match := _GFF_NAME.search(it)) else "" for it in labels]
+    found["name"] = labels
+    found["name"][found["name"] == "."] = ""
+    for values, index in zip_longest(strengths, layout.strengths):
+        values.extend(["nan"] * len(rows) if index is None else column(index))
+    return found
 
 
-def _is_bed12(fields: list[str]) -> bool:
-    """Its tenth column counts the blocks listed after it, the first of which starts at 0."""
-    lists = [field.rstrip(",").split(",") for field in fields[10:12]]
-    return [str(len(items)) for items in lists] == 2 * [fields[9]] and lists[1][0] == "0"
+def _fault(layout: Layout, contig: str, first: str, last: str) -> str:
+    if layout.start is None and not last:
+        return f"{first.strip()[:40]!r} is no range; write it like chr20:1001-2000"
+    if not (contig and first and last):
+        return "expected contig, start and end; correct or remove the line"
+    start, end = whole_numbers([first, last])
+    if min(start, end) < 0:
+        text = first if start < 0 else last
+        return f"{text[:30]!r} is no position; write whole numbers, digits only"
+    return f"the start {start} lies after the end {end}; swap them"
 
 
-def parse_interval(fields: list[str]) -> tuple[int, int, int]:
-    if len(fields) < 3:
-        raise ValueError("expected contig, start and end, separated by tabs or spaces")
-    start, end = parse_position(fields[1]), parse_position(fields[2])
-    if start > end:
-        raise ValueError(f"the start {start} lies after the end {end}; swap them")
-    has_summit = len(fields) >= 10 and _WHOLE_NUMBER.fullmatch(fields[9]) and not _is_bed12(fields)
-    offset = parse_position(fields[9]) if has_summit else end - start
-    return start, end, start + offset if offset < end - start else (start + end) // 2
+def _opened(source: Source) -> AbstractContextManager[Table]:
+    if is_frame(source):
+        return nullcontext(_frame_table(source))
+    path = Path(source)
+    if bigwig.is_bigwig(path):
+        raise ScanError(f"{path} holds no regions: it is a bigWig of signal; call peaks first")
+    if bbi.BIGBED.is_kind_of(path):
+        return _bigbed_table(path)
+    return open_table(path, is_row, is_header, COMMENT)
+
+
+def _table(path: Path, header: Cells, cells: Iterable[Cells]) -> Table:
+    rows = enumerate(cells, 1)
+    sample = list(islice(rows, 1000))
+    return Table(path, [], header, sample, chain(sample, rows), "row")
+
+
+@contextmanager
+def _bigbed_table(path: Path) -> Iterator[Table]:
+    import pybigtools
+
+    try:
+        with path.open("rb") as raw, pybigtools.open(raw) as file:
+            rows = (
+                [contig, str(start), str(end), *rest]
+                for contig in file.chroms()
+                for start, end, *rest in file.records(contig)
+            )
+            yield _table(path, [], rows)
+    except BaseException as error:  # a damaged block gives a panic, which has no public class
+        if type(error).__name__ not in ("BBIReadError", "PanicException"):
+            raise
+        raise ScanError(f"{path} is cut short or damaged; give a whole bigBed") from error
+
+
+def _frame_table(given: Any) -> Table:
+    """Read pandas', polars' or pyranges' frame, or a record array, as the text of it would be."""
+    import pandas as pd
+
+    if not isinstance(given, pd.DataFrame | np.ndarray):
+        given = given.df if hasattr(given, "df") else {it.name: it.to_list() for it in given}
+    frame = pd.DataFrame(given)
+    header = [str(title) for title in frame.columns]
+    # An index may hold the contigs, or ranges as in AnnData.
+    has_index = frame.index.dtype.kind not in "iu" or any(frame.index.names)
+    if has_index:
+        header = [str(title or "") for title in frame.index.names] + header
+
+    def rows() -> Iterator[Cells]:
+        size = max(2**18 // (len(header) + 1), 1)
+        for part in (frame.iloc[first : first + size] for first in range(0, len(frame), size)):
+            index = part.index.to_frame().items() if has_index else ()
+            columns = (it.to_numpy(object, na_value="") for _, it in chain(index, part.items()))
+            yield from map(list, zip(*(map(str, it) for it in columns), strict=True))
+
+    return _table(Path(source_name(frame)), header, rows())

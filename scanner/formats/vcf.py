@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scanner.core.errors import ScanError
+from scanner.formats.delimited import whole_number
 from scanner.formats.htslib import quiet_pysam
-from scanner.formats.intervals import parse_position
 from scanner.formats.text import BinaryFileError, read_text
 
 FIXED_COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO"]
@@ -163,6 +163,7 @@ def _record(number: int, text: str) -> Record:
         if len(fields) < 5:
             raise ValueError("expected a VCF's CHROM, POS, ID, REF and ALT, separated by tabs")
     chrom, pos, name, ref, alt = fields[:5] = [field.strip() or "." for field in fields[:5]]
-    position = parse_position(pos)
+    if (position := whole_number(pos)) is None:
+        raise ValueError(f"{pos[:30]!r} is no position; write whole numbers from 0, digits only")
     fields[1] = str(position)
     return Record(number, chrom, position, name, ref, alt.split(","), fields)

@@ -14,10 +14,11 @@ from scanner.core.bases import Codes, Integers, N
 from scanner.core.errors import ScanError, UsageError, require_between, require_choice
 from scanner.core.paths import (
     PathLike,
-    input_file,
+    Source,
     listed,
     new_output,
     require_ending,
+    source_name,
     write_together,
 )
 from scanner.formats.fasta import read_records
@@ -43,11 +44,11 @@ def from_fasta(path: PathLike) -> Iterator[Record]:
     return ((name, 0, codes) for name, codes in read_records(path))
 
 
-def around_summits(peaks: list[PathLike], genome: PathLike, flank: int) -> Iterator[Record]:
-    files, opened = [input_file(path, "peak") for path in peaks], open_genome(genome)
+def around_summits(peaks: list[Source], genome: PathLike, flank: int) -> Iterator[Record]:
+    opened = open_genome(genome)
     summits = {
         (contig, summit)
-        for file in files
+        for file in peaks
         for contig, rows in read_bed(file, opened.lengths).items()
         for summit in rows[:, 2].tolist()
     }
@@ -119,7 +120,7 @@ def discover_motifs(
     width: int,
     method: str = "em",
     out: PathLike | None = None,
-    peaks: PathLike | list[PathLike] | None = None,
+    peaks: Source | list[Source] | None = None,
     genome: PathLike | None = None,
     flank: int = 50,
     count: int = 1,
@@ -144,7 +145,7 @@ def discover_motifs(
         raise UsageError("give either --sequences, or --peaks with --genome")
     inputs = listed(sequences) + listed(peaks)
     paths = output_paths(out, (".meme",), ".sites.tsv", force, [*inputs, genome])
-    source = ", ".join(map(str, inputs))
+    source = ", ".join(map(source_name, inputs))
 
     given = around_summits(inputs, genome, flank) if genome else from_fasta(inputs[0])
     records = within_limits(given, source)

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_args
 
 from scanner.core.errors import UsageError, require_between, require_choice
-from scanner.core.paths import PathLike
+from scanner.core.paths import PathLike, Source
 from scanner.core.threads import MAX_WORKERS
 from scanner.engines.devices import DEVICE_CHOICES
 from scanner.genome.regions import Selection
@@ -34,7 +34,7 @@ class ScanOptions:
     _: KW_ONLY
     tf: Factors = None
     model: ModelFiles = None
-    accessibility: PathLike | None = None
+    accessibility: Source | None = None
     out: PathLike | None = None
     peaks: PathLike | None = None
     hits: PathLike | None = None

@@ -10,7 +10,7 @@ from scanner.accessibility.cell_types import for_cell_type, notice_shared_fits
 from scanner.accessibility.open_site_files import covered_regions, read_open_sites
 from scanner.accessibility.open_sites import OpenSites
 from scanner.core.errors import first_few
-from scanner.core.paths import input_file, listed
+from scanner.core.paths import input_file, listed, source_name
 from scanner.engines.base import resolve_engine
 from scanner.engines.devices import choose_devices
 from scanner.exports.drafts import OUTDATED, adopt, notice_empty, require_replaceable, write_targets
@@ -66,13 +66,13 @@ class Setup:
         header = Header(FORMAT, FORMAT_VERSION, self.genome_file, assembly, scoring, [], {})
         self._sites: OpenSites | None = None
         if options.accessibility is not None:
-            path = input_file(options.accessibility, "accessibility")
-            self._sites = sites = read_open_sites(path, lengths, options.workers)
-            source = AccessibilityFile(str(path.absolute()), len(sites.summits), sites.is_ranked)
+            self._sites = sites = read_open_sites(options.accessibility, lengths, options.workers)
+            path = source_name(options.accessibility, absolute=True)
+            source = AccessibilityFile(path, len(sites.summits), sites.is_ranked)
             header = replace(
                 header, options=replace(scoring, accessibility=sites.checksum), accessibility=source
             )
-            chosen = covered_regions(sites, chosen, lengths, options.accessibility)
+            chosen = covered_regions(sites, chosen, lengths, source_name(options.accessibility))
             self._aim([for_cell_type(it, sites.is_ranked) for it in plain], cut_off)
             notice_shared_fits(self.models)
         layout = Layout.of_genome(lengths, chosen, header.options.bin)

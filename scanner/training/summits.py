@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from scanner.core.bases import Integers
 from scanner.core.errors import ScanError
-from scanner.core.paths import PathLike, input_file, listed
+from scanner.core.paths import Source, listed, source_name
 from scanner.formats.contigs import Genome
 from scanner.formats.intervals import Rows
 from scanner.genome.regions import (
@@ -20,7 +20,7 @@ from scanner.genome.regions import (
     select_regions,
 )
 
-PeakFiles = PathLike | list[PathLike] | tuple[PathLike, ...]
+PeakFiles = Source | list[Source] | tuple[Source, ...]
 
 MERGE_DISTANCE = 100
 UNBOUND_DISTANCE = 400  # nearer to a summit than this, a place counts as neither bound nor unbound
@@ -85,9 +85,9 @@ def read_summits(
     peaks: PeakFiles, genome: Genome, regions: Selection = None, exclude: Selection = None
 ) -> Summits:
     """Pool the summits of BED or narrowPeak files."""
-    files = [read_bed(input_file(path, "peak"), genome.lengths) for path in listed(peaks)]
+    files = [read_bed(source, genome.lengths) for source in listed(peaks)]
     if not (summits := pool_summits(files, select_regions(genome.lengths, regions, exclude))):
         raise ScanError(
-            f"no peak of {', '.join(map(str, listed(peaks)))} lies in the regions in use"
+            f"no peak of {', '.join(map(source_name, listed(peaks)))} lies in the regions in use"
         )
     return summits

@@ -8,7 +8,7 @@ import numpy as np
 
 from scanner.core.bases import WINDOW
 from scanner.core.errors import ScanError, UsageError, first_few, require_extra
-from scanner.core.paths import PathLike, listed, new_output, require_ending
+from scanner.core.paths import PathLike, listed, new_output, require_ending, source_name
 from scanner.core.threads import thread_count
 from scanner.core.version import VERSION
 from scanner.engines.base import create_engine
@@ -109,7 +109,7 @@ def train_on_peaks(
         "name": name,
         **model.card,
         "assembly": choose_assembly(assembly, reference.lengths),
-        "sources": [readable(Path(source).name) for source in peaks],
+        "sources": [readable(Path(source_name(it)).name) for it in peaks],
         "training": {
             "sites": len(batches.sites),
             "start": first and first.name,

@@ -67,7 +67,7 @@ def test_limits_and_binary_files(read):
         read(CLEAN, max_rows=1)
     with pytest.raises(ScanError, match="line 4 is over the limit of 1 MB"):
         read(CLEAN + "x" * 2**20)
-    with pytest.raises(ScanError, match="looks like a workbook"):
+    with pytest.raises(ScanError, match="workbook"):
         read("PK\3\4\0")
 
 
