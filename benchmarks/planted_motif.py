@@ -14,8 +14,8 @@ from scanner.models.design import Design
 from scanner.models.layers import Inputs, build_network
 from scanner.models.model import Model
 from scanner.motifs.logos import probability_logo
-from scanner.sequences.labelled import Labelled, read_labelled
-from scanner.training.learner import AnyLearner, loss_of
+from scanner.training.labelled_sequences import Labelled, read_labelled
+from scanner.training.learners import GenericLearner, loss_of
 from scanner.training.optimise import optimise, seeded
 
 MOTIF = ("C", "AT", "CG", "G", "T")
@@ -42,8 +42,8 @@ def filter_counts(model: Model, test: Path) -> np.ndarray:
     return one_hot.unfold(2, len(MOTIF), 1)[range(len(places)), :, places].sum(0).T.numpy()
 
 
-def fit(data: Labelled, rng: np.random.Generator) -> AnyLearner:
-    learner = AnyLearner(DESIGN)
+def fit(data: Labelled, rng: np.random.Generator) -> GenericLearner:
+    learner = GenericLearner(DESIGN)
     learner.network.convolution[0].weight.data *= 0.02  # so that the data picks the pattern
     learner.network.convolution[0].bias.data.zero_()
 

@@ -26,16 +26,16 @@ if TYPE_CHECKING:
     from scanner.pipeline.job_array import part as part
     from scanner.pipeline.job_array import plan as plan
     from scanner.pipeline.scanning import scan as scan
-    from scanner.sequences.dispatch import evaluate as evaluate
-    from scanner.sequences.dispatch import train as train
     from scanner.store.queries import open_store as open_store
+    from scanner.training.evaluation import evaluate as evaluate
+    from scanner.training.trainer import train as train
     from scanner.view.viewer import view_store as view_store
 
 # Imported on first use, so that --help is quick and the engines need neither zarr nor Dask.
 _HOMES = {
     "cobinding": "analysis.cobinding.pairs",
     "discover_motifs": "motifs.discovery",
-    "evaluate": "sequences.dispatch",
+    "evaluate": "training.evaluation",
     "explain": "analysis.explain.explanation",
     "export": "exports.exporting",
     "export_torchscript": "exports.torch_archive",
@@ -53,7 +53,7 @@ _HOMES = {
     "score_variants": "analysis.variants.reporting",
     "shape_tracks": "analysis.shape_tracks",
     "shipped_models": "models.catalog",
-    "train": "sequences.dispatch",
+    "train": "training.trainer",
     "view_store": "view.viewer",
 }
 __all__ = ["ScanError", "UsageError", *_HOMES]

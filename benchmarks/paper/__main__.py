@@ -15,7 +15,7 @@ from experiments import ON_PEAKS, ON_SETS, Experiments
 from report import write_report
 from trials import Trials
 
-from scanner.sequences import paper
+from scanner.training import sequence_recipes
 
 _INPUT = click.Path(exists=True, path_type=Path)
 _COUNT = click.IntRange(min=1)
@@ -28,8 +28,12 @@ _COUNT = click.IntRange(min=1)
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
 @click.option("--only", type=click.Choice([*ON_SETS, *ON_PEAKS]), multiple=True)
 @click.option("--seeds", type=_COUNT, default=3)
-@click.option("--epochs", type=_COUNT, default=paper.EPOCHS)
-@click.option("--folds", type=click.IntRange(1, paper.FOLDS), default=paper.FOLDS)
+@click.option("--epochs", type=_COUNT, default=sequence_recipes.PAPER_EPOCHS)
+@click.option(
+    "--folds",
+    type=click.IntRange(1, sequence_recipes.PAPER_FOLDS),
+    default=sequence_recipes.PAPER_FOLDS,
+)
 @click.option("--rows", type=click.IntRange(min=100), help="At most this many to train on, a set.")
 @click.option("--factor", "factors", multiple=True, help="For `cells`; else all that can be.")
 @click.option("--exclude", multiple=True, help="Regions to leave out of `chromosome`.")

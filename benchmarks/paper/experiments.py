@@ -13,7 +13,7 @@ from trials import Method, Trials
 from scanner.genome.references import open_genome
 from scanner.models.layers import Inputs, build_network
 from scanner.models.shapes import SHAPES
-from scanner.sequences.labelled import read_labelled
+from scanner.training.labelled_sequences import read_labelled
 from scanner.training.metrics import metrics
 
 DSSCA = {"D-SSCA": Method()}

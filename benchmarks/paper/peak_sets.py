@@ -8,8 +8,8 @@ import numpy as np
 
 from scanner.core.bases import FLANK, WINDOW, Codes, N
 from scanner.formats.contigs import Genome
-from scanner.sequences.labelled import Labelled, with_shuffles
-from scanner.training.summits import read_summits
+from scanner.training.labelled_sequences import Labelled, with_shuffles
+from scanner.training.peak_examples import read_summits
 
 CELLS = ("GM12878", "K562", "HeLa-S3", "HepG2")
 X_SHARE = 0.213  # as in the published task

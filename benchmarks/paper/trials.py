@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import scanner.sequences
 from scanner.core.paths import written_whole
 from scanner.engines.whole_sequences import sequence_logits, trained_strand
 from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.models.model_files import read_model
-from scanner.sequences.labelled import Labelled
-from scanner.sequences.train import fit_model
+from scanner.training import sequence_recipes
+from scanner.training.labelled_sequences import Labelled
 from scanner.training.metrics import metrics
+from scanner.training.trainer import fit_model
 
 
 class Method(NamedTuple):
@@ -39,8 +39,7 @@ def digest(*parts: Any) -> str:
 
 def _best_recipe() -> list[bytes]:
     """Return its code and data, so that a new recipe is not served an old result."""
-    package = Path(scanner.sequences.__file__).parent
-    return [path.read_bytes() for path in [package / "best.py", *sorted(package.glob("data/*"))]]
+    return [Path(path).read_bytes() for path in (sequence_recipes.__file__, sequence_recipes.START)]
 
 
 @dataclass(frozen=True)

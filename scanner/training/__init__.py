@@ -1,1 +1,1 @@
-"""Making a model from ChIP-seq peaks, and measuring it."""
+"""Training models on ChIP-seq peaks or labelled sequences, and measuring them."""

@@ -21,7 +21,7 @@ from scanner.core.scores import probability
 from scanner.engines.base import create_engine
 from scanner.kinds.box_peaks import FLOOR_LOGIT, FLOOR_REACH, REACH, call_peaks
 from scanner.models.model import Motif
-from scanner.training.summits import distance_to
+from scanner.training.peak_examples import distance_to
 
 SPACINGS = range(25, 121)
 

@@ -25,7 +25,7 @@ from scanner.models.networks import ARCHITECTURES
 torch = pytest.importorskip("torch")
 
 from scanner.models.layers import rescaled  # noqa: E402
-from scanner.training.learner import AnyLearner, loss_of  # noqa: E402
+from scanner.training.learners import GenericLearner, loss_of  # noqa: E402
 
 CODES = np.random.default_rng(0).integers(0, 4, (12, 101), np.uint8)
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
@@ -34,7 +34,7 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 def untrained(architecture, length=101, standardised=False, **options):
     """Batch norm gets scales of both signs, and statistics of its own."""
     torch.manual_seed(0)
-    learner = AnyLearner(Design(architecture, length, options), standardised)
+    learner = GenericLearner(Design(architecture, length, options), standardised)
     for layer in learner.modules():
         if hasattr(layer, "running_mean"):
             layer.weight.data.normal_()
@@ -85,9 +85,13 @@ def test_the_default_is_the_published_network():
 
 @pytest.mark.parametrize(
     ("length", "options"),
-    [(101, {"filters": 70}), (44, {"filters": 5, "attention": False, "fusion": "data"})],
+    [
+        (101, {"filters": 70}),
+        (60, {"filters": 9, "shapes": ["MGW", "Roll"]}),
+        (44, {"filters": 5, "attention": False, "fusion": "data"}),
+    ],
 )
-def test_the_quick_step_is_torchs(length, options):
+def test_a_step_by_the_cpu_kernels_is_torchs(length, options):
     quick, codes, bound = untrained("dssca", length, **options), CODES[:, :length], CODES[:, 0] < 2
     literal = copy.deepcopy(quick.network).double()
     loss_of(quick(codes), bound).backward()
@@ -95,6 +99,9 @@ def test_the_quick_step_is_torchs(length, options):
     loss_of(literal(*inputs), bound).backward()
     for ours, theirs in zip(quick.parameters(), literal.parameters(), strict=True):
         assert ours.grad.numpy() == pytest.approx(theirs.grad.numpy(), rel=1e-3, abs=1e-5)
+    for ours, theirs in zip(quick.network.buffers(), literal.buffers(), strict=True):
+        if ours.is_floating_point():  # batch norm's running statistics
+            assert ours.numpy() == pytest.approx(theirs.numpy(), rel=1e-3, abs=1e-5)
     assert quick.logits(codes) == pytest.approx(literal.eval()(*inputs).detach().numpy(), abs=1e-4)
 
 

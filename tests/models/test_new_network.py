@@ -15,8 +15,8 @@ from scanner.models.model import Model
 
 pytest.importorskip("torch")
 
-from scanner.training import fitting, train
-from scanner.training.learner import AnyLearner
+from scanner.training import peak_recipe, trainer
+from scanner.training.learners import GenericLearner
 
 TINY = """
 import torch
@@ -56,7 +56,7 @@ def _tiny(tmp_path, monkeypatch):
 
 
 def test_it_is_saved_as_it_was_trained_though_it_cannot_take_standardised_shapes():
-    learner = AnyLearner(Design("tiny", 101, {}), standardised=True)
+    learner = GenericLearner(Design("tiny", 101, {}), standardised=True)
     codes = encode(BASES[:303]).reshape(3, 101)
     saved = Model(learner.model().tensors, {"name": "m", "architecture": "tiny"})
     assert sequence_logits(saved, codes, "forward") == pytest.approx(
@@ -76,9 +76,9 @@ def test_it_learns_from_sequences(command, tmp_path):
 
 
 def test_it_learns_from_peaks_and_scans(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(train, "MIN_SITES", 50)
+    monkeypatch.setattr(trainer, "MIN_SITES", 50)
     for name, value in {"_FEWEST_STEPS": 100, "RATE": 0.1, "_MINED_RATES": [0.05]}.items():
-        monkeypatch.setattr(fitting, name, value)
+        monkeypatch.setattr(peak_recipe, name, value)
     genome = write_fasta(tmp_path / "g.fa", {"c": BASES})
     (tmp_path / "p.bed").write_text("".join(f"c\t{at}\t{at + 1}\n" for at in SUMMITS))
     words = "--genome", genome, "--workers", 1

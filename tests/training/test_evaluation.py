@@ -12,8 +12,7 @@ import scanner
 from scanner.core.bases import encode
 from scanner.formats.matrix_files import read_counts
 from scanner.models.cutoffs import CutOff
-from scanner.training.calibration import calibrate, cut_off_table, fit_line
-from scanner.training.evidence import ROW, Evidence
+from scanner.training.calibration import ROW, Outcomes, calibrate, cut_off_table, fit_line
 
 COUNTS = np.array([[17 if base == b else 1 for b in "ACGT"] for base in CTCF_SITE])
 BITS = np.log2(4 * (COUNTS + 0.25) / 21)
@@ -137,7 +136,7 @@ def test_the_calibration_line_is_a_weighted_logistic_regression():
 def test_stated_precision_holds_on_fresh_peaks():
     peaks, fresh = simulated(20_000, 0.7, -1, seed=1), simulated(200_000, 0.7, -1, seed=2)
     model, (slope, intercept) = calibrate(
-        REFERENCE, Evidence(peaks, peaks, peaks[peaks["is_true"]]), "here"
+        REFERENCE, Outcomes(peaks, peaks, peaks[peaks["is_true"]]), "here"
     )
     assert (slope, intercept) == pytest.approx((0.7, -1), abs=0.06)
     np.testing.assert_allclose(
@@ -158,7 +157,7 @@ def test_a_precision_that_rests_on_few_peaks_is_refused_with_the_best():
     peaks = np.zeros(110, ROW)
     peaks["logit"], peaks["weight"] = np.repeat([5, 0], [10, 100]), 1
     peaks["is_true"][:55] = True
-    table = cut_off_table(Evidence(peaks, peaks, peaks[:55]))
+    table = cut_off_table(Outcomes(peaks, peaks, peaks[:55]))
     model = dataclasses.replace(REFERENCE, card={"name": "few", "cut_offs": table})
     with pytest.raises(
         scanner.ScanError, match=r"few cannot promise a precision of 0.9.* is 0.45,"

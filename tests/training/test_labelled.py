@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, average_precision_score, roc_auc_sco
 
 from scanner.core.bases import encode
 from scanner.core.errors import ScanError
-from scanner.sequences.labelled import read_labelled, with_shuffles
+from scanner.training.labelled_sequences import read_labelled, with_shuffles
 from scanner.training.metrics import metrics
 
 BOUND = [planted(101, {50: CTCF_SITE[: 7 + 2 * i]}, seed=i) for i in range(6)]

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import chisquare
 
 from scanner.core.bases import encode
-from scanner.sequences.shuffle import dinucleotide_shuffle
+from scanner.training.labelled_sequences import dinucleotide_shuffle
 
 
 @pytest.mark.parametrize("sequence", ["ACAGCCAT", "AACAGCGA", "ANCANNCA"])

@@ -10,12 +10,11 @@ from helpers import planted, random_model, random_sequence, read_rows, snapshot,
 import scanner
 from scanner.core.bases import encode
 from scanner.genome.references import open_genome
-from scanner.training import examples, fitting
-from scanner.training.dssca_learner import DsscaLearner
-from scanner.training.holdout import hold_out
-from scanner.training.motif import learn_motif
+from scanner.training import peak_examples, peak_recipe
+from scanner.training.learners import DsscaLearner
 from scanner.training.muon import Muon
-from scanner.training.summits import merge_summits, read_summits
+from scanner.training.peak_examples import hold_out, merge_summits, read_summits
+from scanner.training.summit_motif import learn_motif
 
 SITE = "GGATGACGCAAG"
 LENGTH, SPACING = 400_000, 2000
@@ -48,8 +47,8 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module", autouse=True)
 def _short_rounds():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fitting, "_FEWEST_STEPS", 500)
-        patch.setattr(fitting, "_MINED_RATES", [fitting.RATE])
+        patch.setattr(peak_recipe, "_FEWEST_STEPS", 500)
+        patch.setattr(peak_recipe, "_MINED_RATES", [peak_recipe.RATE])
         yield
 
 
@@ -137,9 +136,9 @@ def test_refusals_come_before_any_work(data, command, tmp_path, words, status, m
 def test_background_keeps_to_contigs_with_peaks_and_out_of_the_blacklist(data):
     genome = open_genome(data.genome)
     summits = read_summits(data.peaks, genome, exclude="b:1-390000")
-    background = examples.sample_background(genome, summits.regions, np.random.default_rng(0))
+    background = peak_examples.sample_background(genome, summits.regions, np.random.default_rng(0))
     tiles = background.tiles[
-        examples.is_unbound(background.tiles, examples.summit_places(genome, summits))
+        peak_examples.is_unbound(background.tiles, peak_examples.summit_places(genome, summits))
     ]
     contig, position = np.divmod(tiles["place"], 2**40)
     assert set(contig) == {0, 1, 2}
@@ -161,12 +160,14 @@ def test_a_site_by_a_gap_gives_only_clean_windows(tmp_path):
         (680, False),
         (300, False),
     ]:
-        sites = examples.gather_sites(
+        sites = peak_examples.gather_sites(
             genome, read_summits(write_peaks(tmp_path / "p.bed", [("c", summit)]), genome)
         )
         assert len(sites) == usable
         if usable:
-            assert examples.site_windows(sites, np.zeros(81, int), np.arange(-40, 41)).max() < 4
+            assert (
+                peak_examples.site_windows(sites, np.zeros(81, int), np.arange(-40, 41)).max() < 4
+            )
 
 
 @pytest.mark.parametrize("contigs, whole", [(20, True), (3, False)])
@@ -177,9 +178,9 @@ def test_contigs_are_held_out_by_peak_count_or_blocks_if_they_are_few(tmp_path, 
         (name, at) for i, name in enumerate(names) for at in range(500, 199_000, 500 + 200 * i)
     ]
     summits = read_summits(write_peaks(tmp_path / "p.bed", peaks), genome)
-    sites = examples.gather_sites(genome, summits)
+    sites = peak_examples.gather_sites(genome, summits)
     held = hold_out(genome, summits.regions, sites, np.random.default_rng(0))
-    assert 0.149 <= examples.lie_in(genome, held, sites).mean() <= 0.225
+    assert 0.149 <= peak_examples.lie_in(genome, held, sites).mean() <= 0.225
     assert all(rows.tolist() == [[0, 200_000]] for rows in held.values()) == whole
 
 
@@ -193,13 +194,13 @@ def windows():
     return encode(random_sequence(40 * 101)).reshape(40, 101).copy()
 
 
-def test_the_cpu_kernels_give_torchs_values_and_gradients(windows):
+@pytest.mark.parametrize("channels", [128, 21])
+def test_the_cpu_kernels_give_torchs_values_and_gradients(windows, channels):
     torch.manual_seed(0)
-    learner, slopes = DsscaLearner(), torch.randn(40, 2, 128)
+    learner, slopes = DsscaLearner(filters=channels), torch.randn(2, 40, channels)
+    learner.bias.data.normal_(-0.5, 0.5)  # so that the ReLU cuts some maxima off
     filters = [learner.sequence, learner.shape, learner.bias]
-    ours, theirs = (
-        pool(torch.from_numpy(windows)) for pool in (learner.pool_on_cpu, learner.pool_literally)
-    )
+    ours, theirs = (pool(windows) for pool in (learner.pool_on_cpu, learner.pool_in_torch))
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
     gradients = [torch.autograd.grad(top, filters, slopes) for top, _ in (ours, theirs)]
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=0)

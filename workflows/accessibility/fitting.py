@@ -21,10 +21,9 @@ from scanner.core.bases import FLANK
 from scanner.core.scores import probability
 from scanner.kinds.box_peaks import call_peaks
 from scanner.models.model import Model, Motif
-from scanner.training.calibration import best_threshold, cut_off_table
-from scanner.training.evidence import ROW, Evidence
-from scanner.training.measure import BOUND_DISTANCE
-from scanner.training.summits import distance_to
+from scanner.training.calibration import ROW, Outcomes, best_threshold, cut_off_table
+from scanner.training.metrics import BOUND_DISTANCE
+from scanner.training.peak_examples import distance_to
 
 # How firmly a fit is held to its prior, counted in summits.
 _FREE, _CHROMATIN_PULL, _JOINT_PULL = 0.03, 3, 15
@@ -160,7 +159,7 @@ def with_cut_offs(fit: dict, experiments: Sequence[Experiment], halves=(0, 1)) -
     peaks, summits = map(
         np.concatenate, zip(*(it.evidence(fit) for it in experiments), strict=True)
     )
-    table = cut_off_table(Evidence(peaks[:0], peaks, summits).within(np.isin([0, 1], halves)))
+    table = cut_off_table(Outcomes(peaks[:0], peaks, summits).within(np.isin([0, 1], halves)))
     threshold = best_threshold(table)
     # The experiments share most of their sites, so together they are worth the peaks of one.
     rows = [

@@ -32,8 +32,7 @@ from scanner.engines.base import create_engine
 from scanner.genome.regions import Segment, contains
 from scanner.kinds.box_peaks import call_peaks
 from scanner.motifs.jaspar import factor_matrices
-from scanner.training.measure import default_track, measured_examples
-from scanner.training.metrics import precision_recall
+from scanner.training.metrics import default_track, measured_examples, precision_recall
 
 HALVES = (0,), (1,)
 _OPEN_FIRST = 1000  # bits

@@ -18,7 +18,7 @@ from scanner.core.bases import FLANK, N
 from scanner.core.paths import written_whole
 from scanner.genome.references import open_genome
 from scanner.genome.regions import contains, places, read_regions
-from scanner.training.summits import read_summits
+from scanner.training.peak_examples import read_summits
 
 KINDS = "ranked", "unranked"
 STATES = int(np.prod(SHAPE))

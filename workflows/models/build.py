@@ -26,11 +26,11 @@ from scanner.engines.base import create_engine
 from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.motifs.jaspar import factor_matrices
-from scanner.training import examples, fitting
-from scanner.training.batches import UNBOUND_ODDS, Batches
+from scanner.training import peak_examples, peak_recipe
 from scanner.training.calibration import calibrate
-from scanner.training.measure import default_track, measure
+from scanner.training.metrics import default_track, measure
 from scanner.training.optimise import seeded
+from scanner.training.peak_recipe import UNBOUND_ODDS, Batches
 
 MIN_TEST_SUMMITS = 40
 MIN_TIMES_CHANCE = 10
@@ -44,15 +44,17 @@ THREE_ROUNDS = [(0.15, 1), (0.45, 1), (0.4, 0.7)]
 def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
     """Fine-tune the trunk, whose scores say which tiles are hard, or else start from nothing."""
     summits, background = corpus.training_summits(tf), corpus.background
-    sites = examples.gather_sites(corpus.genome, summits)
-    unbound = examples.is_unbound(background.tiles, examples.summit_places(corpus.genome, summits))
+    sites = peak_examples.gather_sites(corpus.genome, summits)
+    unbound = peak_examples.is_unbound(
+        background.tiles, peak_examples.summit_places(corpus.genome, summits)
+    )
     batches = Batches(sites, background.tiles[unbound], background, np.random.default_rng(0))
     # A factor with few sites does best close to the trunk.
     steps = int(np.clip(min(len(sites), 1550 + len(sites) / 3), 500, 10_000))
     rounds = TWO_ROUNDS if len(sites) >= MIN_SITES_TO_MINE else ONE_ROUND
     if tf in corpus.settings.get("thorough", ()):
         steps, rounds = int(np.clip(2 * len(sites), steps, MOST_STEPS)), THREE_ROUNDS
-    rate = fitting.RATE * min(len(sites) / 4000, 1) ** 0.5
+    rate = peak_recipe.RATE * min(len(sites) / 4000, 1) ** 0.5
     start = Design("dssca", WINDOW, {})
     if steps < MOST_STEPS:  # with more, the trunk is no help
         start, logits = trunk.of_factor(tf)
@@ -60,12 +62,12 @@ def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
         odds = np.average(np.exp(logits.clip(max=0)), weights=background.weights(batches.tiles))
         batches.hardness = probability(logits - np.log(UNBOUND_ODDS * odds))
     with seeded(0):
-        learner = fitting.new_learner(batches, start)
+        learner = peak_recipe.new_learner(batches, start)
         for number, (share, factor) in enumerate(rounds):
             if number:
-                fitting.mine(learner, batches, 1, None)
-            fitting.train_round(learner, batches, int(share * steps), factor * rate, None)
-        motif = as_published(fitting.motif_of(learner, sites), tf)
+                peak_recipe.mine_hard_negatives(learner, batches, 1, None)
+            peak_recipe.train_round(learner, batches, int(share * steps), factor * rate, None)
+        motif = as_published(peak_recipe.motif_of(learner, sites), tf)
     card = {
         "name": tf,
         "architecture": "dssca",
@@ -73,7 +75,7 @@ def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
         "training": {"sites": len(sites), "steps": steps, "seed": 0, "version": VERSION},
         "motif": motif and motif.as_card(),
     }
-    return Model(fitting.roughly_calibrated(learner, summits.per_base).tensors, card)
+    return Model(peak_recipe.roughly_calibrated(learner, summits.per_base).tensors, card)
 
 
 def calibrate_and_measure(corpus: Corpus, model: Model) -> Model:

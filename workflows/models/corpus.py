@@ -14,10 +14,10 @@ from scanner.formats.intervals import Rows
 from scanner.genome.references import open_genome
 from scanner.genome.regions import Segment, read_bed, segments_of, select_regions
 from scanner.models.model import Model
-from scanner.training import examples
-from scanner.training.evidence import Evidence, gather_evidence
-from scanner.training.measure import Scorer
-from scanner.training.summits import Summits, pool_summits
+from scanner.training import peak_examples
+from scanner.training.calibration import Outcomes, gather_outcomes
+from scanner.training.metrics import Scorer
+from scanner.training.peak_examples import Summits, pool_summits
 
 SHIPPED = Path(__file__).parents[2] / "scanner/models/data"
 
@@ -51,8 +51,8 @@ class Corpus:
         self.original_names = {row["file"]: row["original_name"] for row in rows}
 
     @functools.cached_property
-    def background(self) -> examples.Background:
-        return examples.sample_background(self.genome, self._trained, np.random.default_rng(0))
+    def background(self) -> peak_examples.Background:
+        return peak_examples.sample_background(self.genome, self._trained, np.random.default_rng(0))
 
     @functools.lru_cache(maxsize=1)  # noqa: B019 (one corpus lasts the run)
     def _peaks(self, tf: str) -> list[Rows]:
@@ -65,8 +65,8 @@ class Corpus:
     def test_summits(self, tf: str) -> Summits:
         return pool_summits(self._peaks(tf), self._tested)
 
-    def evidence(self, model: Model, logits: Scorer) -> tuple[Evidence, list[Segment]]:
+    def evidence(self, model: Model, logits: Scorer) -> tuple[Outcomes, list[Segment]]:
         """Scan the test region but for the blacklist, for which the peak sets cannot speak."""
         summits = pool_summits(self._peaks(model.name), self._calibrated)
         segments = segments_of(summits.regions)
-        return gather_evidence(self.test_genome, summits, segments, logits, model.motif), segments
+        return gather_outcomes(self.test_genome, summits, segments, logits, model.motif), segments

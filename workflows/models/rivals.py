@@ -14,7 +14,7 @@ from corpus import SHIPPED, Corpus, settings_option
 import scanner
 from scanner.models.model import Model
 from scanner.motifs.jaspar import factor_matrices
-from scanner.training.measure import measure_rivals
+from scanner.training.metrics import measure_rivals
 
 
 def challenge(corpus: Corpus, path: Path, matrices: list[Model]) -> None:

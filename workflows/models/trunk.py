@@ -9,11 +9,10 @@ from corpus import Corpus
 from scanner.core.bases import FLANK
 from scanner.core.paths import written_whole
 from scanner.models.model import Model
-from scanner.training import examples
-from scanner.training.dssca_learner import DsscaLearner
-from scanner.training.learner import either_strand
+from scanner.training import peak_examples
+from scanner.training.learners import DsscaLearner, either_strand
 from scanner.training.optimise import optimise, seeded
-from scanner.training.summits import distance_to
+from scanner.training.peak_examples import distance_to
 
 STEPS, RATE = 100_000, 0.01
 SITES, TILES = 160, 96  # in a batch
@@ -26,7 +25,7 @@ def labels(places: np.ndarray, summits: list[np.ndarray]) -> np.ndarray:
     """Return places × factors: 1 bound, 0 unbound, or UNKNOWN."""
     table = np.full((len(places), len(summits)), UNKNOWN, np.int8)
     for column, positions in enumerate(summits):
-        table[examples.is_unbound(places, positions), column] = 0
+        table[peak_examples.is_unbound(places, positions), column] = 0
         table[distance_to(positions, places["place"]) <= FLANK, column] = 1
     return table
 
@@ -38,11 +37,12 @@ def train_trunk(corpus: Corpus, path: Path) -> None:
         summits = corpus.training_summits(tf)
         if (
             summits
-            and (own := examples.gather_sites(corpus.genome, summits))["support"].sum() >= MIN_PEAKS
+            and (own := peak_examples.gather_sites(corpus.genome, summits))["support"].sum()
+            >= MIN_PEAKS
         ):
             factors.append(tf)
             by_factor.append(own)
-            places.append(examples.summit_places(corpus.genome, summits))
+            places.append(peak_examples.summit_places(corpus.genome, summits))
     background, sites = corpus.background, np.concatenate(by_factor)
     site_labels, tile_labels = labels(sites, places), labels(background.tiles, places)
     tile_labels[tile_labels == 1] = UNKNOWN  # a tile's window may miss the site
@@ -61,8 +61,8 @@ def train_trunk(corpus: Corpus, path: Path) -> None:
     def next_loss() -> torch.Tensor:
         rows = site_ladder.searchsorted(rng.random(SITES) * site_ladder[-1])
         tiles = tile_ladder.searchsorted(rng.random(TILES) * tile_ladder[-1])
-        bound = examples.site_windows(sites, rows, rng.integers(-20, 21, SITES))
-        offsets = rng.integers(examples.TILE_WINDOWS, size=TILES)
+        bound = peak_examples.site_windows(sites, rows, rng.integers(-20, 21, SITES))
+        offsets = rng.integers(peak_examples.TILE_WINDOWS, size=TILES)
         windows = np.concatenate([bound, background.windows(background.tiles[tiles], offsets)])
         truth = torch.from_numpy(np.concatenate([site_labels[rows], tile_labels[tiles]])).float()
         return torch.nn.functional.binary_cross_entropy_with_logits(

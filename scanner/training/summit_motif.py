@@ -48,7 +48,7 @@ def _seeds(centre: Windows, flanks: Windows) -> Codes:
 
 
 def _cut_off(centre: Windows, flanks: Windows, log_odds: Matrix) -> tuple[float, float, float]:
-    """Return the z-score, the bits and the share of sites at the most telling cut-off."""
+    """Return the z-score, the bits and the share of sites at the cut-off with the best z-score."""
     inside, outside = (
         (_best(part, log_odds)[0][:, None] >= _CUT_OFFS).sum(axis=0) for part in (centre, flanks)
     )

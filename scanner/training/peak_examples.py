@@ -1,6 +1,7 @@
-"""The bound and unbound sequence that a network learns from."""
+"""A factor's ChIP-seq summits, the bound sites and unbound tiles they give, and the holdout."""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,95 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from scanner.core.bases import FLANK, WINDOW, Codes, Integers, N
+from scanner.core.errors import ScanError
+from scanner.core.paths import Source, listed, source_name
 from scanner.formats.contigs import Genome
-from scanner.genome.regions import Regions, contains, contigs_of, places, segments_of
-from scanner.training.summits import UNBOUND_DISTANCE, Summits, distance_to
+from scanner.formats.intervals import Rows
+from scanner.genome.regions import (
+    Regions,
+    Selection,
+    contains,
+    contigs_of,
+    count_bases,
+    merge,
+    places,
+    read_bed,
+    segments_of,
+    select_regions,
+)
+
+PeakFiles = Source | list[Source] | tuple[Source, ...] | None
+
+MERGE_DISTANCE = 100
+UNBOUND_DISTANCE = 400  # nearer to a summit than this, a place counts as neither bound nor unbound
+
+
+@dataclass(frozen=True)
+class Summits:
+    """By contig. A contig without peaks is left out, as the experiment may not have covered it."""
+
+    positions: dict[str, Integers]  # sorted, including those outside `regions`
+    support: dict[str, Integers]  # how many peaks were merged into each
+    regions: Regions
+
+    def inside(self, contig: str) -> NDArray[np.bool_]:
+        return contains(self.regions[contig], self.positions[contig])
+
+    def between(self, contig: str, start: int, end: int) -> Integers:
+        first, last = self.positions[contig].searchsorted([start, end])
+        return self.positions[contig][first:last]
+
+    @property
+    def per_base(self) -> float:
+        return len(self) / count_bases(self.regions)
+
+    def __len__(self) -> int:
+        return sum(int(self.inside(contig).sum()) for contig in self.regions)
+
+
+def merge_summits(positions: Integers) -> tuple[Integers, Integers]:
+    """Merge each chain of near summits into its median; also return how many each merges."""
+    ordered = np.sort(positions)
+    first = np.flatnonzero(
+        np.diff(ordered, prepend=ordered[0] - 2 * MERGE_DISTANCE) > MERGE_DISTANCE
+    )
+    count = np.diff(first, append=len(ordered))
+    return (ordered[first + (count - 1) // 2] + ordered[first + count // 2]) // 2, count
+
+
+def distance_to(summits: Integers, positions: Integers) -> Integers:
+    """Return how far each position is from the nearest of some sorted summits."""
+    after = summits.searchsorted(positions).clip(max=len(summits) - 1)
+    return np.minimum(
+        abs(summits[after] - positions), abs(summits[(after - 1).clip(0)] - positions)
+    )
+
+
+def pool_summits(files: Iterable[Rows], regions: Regions) -> Summits:
+    """Pool the summits of the contigs of `regions`. There may be none."""
+    pooled: dict[str, list[Integers]] = {}
+    for peaks in files:
+        for contig in peaks.keys() & regions.keys():
+            pooled.setdefault(contig, []).append(peaks[contig][:, 2])
+    merged = {name: merge_summits(np.concatenate(pooled[name])) for name in sorted(pooled)}
+    return Summits(
+        positions={name: positions for name, (positions, _) in merged.items()},
+        support={name: support for name, (_, support) in merged.items()},
+        regions={name: regions[name] for name in merged},
+    )
+
+
+def read_summits(
+    peaks: PeakFiles, genome: Genome, regions: Selection = None, exclude: Selection = None
+) -> Summits:
+    """Pool the summits of BED or narrowPeak files."""
+    files = [read_bed(source, genome.lengths) for source in listed(peaks)]
+    if not (summits := pool_summits(files, select_regions(genome.lengths, regions, exclude))):
+        raise ScanError(
+            f"no peak of {', '.join(map(source_name, listed(peaks)))} lies in the regions in use"
+        )
+    return summits
+
 
 Table = NDArray[np.void]
 
@@ -139,3 +226,38 @@ def is_unbound(tiles: Table, summits: Integers) -> NDArray[np.bool_]:
 def lie_in(genome: Genome, regions: Regions, table: Table) -> NDArray[np.bool_]:
     intervals = np.concatenate([places_in(genome, *item) for item in sorted(regions.items())])
     return contains(intervals, table["place"])
+
+
+_HELD_OUT_SHARE = 0.15
+_FEWEST_HELD_OUT, _MOST_HELD_OUT = 40, 3000  # sites
+_MANY_CONTIGS = 12
+_BLOCKS, _LONGEST_BLOCK, _SHORTEST_BLOCK = 200, 1_000_000, 2000
+
+
+def hold_out(genome: Genome, regions: Regions, sites: Table, rng: np.random.Generator) -> Regions:
+    """Return whole contigs with about 15% of the sites, or blocks if no contigs fit that."""
+    wanted = int(np.clip(_HELD_OUT_SHARE * len(sites), _FEWEST_HELD_OUT, _MOST_HELD_OUT))
+    block = int(np.clip(count_bases(regions) // _BLOCKS, _SHORTEST_BLOCK, _LONGEST_BLOCK))
+    if len(regions) >= _MANY_CONTIGS:
+        held, count = _draw_blocks(
+            genome, regions, sites, max(genome.lengths.values()), wanted, rng
+        )
+        if count >= wanted:
+            return held
+    return _draw_blocks(genome, regions, sites, block, wanted, rng)[0]
+
+
+def _draw_blocks(
+    genome: Genome, regions: Regions, sites: Table, size: int, wanted: int, rng: np.random.Generator
+) -> tuple[Regions, int]:
+    """Take blocks of `size` at random, passing over any that would overshoot by half."""
+    blocks = [(name, low) for name, rows in regions.items() for low in range(0, rows[-1, 1], size)]
+    held: dict[str, list[np.ndarray]] = {}
+    count, ordered = 0, np.sort(sites["place"])
+    for choice in rng.permutation(len(blocks)):
+        contig, low = blocks[choice]
+        first, last = ordered.searchsorted(places_in(genome, contig, np.array([low, low + size])))
+        if count < wanted and count + last - first <= 1.5 * wanted:
+            held.setdefault(contig, []).append(regions[contig].clip(low, low + size))
+            count += last - first
+    return {contig: merge(np.concatenate(parts)) for contig, parts in sorted(held.items())}, count

@@ -1,1 +1,0 @@
-"""Training and measuring on labelled sequences."""

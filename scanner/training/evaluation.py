@@ -1,0 +1,111 @@
+"""`evaluate`: how well a model finds ChIP-seq peaks, or sorts labelled sequences."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scanner.core.errors import UsageError
+from scanner.core.paths import PLOT_ENDINGS, PathLike, new_output, require_ending, written_whole
+from scanner.core.threads import thread_count
+from scanner.engines.whole_sequences import input_length, sequence_logits, trained_strand
+from scanner.genome.assemblies import notice_other_species, recognise
+from scanner.genome.references import open_genome
+from scanner.genome.regions import Selection
+from scanner.models.catalog import Factors, ModelFiles, choose_models
+from scanner.training.labelled_sequences import Files, read_labelled
+from scanner.training.metrics import Curve, measure, measured_track, metrics
+from scanner.training.peak_examples import PeakFiles, read_summits
+
+
+def require_one_source(on_peaks: dict[str, Any], on_sequences: dict[str, Any]) -> None:
+    """Refuse a mix of the options for `--peaks` and those for `--sequences`."""
+    peaks, sequences = (
+        {name for name, value in options.items() if value not in (None, (), [])}
+        for options in (on_peaks, on_sequences)
+    )
+    if ("peaks" in peaks) == ("sequences" in sequences):
+        raise UsageError("give either --peaks and --genome, or --sequences")
+    source, foreign = ("peaks", sequences) if "peaks" in peaks else ("sequences", peaks)
+    if foreign:
+        raise UsageError(f"--{min(foreign)} has no meaning with --{source}")
+    if source == "peaks" and "genome" not in peaks:
+        raise UsageError("--peaks needs --genome")
+
+
+def evaluate(
+    genome: PathLike | None = None,
+    *,
+    tf: Factors = None,
+    model: ModelFiles = None,
+    peaks: PeakFiles = None,
+    regions: Selection = None,
+    exclude: Selection = None,
+    plot: PathLike | None = None,
+    sequences: Files = None,
+    negatives: Files = None,
+    strand: str | None = None,
+    workers: int | None = None,
+    force: bool = False,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Measure a model on `peaks` along a `genome`, or on `sequences`.
+
+    On peaks, return its `average_precision` on the contigs that have some, with the counts.
+    Matrices beside a network are its rivals, and the best one's is returned too. `plot` gets the
+    precision-recall curves. On sequences, return its `accuracy` at a score of 0.5, its `roc_auc`
+    and its `pr_auc`.
+    """
+    require_one_source(
+        {"peaks": peaks, "genome": genome, "regions": regions, "exclude": exclude, "plot": plot},
+        {"sequences": sequences, "negatives": negatives, "strand": strand},
+    )
+    if genome is None:
+        return _evaluate_on_sequences(sequences, negatives, tf, model, strand)
+    chosen, *rivals = sorted(choose_models(tf, model), key=lambda each: each.is_matrix)
+    if rivals and chosen.is_matrix == rivals[0].is_matrix:
+        raise UsageError("peaks belong to one factor; give one --tf, --model or --motif-name")
+    require_ending("--plot", plot, *PLOT_ENDINGS)
+    plot_path = None if plot is None else new_output(plot, force, [])
+    reference = open_genome(genome)
+    notice_other_species(recognise(reference.lengths), [chosen.card])
+    summits = read_summits(peaks, reference, regions, exclude)
+    workers, label = thread_count(workers), None if quiet else f"scoring {chosen.name}"
+    report, curves = measure(reference, summits, measured_track(chosen), rivals, workers, label)
+    if plot_path:
+        _draw(dict(zip((chosen.name, "weight matrix"), curves, strict=False)), plot_path)
+    return {"name": chosen.name, **report}
+
+
+def _draw(curves: dict[str, Curve], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5, 4.5), layout="constrained")
+    axes = figure.add_subplot(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+    lines = [
+        axes.step(np.r_[0, curve.recall], np.r_[curve.precision[0], curve.precision])[0]
+        for curve in curves.values()
+    ]
+    labels = [f"{name}, AP {curve.average_precision:.3f}" for name, curve in curves.items()]
+    for text in axes.legend(lines, labels, frameon=False).get_texts():
+        text.set_parse_math(False)
+    with written_whole(path) as partial:
+        figure.savefig(partial, dpi=150)
+
+
+def _evaluate_on_sequences(
+    sequences: Files, negatives: Files, tf: Factors, model: ModelFiles, strand: str | None
+) -> dict[str, Any]:
+    chosen, *others = choose_models(tf, model)
+    if others:
+        raise UsageError("labels belong to one factor; give one --tf or --model")
+    data = read_labelled(sequences, negatives, None if chosen.is_matrix else input_length(chosen))
+    strand = strand or trained_strand(chosen)
+    figures = metrics(sequence_logits(chosen, data.codes, strand), data.bound)
+    return {
+        "name": chosen.name,
+        **{name: round(figure, 6) for name, figure in figures.items()},
+        "strand": strand,
+        "bound": int(data.bound.sum()),
+        "unbound": int((~data.bound).sum()),
+    }
