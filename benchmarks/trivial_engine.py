@@ -38,6 +38,9 @@ class Replay:
     def score(self, engine, strand):
         pass
 
+    def select(self, row):
+        pass
+
     def fill_bins(self, spans, size, use_max, track):
         track[:] = np.resize(real_results()[1], len(track))
 
@@ -50,8 +53,8 @@ class Replay:
         return peaks[peaks["end"] <= self._length]
 
 
-def replay_for(codes, device, for_hits=False):
-    return contextlib.nullcontext(Replay(codes))
+def replay_for(packed, engine, may_skip):
+    return contextlib.nullcontext(Replay(packed.codes))
 
 
 def is_in_place():

@@ -19,7 +19,7 @@ def models(
     name: str | None, as_json: bool, torchscript: str | None, force: bool, model: Sequence[Any] = ()
 ) -> None:
     """List the shipped models, or the matrices of a file, or show one model's card."""
-    from scanner.models.describing import describe, matrix_summary, summary
+    from scanner.models.describing import describe
 
     if name and model:
         raise click.UsageError("give a model's name or --motif, not both")
@@ -31,6 +31,7 @@ def models(
     chosen = [scanner.load_model(name)] if name else model or scanner.shipped_models()
     if as_json:
         click.echo(json.dumps([model.card for model in chosen], indent=2))
+    elif name:
+        click.echo(describe(*chosen))
     else:
-        row = matrix_summary if model else summary
-        click.echo(describe(*chosen) if name else options.table([row(each) for each in chosen]))
+        click.echo(options.table([each.kind.summary(each) for each in chosen]))

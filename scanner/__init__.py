@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from scanner.exports.torch_archive import export_torchscript as export_torchscript
     from scanner.models.catalog import load_model as load_model
     from scanner.models.catalog import shipped_models as shipped_models
-    from scanner.models.networks.matrix import matrix_model as matrix_model
+    from scanner.models.weight_matrix import matrix_model as matrix_model
     from scanner.motifs.discovery import discover_motifs as discover_motifs
     from scanner.motifs.energy_fitting import fit_motif as fit_motif
     from scanner.motifs.matrix_loading import load_motif as load_motif
@@ -44,7 +44,7 @@ _HOMES = {
     "load_model": "models.catalog",
     "load_motif": "motifs.matrix_loading",
     "load_motifs": "motifs.matrix_loading",
-    "matrix_model": "models.networks.matrix",
+    "matrix_model": "models.weight_matrix",
     "open_store": "store.queries",
     "part": "pipeline.job_array",
     "plan": "pipeline.job_array",

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scanner.core.paths import written_whole
-from scanner.engines.whole_sequences import sequence_logits, trained_strand
-from scanner.models.design import Design
+from scanner.engines.base import sequence_logits
+from scanner.models.design import Design, trained_strand
 from scanner.models.model import Model
 from scanner.models.model_files import read_model
 from scanner.training import sequence_recipes

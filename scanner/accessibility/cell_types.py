@@ -9,9 +9,7 @@ would cross, and the best sites score higher closed than open. That makes four n
 import functools
 import json
 import logging
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,23 +18,16 @@ from numpy.typing import NDArray
 
 from scanner.accessibility.open_sites import UNRANKED
 from scanner.accessibility.states import DISTANCES, SHAPE, STEP, States
-from scanner.core.compiling import kernel
+from scanner.core.compiling import kernel, routine
 from scanner.core.errors import first_few
-from scanner.core.scores import PEAK_FLOOR
 from scanner.engines.base import Logits
-from scanner.models.card import MAX_MOTIF_WIDTH
 from scanner.models.catalog import factor_key
-from scanner.models.cutoffs import FLOOR_P_VALUE
-from scanner.models.model import Model, Motif
-from scanner.models.networks.matrix import HALF_BOUND_P_VALUE
-from scanner.models.weight_matrix import STEPS, WeightMatrix
+from scanner.models.model import Model
 
 Floats = NDArray[np.float64]
 Lines = NDArray[np.float32]  # by state: the logit at the knot, and the three slopes
 
 LOWEST, KNOT, TOP = np.float32(-10), np.float32(-3), np.float32(0)
-_BOX = 85  # the bases that a site raises in a network's track
-_SLAB = 2048
 _DISTANCE_KNOTS = (0, 40, 80, 120, 170, 250, 500, 1000, 2000)
 _LEAST_SLOPE = 0.1  # a better sequence never scores lower
 _LEAST_GAP = 0.5  # logits between an open summit and closed chromatin
@@ -92,39 +83,26 @@ def lines_of(fit: Mapping[str, Any]) -> Lines:
     return (np.rint(lines * _ROUNDING) / _ROUNDING).astype(np.float32)
 
 
+@routine
+def _on_line(logit: np.float32, lines: Lines, state: int) -> np.float32:
+    level, low, middle, top = lines[state, 0], lines[state, 1], lines[state, 2], lines[state, 3]
+    logit = LOWEST if logit < LOWEST else logit
+    capped = TOP if logit > TOP else logit
+    return level + (low if capped < KNOT else middle) * (capped - KNOT) + top * (logit - capped)
+
+
 @kernel
 def apply_lines(logits: Logits, states: States, lines: Lines) -> None:
-    """Turn the sequence's logits into the cell type's, in place. NaN stays NaN."""
+    """Turn the sequence's logit of each base into the cell type's, in place. NaN stays NaN."""
     for step, state in enumerate(states):
-        level, low, middle, top = lines[state, 0], lines[state, 1], lines[state, 2], lines[state, 3]
         for base in range(np.uintp(step * STEP), np.uintp(step * STEP + STEP)):
-            logit = LOWEST if logits[base] < LOWEST else logits[base]
-            capped = TOP if logit > TOP else logit
-            slope = low if capped < KNOT else middle
-            logits[base] = level + slope * (capped - KNOT) + top * (logit - capped)
+            logits[base] = _on_line(logits[base], lines, state)
 
 
 @kernel
-def as_boxes(logits: Logits, shift: np.float32) -> Logits:
-    """Make a weight matrix's logits like a network's: a base takes the best site near it."""
-    boxes = np.empty_like(logits)
-    best, spare = np.empty(_SLAB + _BOX, np.float32), np.empty(_SLAB + _BOX, np.float32)
-    for start in range(0, len(logits), _SLAB):
-        given = logits[max(start - _BOX // 2, 0) : start + _SLAB + _BOX // 2]
-        best[:] = -math.inf
-        copy = best[max(_BOX // 2 - start, 0) :]
-        for i, logit in enumerate(given):
-            copy[i] = logit if logit > -math.inf else -math.inf
-        width = 1
-        while width < _BOX:  # each pass doubles the width that `best` looks ahead
-            ahead = best[min(width, _BOX - width) :]
-            for i in range(len(ahead)):
-                spare[i] = best[i] if best[i] > ahead[i] else ahead[i]
-            best, spare, width = spare, best, 2 * width
-        own, written = logits[start : start + _SLAB], boxes[start:]
-        for i in range(len(own)):
-            written[i] = own[i] if math.isnan(own[i]) else best[i] + shift
-    return boxes
+def _apply_lines_in_steps(logits: Logits, states: States, lines: Lines, step: int) -> None:
+    for i in range(len(logits)):
+        logits[i] = _on_line(logits[i], lines, states[(i * step + step // 2) // STEP])
 
 
 logger = logging.getLogger(__name__)
@@ -148,56 +126,33 @@ def _shipped_fits() -> dict[str, Any]:
 def _fit_for(model: Model) -> tuple[str, dict[str, Any]]:
     """Any calibrated network's logit means the same, so a fit outlives the weights it saw."""
     fits = _shipped_fits()
-    if model.is_matrix:
-        return "matrix", fits["matrix"]
+    if (shared := model.kind.shared_cell_type_fit) != "pooled":
+        return shared, fits[shared]
     own = fits["factors"].get(factor_key(model.name))
-    if own and own["checksum"] == model.checksum:
+    if own and own["checksum"] in (model.checksum, model.format1_checksum):
         return "own", own
     if model.threshold is None:
         return "uncalibrated", own or fits["pooled"]
     return ("borrowed", own) if own else ("pooled", fits["pooled"])
 
 
-def matrix_motif(model: Model) -> Motif | None:
-    """Return a weight matrix in the form that places a peak's summit, if it has one."""
-    sites = WeightMatrix.of(model)
-    if sites.has_pairs or sites.width > MAX_MOTIF_WIDTH:
-        return None
-    return Motif(sites.steps / STEPS / math.log(2), sites.bits(sites.logit_or_best(FLOOR_P_VALUE)))
-
-
 def for_cell_type(model: Model, is_ranked: bool) -> Model:
     """Put on the card the fit, and its cut-offs in place of those of the sequence alone."""
     source, fits = _fit_for(model)
     fit = fits["ranked" if is_ranked else "unranked"]
-    card = {key: it for key, it in model.card.items() if key not in ("measured", "cut_offs")}
-    card["cell_type"] = {"fit": source, "chromatin": fit["chromatin"], "joint": fit["joint"]}
-    card["threshold"] = fit["threshold"]
+    fields: dict[str, Any] = {
+        "cell_type": {"fit": source, "chromatin": fit["chromatin"], "joint": fit["joint"]}
+    }
+    fields["threshold"] = fit["threshold"]
     if source != "uncalibrated":
-        card["cut_offs"] = [dict(zip(_COLUMNS, row, strict=True)) for row in fit["cut_offs"]]
-    if model.is_matrix:
-        card["floor"] = math.log(PEAK_FLOOR) - 1  # below every cut-off: it has peaks, not hits
-        card["motif"] = (motif := matrix_motif(model)) and motif.as_card()
-    return replace(model, card=card)
+        fields["cut_offs"] = [dict(zip(_COLUMNS, row, strict=True)) for row in fit["cut_offs"]]
+    return model.kind.for_cell_type(model.with_card("measured", "cut_offs", **fields))
 
 
 def notice_shared_fits(models: Sequence[Model]) -> None:
     for source, notice in _NOTICES.items():
         if names := [it.name for it in models if it.card["cell_type"]["fit"] == source]:
             logger.warning(notice.format(first_few(names)))
-
-
-def as_sequence_logits(model: Model, logits: Logits) -> Logits:
-    """Return what a fit takes: a network's logits, or a matrix's made to look like them."""
-    if not model.is_matrix:
-        return logits
-    return as_boxes(logits, np.float32(_matrix_shift(model)))
-
-
-@functools.lru_cache(maxsize=10_000)
-def _matrix_shift(model: Model) -> float:
-    """Measure from a fixed p-value, whatever μ the user chose."""
-    return -WeightMatrix.of(model).logit_or_best(HALF_BOUND_P_VALUE)
 
 
 @functools.lru_cache(maxsize=256)  # every matrix has the same fit
@@ -212,6 +167,9 @@ def lines_for(model: Model) -> Lines:
 
 def cell_type_logits(model: Model, logits: Logits, states: States) -> Logits:
     """Return the cell type's logits. The sequence's are used up."""
-    logits = as_sequence_logits(model, logits)
-    apply_lines(logits, states, lines_for(model))
+    logits = model.kind.as_network_logits(model, logits)
+    if model.step == 1:
+        apply_lines(logits, states, lines_for(model))
+    else:
+        _apply_lines_in_steps(logits, states, lines_for(model), model.step)
     return logits

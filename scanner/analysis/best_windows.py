@@ -3,25 +3,28 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, partial
 from itertools import chain, product
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scanner.core.bases import Codes, clean_windows, encode
+from scanner.core.bases import Codes, encode
 from scanner.core.compiling import kernel
 from scanner.core.errors import ScanError
 from scanner.core.paths import PathLike, listed, safe_name
 from scanner.core.progress import with_progress
 from scanner.core.scores import probability
 from scanner.core.threads import score_batches_in_order, thread_count
-from scanner.engines.base import Engine, Logits, Slots, create_engine, fill_slots
-from scanner.engines.whole_sequences import input_length, sequence_logits
+from scanner.engines.base import (
+    Engine,
+    Slots,
+    engine_for_sequences,
+    fill_slots,
+)
 from scanner.formats.fasta import record_pieces
 from scanner.formats.tsv import (
     Columns,
@@ -34,65 +37,36 @@ from scanner.formats.tsv import (
 )
 from scanner.kinds.box_peaks import match_strands
 from scanner.models.catalog import Factors, ModelFiles, choose_models
-from scanner.models.model import Model
-from scanner.models.networks import is_fused
+from scanner.models.model import Model, join_factors
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_WINDOWS_AT_ONCE = 2**13
 
 # `position` is the window's centre, from 0. With no window the logit is minus infinity.
 BEST = np.dtype([("logit", "f4"), ("position", "i8"), ("is_forward", "?")])
 Best = NDArray[np.void]
 
 
-class _WindowByWindow(Engine):
-    """A torch network of any length. A short record has too few windows for a scan's batches."""
-
-    def __init__(self, model: Model) -> None:
-        import torch
-
-        torch.set_num_threads(1)  # a worker is one core
-        self._model, self.window = model, input_length(model)
-
-    def window_logits(self, codes: Codes) -> Logits:
-        windows = max(len(codes) - self.window + 1, 0)
-        return self.base_logits(codes, "forward")[self.window // 2 :][:windows]
-
-    def base_logits(self, codes: Codes, strand: str = "both") -> Logits:
-        logits = np.full(len(codes), np.nan, np.float32)
-        clean = np.flatnonzero(clean_windows(codes, self.window))
-        for at in range(0, len(clean), _WINDOWS_AT_ONCE):
-            starts = clean[at : at + _WINDOWS_AT_ONCE]
-            windows = sliding_window_view(codes, self.window)[starts]
-            logits[starts + self.window // 2] = sequence_logits(self._model, windows, strand)
-        return logits
-
-
-def engine_for(model: Model, name: str) -> Engine:
-    if name != "auto" or model.is_matrix or is_fused(model):
-        return create_engine(name, model)
-    return _WindowByWindow(model)
-
-
 def best_windows(model: Model, engine: Engine, slots: Slots) -> Best:
-    codes, starts, _ = slots
-    forward, reverse = (engine.base_logits(codes, strand) for strand in ("forward", "reverse"))
-    logits = np.maximum(forward, reverse) if model.is_matrix else (forward + reverse) / 2
-    logits[np.isnan(logits)] = -np.inf
-    tops = np.maximum.reduceat(logits, starts)
-    is_top = logits[starts[0] :] == tops.repeat(np.diff(starts, append=len(logits)))
-    centres = starts[0] + np.flatnonzero(is_top)
-    centres = centres[centres.searchsorted(starts)]
-
-    is_forward = forward[centres] >= reverse[centres]
-    if model.motif and not model.is_matrix:  # a network knows its site about equally either way
-        scored = np.isfinite(tops)
-        is_forward[scored] = _motif_is_forward(
-            codes, centres[scored] - engine.window // 2, engine.window, model.motif.log_odds
-        )
-    return np.rec.fromarrays([tops, centres - starts, is_forward], BEST)
+    """Return slots × the model's factors."""
+    (codes, starts, _), step = slots, engine.step
+    firsts = starts // step
+    by_factor = []
+    for factor, logits, forward in zip(model.factors, *engine.strand_logits(codes), strict=True):
+        logits[np.isnan(logits)] = -np.inf
+        tops = np.maximum.reduceat(logits, firsts)
+        is_top = logits[firsts[0] :] == tops.repeat(np.diff(firsts, append=len(logits)))
+        best = firsts[0] + np.flatnonzero(is_top)
+        best = best[best.searchsorted(firsts)]
+        centres, is_forward = best * step + step // 2, forward[best]
+        if factor.motif:  # a network knows its site about equally well either way round
+            scored = np.isfinite(tops)
+            is_forward[scored] = _motif_is_forward(
+                codes, centres[scored] - engine.window // 2, engine.window, factor.motif.log_odds
+            )
+        by_factor.append(np.rec.fromarrays([tops, centres - starts, is_forward], BEST))
+    return np.stack(by_factor, axis=1)
 
 
 @kernel
@@ -131,7 +105,8 @@ class _Batch(NamedTuple):
     """Whole records, except that the first may have begun earlier and the last may go on."""
 
     names: list[str]  # of those that end here
-    slots: Slots
+    lengths: list[int]
+    slots: Callable[[int], Slots]  # for a model's step
     start: int  # of the first slot, in its record
 
 
@@ -157,29 +132,28 @@ def score_sequences(
         sequences = input_stream(sequences, "FASTA")
     threads, path = thread_count(workers), checked_output(out, force, [sequences, *listed(model)])
     models = choose_models(tf, model)
-    engines = [engine_for(each, engine) for each in models]
-    windows = {safe_name(each.name): its.window for each, its in zip(models, engines, strict=True)}
-    parts = _parts(_pieces(sequences), overlap=max(windows.values()) - 1)
-    batches = with_progress(_batches(parts), lambda it: it.slots.lengths.sum(), "bases", not quiet)
-    scorers = [partial(_score, *each) for each in zip(models, engines, strict=True)]
+    windows = {safe_name(each.name): each.window for each in models}
+    parts = _parts(_pieces(sequences), max(each.window + each.step - 2 for each in models))
+    batches = with_progress(_batches(parts), lambda it: sum(it.lengths), "bases", not quiet)
+    scorers = [partial(_score, it, engine_for_sequences(engine, it)) for it in join_factors(models)]
     rows = _rows(score_batches_in_order(batches, scorers, threads), windows)
     return write_text(path, table_text(COLUMNS, rows)) if path else data_frame(COLUMNS, rows)
 
 
 def _score(model: Model, engine: Engine, batch: _Batch) -> Best:
-    return best_windows(model, engine, batch.slots)
+    return best_windows(model, engine, batch.slots(engine.step))
 
 
 def _rows(
     scored: Iterable[tuple[_Batch, list[Best]]], windows: Mapping[str, int]
 ) -> Iterator[list[Row]]:
     held = np.empty(0, BEST)  # the last slot's, by model
-    for (names, slots, start), by_model in scored:
-        best = np.stack(by_model, axis=1)
+    for (names, lengths, _, start), by_model in scored:
+        best = np.hstack(by_model)
         if start:
             best["position"][0] += start
             best[0] = np.where(best[0]["logit"] > held["logit"], best[0], held)
-        held, lengths, step = best[-1], slots.lengths.tolist(), _ROWS_AT_ONCE // len(windows) + 1
+        held, step = best[-1], _ROWS_AT_ONCE // len(windows) + 1
         for at in range(0, len(names), step):
             part = slice(at, min(at + step, len(names)))
             yield _block(zip(names[part], lengths[part], strict=True), windows, best[part].ravel())
@@ -233,4 +207,4 @@ def _batches(parts: Iterator[_Part]) -> Iterator[_Batch]:
                 names.append(name)
             if (size := size + len(codes) + _SLOT) >= _PART:  # as after any part but a last
                 break
-        yield _Batch(names, fill_slots(held), start=first[1])
+        yield _Batch(names, [*map(len, held)], cache(partial(fill_slots, held)), start=first[1])

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 
 class Entry(NamedTuple):
-    on_cpu: str  # a subclass of `Engine`, as module:class within `scanner.engines`
+    on_cpu: str  # a subclass of `Engine`, as module:class within `scanner`
     on_gpu: str | None = None  # the same for a `GpuEngine`
     like: str | None = None  # an engine whose models it runs, if their architectures do not name it
 
 
 # "auto" takes the first that can run a model.
 ENGINES = {
-    "fused": Entry("cpu.sliding:FusedEngine", "cuda.fused:FusedGpuEngine"),
+    "fused": Entry("engines.cpu.sliding:FusedEngine", "engines.cuda.fused:FusedGpuEngine"),
     "torchscript": Entry(
-        "torchscript:TorchScriptEngine", "cuda.gpu_torchscript:TorchScriptGpuEngine"
+        "engines.torchscript:TorchScriptEngine", "engines.cuda.gpu_torchscript:TorchScriptGpuEngine"
     ),
-    "matrix": Entry("matrices:MatrixEngine"),
+    "matrix": Entry("engines.matrices:MatrixEngine"),
 }

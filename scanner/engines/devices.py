@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from scanner.core.errors import ScanError, require_choice, require_extra
-from scanner.engines import ENGINES
-from scanner.engines.base import create_engine, engine_class, resolve_engine
+from scanner.engines.base import create_engine, engine_class, entry_for, resolve_engine
 from scanner.models.model import Model
 
 logger = logging.getLogger(__name__)
@@ -32,10 +31,10 @@ def choose_devices(
 ) -> list[str]:
     """Turn `--device` into the GPUs, `most` at most, on which these models start, or the CPU."""
     require_choice("--device", request, DEVICE_CHOICES)
-    networks = [model for model in models if not model.is_matrix]
+    networks = [it for it in models if any(entry.on_gpu for entry in it.kind.engines(it).values())]
     if models and not networks:
         if request == "cuda":
-            notify(logging.INFO, "using the CPU: weight matrices need no GPU")
+            notify(logging.INFO, f"using the CPU: a {models[0].architecture} needs no GPU")
         return ["cpu"]
     if request == "cpu" or (request == "auto" and importlib.util.find_spec("cupy") is None):
         return ["cpu"]
@@ -52,7 +51,7 @@ def choose_devices(
 def trial_models(engine: str, models: Sequence[Model]) -> list[Model]:
     """Return each engine's largest model, which stands for the others in the choice of a device."""
     by_size = sorted(models, key=lambda model: sum(it.size for it in model.tensors.values()))
-    return list({resolve_engine(engine, model): model for model in by_size}.values())
+    return list({entry_for(engine, model): model for model in by_size}.values())
 
 
 def working_devices(
@@ -141,6 +140,6 @@ def _fit_gpus(engine: str, networks: Sequence[Model]) -> list[str]:
 
 
 def _require_runs_on_gpus(engine: str, model: Model) -> None:
-    if (on_gpu := ENGINES[engine].on_gpu) is None:
+    if (on_gpu := entry_for(engine, model).on_gpu) is None:
         raise ScanError(f"--engine {engine} runs on no GPU")
     engine_class(on_gpu).require_runs(model)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from scanner.core.bases import Codes, N
 from scanner.core.compiling import kernel, read_only
-from scanner.engines.base import Engine, Logits
+from scanner.engines.base import BaseByBaseEngine, Logits
 from scanner.engines.cpu.vectors import loader, shuffle_lanes, vector_address
 from scanner.models.model import Model
 from scanner.models.weight_matrix import STEPS, WeightMatrix
@@ -93,7 +93,7 @@ def _triplet_table(terms: Floats, stride: int) -> Floats:
     return table
 
 
-class MatrixEngine(Engine):
+class MatrixEngine(BaseByBaseEngine):
     """The window is the site. On either strand, base i's covers the same bases."""
 
     def __init__(self, model: Model) -> None:
@@ -101,10 +101,6 @@ class MatrixEngine(Engine):
         self.window, self.terms = sites.width, _terms(sites)
         self._stride = 2 if sites.has_pairs else 3  # a pair must lie within one triplet
         self._tables: dict[str, Floats] = {}
-
-    def window_logits(self, codes: Codes) -> Logits:
-        windows = max(len(codes) - self.window + 1, 0)
-        return self.base_logits(codes, "forward")[self.window // 2 :][:windows]
 
     def base_logits(self, codes: Codes, strand: str = "both") -> Logits:
         """Return μ − E of the site centred on each base; for both strands, of the better one."""
@@ -117,6 +113,10 @@ class MatrixEngine(Engine):
         _score(read_only(codes), self._tables[strand], self._stride, logits[half:])
         return logits[: len(codes)]
 
+    def strand_logits(self, codes: Codes) -> tuple[Logits, NDArray[np.bool_]]:
+        forward, reverse = (self.logits(codes, strand) for strand in ("forward", "reverse"))
+        return np.maximum(forward, reverse), forward >= reverse
+
     def pooled(self, logits: Logits, starts: NDArray[np.intp]) -> NDArray[np.float64]:
         """Take the best site. The others are out of register, and their mean would drown it."""
-        return np.maximum.reduceat(logits, starts).astype(np.float64)
+        return np.maximum.reduceat(logits, starts, axis=-1).astype(np.float64)

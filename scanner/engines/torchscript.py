@@ -10,8 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from scanner.core.bases import WINDOW, Codes, N, clean_windows
-from scanner.engines.base import ALIGNMENT, Engine, Logits
-from scanner.models.design import Design
+from scanner.engines.base import ALIGNMENT, BaseByBaseEngine, Logits
 from scanner.models.layers import Inputs, build_network
 from scanner.models.model import Model
 
@@ -24,7 +23,7 @@ def script(network: torch.nn.Module) -> torch.nn.Module:
         return torch.jit.script(network)
 
 
-class TorchScriptEngine(Engine):
+class TorchScriptEngine(BaseByBaseEngine):
     def __init__(self, model: Model) -> None:
         network: Any = build_network(model)
         network.to(memory_format=torch.channels_last)
@@ -49,13 +48,30 @@ class TorchScriptEngine(Engine):
         return np.where(clean, logits[: len(clean)], np.nan)
 
 
+class WindowByWindow(BaseByBaseEngine):
+    """A network of any length. A short record has too few windows for a scan's batches."""
+
+    def __init__(self, model: Model) -> None:
+        self.window = model.window
+        self._inputs, self._network = Inputs(), build_network(model).requires_grad_(False)
+
+    def window_logits(self, codes: Codes) -> Logits:
+        torch.set_num_threads(1)  # a worker is one core
+        logits = np.full(max(len(codes) - self.window + 1, 0), np.nan, np.float32)
+        clean, size = np.flatnonzero(clean_windows(codes, self.window)), 25_000 // self.window
+        for starts in (clean[at : at + size] for at in range(0, len(clean), size)):
+            windows = torch.tensor(sliding_window_view(codes, self.window)[starts])
+            logits[starts] = self._network(*self._inputs(windows)).numpy()
+        return logits
+
+
 class Standalone(nn.Module):
     """Windows to logits. A window is codes (batch × length) or one-hot (batch × 4 × length)."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.inputs, self.network = Inputs(), build_network(model)
-        self.length = Design.of(model).length
+        self.length = model.window
 
     def forward(self, windows: Tensor) -> Tensor:
         """Return the mean of the two strands' logits, whose sigmoid is a scan's score."""

@@ -45,7 +45,7 @@ class BinTable(Format):
         bin = stored.bin if bin is None else bin
         if not 0 < bin < 2**31 or bin % stored.bin:
             raise UsageError(f"--bin must be a multiple of the store's {stored.bin}, not {bin}")
-        self._rows = Layout(stored.names, stored.lengths, stored.regions, bin)
+        self._rows = stored.with_bin(bin)
         if listed(regions):
             chosen = select_regions(stored.contig_lengths, regions, None)
             self._rows = Layout.of_genome(stored.contig_lengths, chosen, bin)

@@ -123,7 +123,7 @@ def _hits_format(path: PathLike) -> HitTable:
 
 def hit_targets(template: PathLike, models: Sequence[Model], cut_off: CutOff) -> list[Target]:
     """Return a table of hits for each matrix if the path holds `{tf}`, and else one for all."""
-    if not (matrices := [model for model in models if model.is_matrix]):
+    if not (matrices := [model for model in models if model.kind.has_p_values]):
         raise UsageError("--hits is for weight matrices (--motif); a network has only peaks")
     kind = _hits_format(template)
     if _FACTOR in os.fspath(template):

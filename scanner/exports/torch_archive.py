@@ -5,7 +5,7 @@ import json
 import warnings
 from pathlib import Path
 
-from scanner.core.errors import ScanError, require_extra
+from scanner.core.errors import require_extra
 from scanner.core.paths import PathLike, new_output, written_whole
 from scanner.models.catalog import load_model
 from scanner.models.model import Model
@@ -15,17 +15,15 @@ def export_torchscript(model: PathLike | Model, out: PathLike, *, force: bool = 
     """Write a factor's model, a model file or a `Model` for `torch.jit.load`, with its card."""
     path = new_output(out, force, [model])
     chosen = model if isinstance(model, Model) else load_model(model)
-    if chosen.is_matrix:
-        raise ScanError(f"{chosen.name} is a weight matrix; only networks export to TorchScript")
     require_extra("torch", "torch", "exporting to TorchScript")
     import torch
 
-    from scanner.engines.torchscript import Standalone, script
+    from scanner.engines.torchscript import script
 
     archive = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # torch deprecates TorchScript
         card = {"card.json": json.dumps(chosen.card)}
-        torch.jit.save(script(Standalone(chosen).eval()), archive, card)
+        torch.jit.save(script(chosen.kind.torch_module(chosen).eval()), archive, card)
     with written_whole(path) as partial:
         partial.write_bytes(archive.getvalue())
     return path

@@ -32,7 +32,7 @@ class Source(NamedTuple):
 
     @classmethod
     def of(cls, result: Result) -> "Source":
-        return cls(result.scan.layout, result.values, result.scan.record.chunk_bins)
+        return cls(result.scan.layout, result.own_values, result.scan.record.chunk_bins)
 
 
 def map_slabs(

@@ -1,4 +1,6 @@
-"""A weight matrix's hits in a chunk, and which of them are peaks."""
+"""A weight matrix's logits as hits, of which some are peaks, or as a network's would look."""
+
+import math
 
 import numpy as np
 
@@ -83,3 +85,31 @@ def call_hits(
     return hits[
         : _list_hits(centres, codes, engine.terms, engine.window, lanes, np.float32(floor), hits)
     ]
+
+
+_BOX = 85  # the bases that a site raises in a network's track
+
+_SLAB = 2048
+
+
+@kernel
+def as_boxes(logits: Logits, shift: np.float32) -> Logits:
+    """Make a weight matrix's logits like a network's: a base takes the best site near it."""
+    boxes = np.empty_like(logits)
+    best, spare = np.empty(_SLAB + _BOX, np.float32), np.empty(_SLAB + _BOX, np.float32)
+    for start in range(0, len(logits), _SLAB):
+        given = logits[max(start - _BOX // 2, 0) : start + _SLAB + _BOX // 2]
+        best[:] = -math.inf
+        copy = best[max(_BOX // 2 - start, 0) :]
+        for i, logit in enumerate(given):
+            copy[i] = logit if logit > -math.inf else -math.inf
+        width = 1
+        while width < _BOX:  # each pass doubles the width that `best` looks ahead
+            ahead = best[min(width, _BOX - width) :]
+            for i in range(len(ahead)):
+                spare[i] = best[i] if best[i] > ahead[i] else ahead[i]
+            best, spare, width = spare, best, 2 * width
+        own, written = logits[start : start + _SLAB], boxes[start:]
+        for i in range(len(own)):
+            written[i] = own[i] if math.isnan(own[i]) else best[i] + shift
+    return boxes

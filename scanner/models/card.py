@@ -3,6 +3,7 @@
 from typing import Any
 
 from scanner.core.scores import PEAK_FLOOR
+from scanner.models.kind import kind_names
 from scanner.models.networks import ARCHITECTURES
 
 MAX_NAME_LENGTH = 100
@@ -40,6 +41,8 @@ _FORMS: dict[str, Any] = {
     "cut_offs": [{"threshold": is_share, "precision": is_share, "peaks": _is_number}],
     "motif": {"log_odds": [4 * (_is_bits,)], "min_bits": _is_bits},
     "binds_dna": bool,
+    "factors": [dict],
+    "output": lambda value: type(value) is int and value >= 0,
     "training": {"sites": _is_number},
     "measured": {"region": str, "summits": _is_number}
     | dict.fromkeys(("precision", "recall"), is_share)
@@ -51,7 +54,10 @@ _FORMS: dict[str, Any] = {
 
 
 def card_fault(card: dict[str, Any]) -> str | None:
-    if card["architecture"] not in ARCHITECTURES:
+    if not isinstance(card["architecture"], str) or card["architecture"] not in {
+        *ARCHITECTURES,
+        *kind_names(),
+    } - {"network"}:
         return f"its architecture {card['architecture']!r} is unknown; upgrade tfbs-scan"
     if not (isinstance(card["name"], str) and 0 < len(card["name"]) <= MAX_NAME_LENGTH):
         return f"its name must have 1 to {MAX_NAME_LENGTH} characters"
@@ -60,4 +66,15 @@ def card_fault(card: dict[str, Any]) -> str | None:
             return f"the field {field!r} of its card is not as docs/models.md describes it"
     if card.get("motif") and not 0 < len(card["motif"]["log_odds"]) <= MAX_MOTIF_WIDTH:
         return f"its motif must have 1 to {MAX_MOTIF_WIDTH} rows"
+    if "factors" not in card:
+        return None
+    shared = {field: value for field, value in card.items() if field not in ("name", "factors")}
+    for own in card["factors"] or [{}]:
+        if (
+            own.get("architecture", card["architecture"]) != card["architecture"]
+            or "factors" in own
+        ):
+            return "its factors must share its network"
+        if fault := card_fault({"name": None} | shared | own):
+            return f"in one of its factors, {fault}"
     return None

@@ -78,14 +78,13 @@ def factor_names(tf: Factors) -> list[str]:
 
 
 def choose_models(tf: Factors, model: ModelFiles) -> list[Model]:
-    """Resolve the `--tf` and `--model` options."""
+    """Resolve the `--tf` and `--model` options to a model for each factor."""
     chosen: list[Model] = []
     for name in factor_names(tf):
         chosen += shipped_models() if name.lower() == "all" else [_shipped_model(name)]
     for source in listed(model):
-        chosen.append(
-            source if isinstance(source, Model) else read_model(input_file(source, "model"))
-        )
+        given = source if isinstance(source, Model) else read_model(input_file(source, "model"))
+        chosen += given.factors
     if not chosen:
         raise UsageError(
             "name a factor with --tf, a model file with --model, or a matrix with --motif"
@@ -95,6 +94,6 @@ def choose_models(tf: Factors, model: ModelFiles) -> list[Model]:
     for candidate in chosen:
         # Names pick output paths, and some file systems ignore case.
         first = distinct.setdefault(safe_name(candidate.name).casefold(), candidate)
-        if first.checksum != candidate.checksum:
+        if first is not candidate and first.checksum != candidate.checksum:
             raise ScanError(f"two different models are named {first.name}; scan them separately")
     return list(distinct.values())

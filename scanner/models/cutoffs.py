@@ -3,18 +3,15 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from scanner.core.errors import ScanError, UsageError
-from scanner.core.scores import PEAK_FLOOR, probability
+from scanner.core.scores import PEAK_FLOOR
 from scanner.models.model import Model
-from scanner.models.weight_matrix import DEFAULT_P_VALUE, STEPS, WeightMatrix
 
 logger = logging.getLogger(__name__)
 
 FALLBACK_THRESHOLD = 0.5
-FLOOR_P_VALUE = 1e-3  # a scan keeps a matrix's hits down to this, or to a lower cut-off
-_MAX_LOGIT = 25  # beyond it, float64 probabilities cannot tell neighbouring scores apart
 
 
 @dataclass(frozen=True)
@@ -43,50 +40,16 @@ class CutOff:
             return
         if any("cell_type" in model.card for model in models):
             raise UsageError("--p-value is for the sequence alone, not for --accessibility")
-        if not any(model.is_matrix for model in models):
+        if not any(model.kind.has_p_values for model in models):
             raise UsageError("--p-value is for weight matrices; for a network, use --threshold")
-        if (self.threshold or self.precision) and all(model.is_matrix for model in models):
+        if (self.threshold or self.precision) and all(model.kind.has_p_values for model in models):
             raise UsageError("give a matrix one cut-off: --p-value or --threshold")
 
-    def with_floor(self, model: Model) -> Model:
-        """Note on a matrix's card the logit down to which a scan at this cut-off keeps hits."""
-        if not model.is_matrix:
-            return model
-        floor = min(WeightMatrix.of(model).logit_or_best(FLOOR_P_VALUE), self._matrix_logit(model))
-        return replace(model, card={**model.card, "floor": floor})
-
-    def _matrix_logit(self, model: Model) -> float:
-        """Return the lowest logit that passes, in whole steps."""
-        sites = WeightMatrix.of(model)
-        if self.p_value is not None:
-            return min(sites.logit_at(self.p_value), sites.best_logit + 1 / STEPS)
-        threshold = self.threshold or model.threshold
-        if self.precision is not None:
-            threshold = _threshold_at(self.precision, model)
-        if threshold is None:
-            return sites.logit_or_best(DEFAULT_P_VALUE)
-        odds = threshold / (1 - threshold) if threshold < 1 else math.exp(_MAX_LOGIT)
-        return math.ceil(math.log(odds) * STEPS) / STEPS
-
-    def _for_matrix(self, model: Model) -> float:
-        logit, sites = self._matrix_logit(model), WeightMatrix.of(model)
-        if logit < (floor := model.card.get("floor", logit)):
-            raise ScanError(
-                f"the scan kept the hits of {model.name} down to a p-value of "
-                f"{sites.p_values([floor]).item():.3g}; scan again with this cut-off and --force"
-            )
-        if abs(logit) > _MAX_LOGIT + 1:
-            raise UsageError(
-                f"the cut-off of {model.name} lies at a logit of {logit:.0f}, where occupancy "
-                "cannot tell sites apart; choose a --mu that brings it nearer to 0"
-            )
-        if logit > sites.best_logit and "cell_type" not in model.card:
-            logger.warning(f"no site of {model.name} can reach the cut-off")
-        return probability(logit - 0.5 / STEPS).item()
-
     def for_model(self, model: Model) -> float:
-        if model.is_matrix:
-            return self._for_matrix(model)
+        return model.kind.threshold(model, self)
+
+    def by_card(self, model: Model) -> float:
+        """Return the probability given, or else the one that the model's measurements call for."""
         if self.precision is not None:
             return _threshold_at(self.precision, model)
         if self.threshold is None and model.threshold is None:

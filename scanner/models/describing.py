@@ -5,38 +5,6 @@ from typing import Any
 from scanner.core.bases import decode
 from scanner.models.card import fits, is_share
 from scanner.models.model import Model
-from scanner.models.weight_matrix import DEFAULT_P_VALUE, WeightMatrix
-
-
-def summary(model: Model) -> dict[str, Any]:
-    """Return the figures by which to choose between models; None where there is none."""
-    measured = model.card.get("measured") or {}
-    return {
-        "name": model.name,
-        "binds_dna": {True: "yes", False: "no"}.get(model.card.get("binds_dna", "")),
-        "sites": (model.card.get("training") or {}).get("sites"),
-        "average_precision": measured.get("average_precision"),
-        "matrix_average_precision": measured.get("matrix_average_precision"),
-        "threshold": model.threshold,
-        "precision": measured.get("precision"),
-        "recall": measured.get("recall"),
-    }
-
-
-def matrix_summary(model: Model) -> dict[str, Any]:
-    """Describe a weight matrix. Its information, best score and cut-off are in bits."""
-    sites = WeightMatrix.of(model)
-    cut_off = sites.logit_or_best(DEFAULT_P_VALUE)
-    return {
-        "name": model.name,
-        "width": sites.width,
-        "consensus": sites.consensus,
-        "information": model.card.get("information"),
-        "best_score": round(sites.bits(sites.best_logit), 3),
-        "cut_off": round(sites.bits(cut_off), 3),
-        "p_value": float(f"{sites.p_values([cut_off]).item():.4g}"),
-        "mu": round(sites.mu, 3),
-    }
 
 
 def describe(model: Model) -> str:
@@ -53,12 +21,7 @@ def describe(model: Model) -> str:
         lines["cell lines"] = ", ".join(card["cell_lines"])
     if model.motif:
         lines["motif"] = decode(model.motif.log_odds.argmax(axis=1))
-    if model.is_matrix:
-        lines |= {
-            field: str(value) for field, value in matrix_summary(model).items() if value is not None
-        }
-    else:
-        lines["cut-off"] = str(model.threshold or "none")
+    lines |= model.kind.details(model)
     lines |= _measurements(card["measured"]) if "measured" in card else {}
     for key in ("sources", "credit", "notes"):
         if key in card:

@@ -57,8 +57,7 @@ class Design:
     @classmethod
     def chosen(cls, architecture: str, length: int, options: Mapping[str, Any]) -> "Design":
         """Resolve `--arch` and its options."""
-        trainable = [name for name in ARCHITECTURES if hasattr(definition(name), "build")]
-        require_choice("--arch", architecture, trainable)
+        require_choice("--arch", architecture, ARCHITECTURES)
         known = definition(architecture).OPTIONS
         given = {name: known[name].read(v) if name in known else v for name, v in options.items()}
         design = cls(architecture, length, given)
@@ -135,3 +134,8 @@ def engines(model: Model) -> tuple[str, ...]:
 
 def network(model: Model) -> "nn.Module":
     return with_weights(Design.of(model).build(), model.tensors)
+
+
+def trained_strand(model: Model) -> str:
+    """The paper's recipe shows a network each sequence as it is written; all others show both."""
+    return "forward" if (model.card.get("training") or {}).get("recipe") == "paper" else "both"

@@ -1,7 +1,9 @@
 """A model as data: tensors, and a card that says what they are (see `docs/models.md`)."""
 
 import hashlib
+import itertools
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +14,9 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from scanner.core.paths import PathLike, written_whole
+from scanner.models.kind import Kind, kind_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "tfbs_scan"
 
 Tensors = dict[str, NDArray[np.float32]]
@@ -32,6 +35,8 @@ class Motif:
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """Weights for one factor or for many. Each of its `factors` is a model too."""
+
     tensors: Tensors
     card: dict[str, Any]
 
@@ -44,8 +49,39 @@ class Model:
         return self.card.get("architecture", "dssca")
 
     @property
-    def is_matrix(self) -> bool:
-        return self.architecture == "matrix"
+    def kind(self) -> Kind:
+        return kind_of(self.architecture)
+
+    @cached_property
+    def window(self) -> int:
+        return self.kind.window(self)
+
+    @property
+    def step(self) -> int:
+        return self.kind.step
+
+    @cached_property
+    def factors(self) -> list["Model"]:
+        """A model for each factor. They share the tensors, and what the card says of them all."""
+        if "factors" not in self.card:
+            return [self]
+        shared: Any = {name: value for name, value in self.card.items() if name != "factors"}
+        own_cards = enumerate(self.card["factors"])
+        return [self._sharing_tensors(shared | {"output": row} | own) for row, own in own_cards]
+
+    @property
+    def outputs(self) -> list[int]:
+        """Which of the network's outputs each factor is."""
+        return [factor.card.get("output", 0) for factor in self.factors]
+
+    def with_card(self, *dropped: str, **fields: Any) -> "Model":
+        kept = {name: value for name, value in self.card.items() if name not in dropped}
+        return self._sharing_tensors(kept | fields)
+
+    def _sharing_tensors(self, card: Any) -> "Model":
+        model = Model(self.tensors, card)
+        vars(model)["_tensors_digest"] = self._tensors_digest  # once for hundreds of factors
+        return model
 
     @property
     def threshold(self) -> float | None:
@@ -59,17 +95,53 @@ class Model:
         return Motif(np.array(motif["log_odds"], np.float64), float(motif["min_bits"]))
 
     @cached_property
+    def _tensors_digest(self) -> bytes:
+        return _digest(b"", self.tensors).digest()
+
+    @cached_property
     def checksum(self) -> str:
-        """SHA-256 of all that decides a scan's track and peak candidates."""
-        digest = hashlib.sha256(json.dumps(self.card.get("motif"), sort_keys=True).encode())
-        for name, tensor in sorted(self.tensors.items()):
-            digest.update(name.encode() + tensor.astype("<f4").tobytes())
-        return digest.hexdigest()
+        """SHA-256 of all that decides a factor's track and peak candidates."""
+        fields = [self.architecture, self.window, self.outputs]
+        fields += [self.card.get("options") or {}, self.card.get("motif")]
+        described = json.dumps(fields, sort_keys=True).encode()
+        return hashlib.sha256(described + self._tensors_digest).hexdigest()
+
+    @cached_property
+    def format1_checksum(self) -> str:
+        """Of the tensors and the motif alone, as a store of format 1 lists it."""
+        motif = json.dumps(self.card.get("motif"), sort_keys=True).encode()
+        return _digest(motif, self.tensors).hexdigest()
 
     def to_bytes(self) -> bytes:
-        card = json.dumps({**self.card, "format_version": FORMAT_VERSION}, allow_nan=False)
+        # What the first release can run keeps its format, so that it still can.
+        version = FORMAT_VERSION if self.card.keys() & {"factors", "output"} else 1
+        card = json.dumps({**self.card, "format_version": version}, allow_nan=False)
         return safetensors.numpy.save(self.tensors, {METADATA_KEY: card})
 
     def save(self, path: PathLike) -> None:
         with written_whole(Path(path)) as partial:
             partial.write_bytes(self.to_bytes())
+
+
+def _digest(start: bytes, tensors: Tensors) -> Any:
+    digest = hashlib.sha256(start)
+    for name, tensor in sorted(tensors.items()):
+        digest.update(name.encode() + tensor.astype("<f4").tobytes())
+    return digest
+
+
+def join_factors(factors: Iterable[Model]) -> list[Model]:
+    """Join neighbours that are outputs of one network, so that one engine scores them together."""
+
+    def network(factor: Model) -> object:
+        return id(factor.tensors) if "output" in factor.card else factor
+
+    joined = []
+    for _, group in itertools.groupby(factors, network):
+        first, *others = group
+        if others:
+            cards = [factor.card for factor in (first, *others)]
+            shared = {"name": first.architecture, "architecture": first.architecture}
+            first = first._sharing_tensors(shared | {"factors": cards})
+        joined.append(first)
+    return joined

@@ -12,7 +12,6 @@ from scanner.core.errors import ScanError, require_extra
 from scanner.formats.text import readable
 from scanner.models.card import card_fault
 from scanner.models.model import FORMAT_VERSION, METADATA_KEY, Model
-from scanner.models.networks import architecture_of
 
 MAX_MODEL_BYTES = 256 * 2**20
 
@@ -35,7 +34,7 @@ def parse_model(content: bytes, source: str) -> Model:
         raise ScanError(
             f"{source} is cut short or is no safetensors model ({error}); copy it again"
         ) from error
-    if (version := card.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+    if (version := card.get("format_version", 1)) not in range(1, FORMAT_VERSION + 1):
         raise ScanError(
             f"{source} has model format {version!r}, newer than {FORMAT_VERSION}; upgrade tfbs-scan"
         )
@@ -65,6 +64,6 @@ def _checked(state: dict[str, Any], card: dict[str, Any], source: str) -> Model:
         if not name.endswith("num_batches_tracked")
     }
     model = Model(tensors, {"architecture": "dssca", **card})
-    if fault := card_fault(model.card) or architecture_of(model).fault(model):
+    if fault := card_fault(model.card) or model.kind.fault(model):
         raise ScanError(f"{source} is not a usable model: {fault}")
     return model

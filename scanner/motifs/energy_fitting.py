@@ -19,7 +19,7 @@ from scanner.formats.fasta import read_records
 from scanner.formats.matrix_files import PSEUDOCOUNT, Matrix, MemeMotif, meme_text
 from scanner.formats.sequence_tables import NUMBER, Table, is_fasta, read_table
 from scanner.formats.text import readable
-from scanner.models.networks.matrix import matrix_model
+from scanner.models.weight_matrix import matrix_model
 from scanner.motifs.discovery import output_paths
 from scanner.motifs.discovery_methods import alignments
 from scanner.motifs.energy_methods import (

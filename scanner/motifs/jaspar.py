@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scanner.formats.matrix_files import Matrix, log_odds
 from scanner.models.catalog import factor_key
 from scanner.models.model import Model
-from scanner.models.networks.matrix import matrix_model
+from scanner.models.weight_matrix import matrix_model
 
 
 class Alignments(NamedTuple):

@@ -22,7 +22,7 @@ from scanner.formats.matrix_files import (
 )
 from scanner.models.catalog import Factors, factor_key, factor_names
 from scanner.models.model import Model
-from scanner.models.networks.matrix import matrix_model
+from scanner.models.weight_matrix import matrix_model
 from scanner.motifs.jaspar import RELEASE, TAXA, core_matrices, newest_matrices
 
 logger = logging.getLogger(__name__)

@@ -5,7 +5,6 @@ import itertools
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,8 +18,9 @@ from scanner.engines.base import Engine, create_engine
 from scanner.engines.devices import choose_devices
 from scanner.genome.references import GenomeFile, file_stamp
 from scanner.genome.regions import places
-from scanner.pipeline.packing import Packed, pack
-from scanner.pipeline.scorers import GpuScorer, HostScorer, SparseScorer, is_sparse, scorer_for
+from scanner.models.model import join_factors
+from scanner.pipeline.packing import pack
+from scanner.pipeline.scorers import scorer_for
 from scanner.store.parts import ChunkBases
 from scanner.store.scans import ChunkTrack, Scan
 from scanner.store.storage import Location, storage_at
@@ -62,7 +62,7 @@ class _Worker:
             )
         self.job = job
         self.scan = Scan(storage_at(job.store, writable=True), job.scan_id)
-        self.models = self.scan.models
+        self.models = join_factors(self.scan.models)
         self.options = self.scan.root.header.options
         self.stamp, self.genome = job.genome.require_same(), job.genome.open()
         sites = self.scan.root.open_sites()
@@ -78,33 +78,27 @@ class _Worker:
             engine = self.job.engine
             self.engines[device] = [create_engine(engine, its, device) for its in self.models]
 
-    def _scorer(
-        self, packed: Packed, device: str
-    ) -> AbstractContextManager[HostScorer | GpuScorer]:
-        if self.scan.of_matrices:
-            return scorer_for(packed.codes, "cpu", self.scan.holds_hits)
-        if device == "cpu" and is_sparse(packed) and not self.openness:  # which raises logits later
-            return nullcontext(SparseScorer(packed))
-        return scorer_for(packed.codes, device)
-
     def run(self, chunk: int, device: str) -> None:
-        options, bins = self.options, self.scan.bins_of(chunk)
-        packed = pack(self.genome, self.scan.layout, bins, self.scan.of_matrices)
-        record, peaks = self.scan.record, []
-        track = ChunkTrack(record.chunk_bins) if record.has_track else None
+        scan, options, bins = self.scan, self.options, self.scan.bins_of(chunk)
+        packed, peaks, engines = pack(self.genome, scan, chunk), [], self.engines[device]
+        track = ChunkTrack(scan.record.chunk_bins) if scan.record.has_track else None
         stretches = places(packed.stretches[:, :1], packed.stretches[:, 1:])
         states = self.openness.states(stretches) if self.openness else None
-        with self._scorer(packed, device) as scorer:
-            for index, engine in enumerate(self.engines[device]):
+        # A cell type may raise any logit, so none is too low to matter.
+        may_skip = states is None and self.models[0].kind.skips_hidden_windows
+        with scorer_for(packed, engines[0], may_skip) as scorer:
+            for network, engine in zip(self.models, engines, strict=True):
                 scorer.score(engine, options.strand)
-                if states is not None:
-                    scorer.fit_to_cell_type(self.models[index], states)
-                if track:
-                    values = np.full(bins.stop - bins.start, NO_VALUE, np.uint16)
-                    use_max = options.bin_stat == "max"
-                    scorer.fill_bins(packed.bin_spans, options.bin, use_max, values)
-                    track.add(values)
-                peaks.append(packed.own_peaks(scorer.peaks(self.models[index])))
+                for row, model in enumerate(network.factors):
+                    scorer.select(row)
+                    if states is not None:
+                        scorer.fit_to_cell_type(model, states)
+                    if track:
+                        values = np.full(bins.stop - bins.start, NO_VALUE, np.uint16)
+                        use_max = options.bin_stat == "max"
+                        scorer.fill_bins(packed.bin_spans, scan.layout.bin, use_max, values)
+                        track.add(values)
+                    peaks.append(packed.own_peaks(scorer.peaks(model)))
         if file_stamp(Path(self.job.genome.path)) != self.stamp:
             raise ScanError(f"{self.job.genome.path} changed during the scan")
         self.scan.write_chunk(chunk, track, peaks, ChunkBases(packed.checksum, packed.known_bases))

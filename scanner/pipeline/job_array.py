@@ -61,6 +61,7 @@ def plan(options: PlanOptions) -> Forecast:
         by_time = math.ceil(expected.core_seconds / _DEFAULT_PART_SECONDS)
         parts = int(parts or max(min(by_time, expected.chunks, _MAX_DEFAULT_PARTS), 1))
         genome, outputs = setup.genome_file.with_checksum(), [t.as_record() for t in setup.targets]
+        setup.record_cut_offs(store)
         store.root.update(plan=Plan(parts, ids, setup.engine, options.device, genome, outputs))
     return dataclasses.replace(expected, parts=parts)
 

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scanner.core.bases import WINDOW, Codes, Integers, N
+from scanner.core.bases import Codes, Integers, N
 from scanner.core.scores import PEAK, Peaks
-from scanner.engines.base import ALIGNMENT, CONTEXT
+from scanner.engines.base import ALIGNMENT
 from scanner.formats.contigs import Genome
-from scanner.kinds.box_peaks import REACH
-from scanner.store.layout import Layout, Pieces
-
-_HALO = REACH + CONTEXT
-_PAD = 2 * ALIGNMENT  # N beyond a contig's end: enough to keep its neighbour out of reach
+from scanner.store.layout import Pieces
+from scanner.store.scans import Scan
 
 
 @dataclass(frozen=True)
@@ -54,17 +51,20 @@ def _aligned_up(positions: Integers) -> Integers:
     return positions + -positions % ALIGNMENT
 
 
-def pack(genome: Genome, layout: Layout, bins: slice, for_matrices: bool = False) -> Packed:
+def pack(genome: Genome, scan: Scan, chunk: int) -> Packed:
+    layout, bins, margin = scan.layout, scan.bins_of(chunk), scan.margin
+    # N beyond a contig's end: enough to keep its neighbour out of reach.
+    pad = max(scan.window + -scan.window % ALIGNMENT, 2 * ALIGNMENT)
     pieces = layout.pieces(bins)
-    has_window = layout.lengths[pieces.contig] >= (1 if for_matrices else WINDOW)
+    has_window = layout.lengths[pieces.contig] >= scan.window
     pieces = Pieces(*(column[has_window] for column in pieces))
     contig, lengths = pieces.contig, layout.lengths[pieces.contig]
 
     # A bin that a region cuts is scored whole, so that it has the value it has in a whole scan.
     bins_start = pieces.start - pieces.start % layout.bin
     bins_end = np.minimum(pieces.end + -pieces.end % layout.bin, lengths)
-    low = np.maximum((bins_start - _HALO) // ALIGNMENT * ALIGNMENT, -_PAD)
-    high = np.minimum(_aligned_up(bins_end + _HALO), _aligned_up(lengths) + _PAD)
+    low = np.maximum((bins_start - margin) // ALIGNMENT * ALIGNMENT, -pad)
+    high = np.minimum(_aligned_up(bins_end + margin), _aligned_up(lengths) + pad)
 
     # Pieces whose surroundings overlap share one stretch of sequence.
     opens = np.ones(len(contig) + 1, bool)

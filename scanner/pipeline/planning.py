@@ -12,11 +12,12 @@ import numpy as np
 from scanner.core.version import VERSION
 from scanner.engines.base import create_engine
 from scanner.exports.targets import Target, files_of
-from scanner.models.model import Model
+from scanner.models.kind import Kind
+from scanner.models.model import Model, join_factors
 from scanner.pipeline.reuse import Reuse
 from scanner.store.layout import Layout
 from scanner.store.queries import Store
-from scanner.store.scans import Scan
+from scanner.store.scans import Scan, track_bin
 
 logger = logging.getLogger(__name__)
 
@@ -27,12 +28,10 @@ _BASES_PER_HANDOUT = 2000  # scored by a core while the scheduler hands out a ta
 _MAX_BINS = 1_000_000  # which an export holds at once
 _MAX_TRACK_VALUES = 64_000_000  # of all models, which a worker holds compressed
 _MAX_NAMED = 20  # in a message
-_MAX_MATRICES = 256  # in a scan; more would need smaller chunks, which are slower to export
 
 
-def _chunk_bins(
-    layout: Layout, chunk: int | None, workers: int, models: int, are_matrices: bool = False
-) -> int:
+def _chunk_bins(layout: Layout, chunk: int | None, workers: int, factors: list[Model]) -> int:
+    layout, models = layout.with_bin(track_bin(layout.bin, factors[0].step)), len(factors)
     if chunk:
         return max(int(chunk) // layout.bin, 1)
     for bases in _DEFAULT_CHUNKS:
@@ -40,7 +39,8 @@ def _chunk_bins(
         count = len(layout.chunks(bins))
         enough = count > min(_CHUNKS_PER_WORKER * workers, _MAX_CHUNKS // 2)
         enough |= count >= workers and bases * models < 2 * _BASES_PER_HANDOUT * workers
-        enough |= are_matrices and count >= workers  # storing a chunk costs more than scoring it
+        # Where storing a chunk costs more than scoring it:
+        enough |= factors[0].kind.scan_overhead > 2 and count >= workers
         if enough and bins <= min(_MAX_BINS, _MAX_TRACK_VALUES // models):
             break
     return bins
@@ -51,20 +51,24 @@ def plan_scans(
 ) -> list[Scan]:
     """Return the scans that have work to do, adding some for the models that need a new one.
 
-    Networks and matrices share no scan: they differ in device, in gaps and in what is kept.
+    Kinds of model share no scan: they differ in device, in gaps and in what is kept.
     """
     if done := [name for name, scan in reuse.scans.items() if scan.is_complete]:
         names = ", ".join(done) if len(done) <= _MAX_NAMED else f"{len(done):,} of the factors"
         logger.info(f"{store.path} already has {names}")
     wanted = set(reuse.scans.values())
-    networks, matrices = (
-        [it for it in reuse.new if it.is_matrix == kind] for kind in (False, True)
+    by_kind: dict[Kind, list[Model]] = {}
+    for model in sorted(reuse.new, key=lambda model: model.kind.is_baseline):
+        by_kind.setdefault(model.kind, []).append(model)
+    batches = (
+        models[first : first + kind.factors_per_scan]
+        for kind, models in by_kind.items()
+        for first in range(0, len(models), kind.factors_per_scan)
     )
-    batches = [matrices[i : i + _MAX_MATRICES] for i in range(0, len(matrices), _MAX_MATRICES)]
-    for new in filter(None, [networks, *batches]):
+    for new in batches:
         versions = {name: version(name) for name in ("numpy", "numba", "numcodecs")}
         versions |= {"tfbs-scan": VERSION, "python": platform.python_version()}
-        chunk_bins = _chunk_bins(store.layout, chunk, workers, len(new), new[0].is_matrix)
+        chunk_bins = _chunk_bins(store.layout, chunk, workers, new)
         scans, scan = store.scans, Scan.create(store.root, new, chunk_bins, track, versions)
         scans.append(scan)
         wanted.add(scan)
@@ -78,8 +82,6 @@ _CANDIDATES_PER_BASE = 0.002
 _BYTES_PER_CANDIDATE = 20  # in its part and in its table, which briefly lie side by side
 _FILES_PER_STORE, _FILES_PER_MODEL, _CANDIDATES_PER_FILE = 40, 20, 2**20 // 6
 _TRIAL_SECONDS, _TRIAL_BASES = 0.2, 2**21
-_OVERHEAD = 1.1  # reading, bins, peaks and writing
-_MATRIX_OVERHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -99,13 +101,13 @@ def seconds_per_base(engine: str, model: Model, strand: str) -> float:
     """Time one core of this machine, on ever more bases until the trial is long enough."""
     scorer, rng = create_engine(engine, model), np.random.default_rng(0)
     length, seconds = 400, 0.0
-    scorer.base_logits(np.zeros(length, np.uint8), strand)  # compiles
+    scorer.logits(np.zeros(length, np.uint8), strand)  # compiles
     while seconds < _TRIAL_SECONDS and length < _TRIAL_BASES:
         length *= 2
         codes, began = rng.integers(4, size=length, dtype=np.uint8), time.thread_time()
-        scorer.base_logits(codes, strand)
+        scorer.logits(codes, strand)
         seconds = time.thread_time() - began
-    return (_MATRIX_OVERHEAD if model.is_matrix else _OVERHEAD) * seconds / length
+    return model.kind.scan_overhead * seconds / length
 
 
 def forecast(
@@ -117,11 +119,12 @@ def forecast(
     seconds, store_bytes, files = 0.0, 0.0, float(_FILES_PER_STORE + len(files_of(targets)))
     for scan in scans:
         missing, models, has_track = scan.missing_chunks(), scan.models, scan.record.has_track
-        left = sum(layout.bases(scan.bins_of(chunk)) for chunk in missing)
+        left = sum(scan.layout.bases(scan.bins_of(chunk)) for chunk in missing)
         chunks, bases = chunks + len(missing), bases + left
-        seconds += left * len(models) * seconds_per_base(engine, models[0], strand)
+        networks = join_factors(models)
+        seconds += left * len(networks) * seconds_per_base(engine, networks[0], strand)
         per_base = _CANDIDATES_PER_BASE * _BYTES_PER_CANDIDATE
-        per_base += has_track * _STORE_BYTES_PER_BIN / layout.bin
+        per_base += has_track * _STORE_BYTES_PER_BIN / scan.layout.bin
         store_bytes += left * len(models) * per_base
         per_model = _FILES_PER_MODEL + whole * _CANDIDATES_PER_BASE / _CANDIDATES_PER_FILE
         files += len(missing) * (1 + has_track) + len(models) * per_model

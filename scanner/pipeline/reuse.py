@@ -132,7 +132,7 @@ def _other_model(old: Model, new: Model) -> str | None:
         return f"another model named {new.name}"
     if old.card.get("cell_type") != new.card.get("cell_type"):
         return f"another cell-type fit of {new.name}"
-    if new.is_matrix and new.card["floor"] < old.card["floor"]:
+    if new.card.get("floor", 0) < old.card.get("floor", 0):
         return f"a cut-off that kept too few hits of {new.name} for this one"
     return None
 
@@ -174,6 +174,6 @@ def _other_bases(store: Store, scans: Sequence[Scan], work: Work) -> str | None:
 def changed_region(genome: Genome, scan: Scan) -> str | None:
     """Name a chunk that was scored from other bases."""
     for chunk, checksum in scan.bases_checksums().items():
-        if pack(genome, scan.layout, scan.bins_of(chunk), scan.of_matrices).checksum != checksum:
+        if pack(genome, scan, chunk).checksum != checksum:
             return scan.region_of(chunk)
     return None

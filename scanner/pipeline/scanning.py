@@ -11,7 +11,7 @@ from scanner.accessibility.open_site_files import covered_regions, read_open_sit
 from scanner.accessibility.open_sites import OpenSites
 from scanner.core.errors import first_few
 from scanner.core.paths import input_file, listed, source_name
-from scanner.engines.base import resolve_engine
+from scanner.engines.base import entry_for, resolve_engine
 from scanner.engines.devices import choose_devices
 from scanner.exports.drafts import OUTDATED, adopt, notice_empty, require_replaceable, write_targets
 from scanner.exports.targets import check_targets, scan_targets, thresholds_of
@@ -46,7 +46,8 @@ class Setup:
         plain = choose_models(options.tf, files)
         # The file will say which of a model's two fits applies, but the outputs are checked first.
         models = [
-            for_cell_type(it, True) if in_cell_type else cut_off.with_floor(it) for it in plain
+            for_cell_type(it, True) if in_cell_type else it.kind.for_scan(it, cut_off)
+            for it in plain
         ]
         cut_off.require_use(models)
         self.engine = resolve_engine(options.engine, *models)
@@ -108,19 +109,17 @@ class Setup:
             exports = dict.fromkeys(exports, OUTDATED)
         exports = exports | (adopt(self.targets) if self._options.force else {})
         if store is None or reuse.starts_afresh:
-            header = replace(header, exports=exports, thresholds=self._thresholds({}))
+            header = replace(header, exports=exports, thresholds={})
             return Store(Root.create(storage, header, layout, self._sites))
         if reuse.damage:
             more = f", as are {len(reuse.damage) - 1:,} more" * (len(reuse.damage) > 1)
             logger.warning(f"{store.path}/{reuse.damage[0]} is missing or damaged{more}; repairing")
-        earlier = {name: store.scan_threshold(name) for name in store.results}
         sweep(store)  # first, in case the disk is full
         store.root.update(
             genome=header.genome,
             accessibility=header.accessibility,
             assembly=header.assembly or store.header.assembly,
             exports=exports,
-            thresholds=self._thresholds(earlier),
         )
         if reuse.needs_scanning:
             migrate(store)
@@ -130,11 +129,12 @@ class Setup:
                 scan.repair(reuse.damaged_chunks.get(scan, []))
         return store
 
-    def _thresholds(self, earlier: dict[str, float | None]) -> dict[str, float]:
-        """Return each factor's cut-off, where a scan command has chosen one."""
+    def record_cut_offs(self, store: Store) -> None:
+        """Keep the cut-off that this command chose for each of its factors, which `view` shows."""
+        earlier = {name: store.scan_threshold(name) for name in store.latest_scans}
         own = self.thresholds if self._options.cut_off != CutOff() else {}
         chosen = earlier | {model.name: own.get(model.name) for model in self.models}
-        return {name: threshold for name, threshold in chosen.items() if threshold is not None}
+        store.root.update(thresholds={name: it for name, it in chosen.items() if it is not None})
 
 
 @with_arguments_of(ScanOptions)
@@ -159,7 +159,7 @@ def scan(options: ScanOptions) -> Store:
         store = setup.prepare_store(storage, reuse)
         for each in plan_scans(store, reuse, options.track, options.chunk, runner.workers):
             began = time.perf_counter()
-            on_cpu = each.of_matrices and runner is local
+            on_cpu = runner is local and not entry_for(engine, each.models[0]).on_gpu
             its = LocalRunner(engine, ["cpu"], options.workers) if on_cpu else runner
             done = its.scan_chunks(each, genome, each.chunks_to_scan, options.quiet)
             each.finish(
@@ -173,5 +173,6 @@ def scan(options: ScanOptions) -> Store:
         sweep(store)
         cluster = None if runner is local else runner.map_tasks
         write_targets(store, setup.targets, local.workers, cluster)
+        setup.record_cut_offs(store)
         notice_empty(store, setup.thresholds)
     return open_store(setup.location)

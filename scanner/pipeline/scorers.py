@@ -1,7 +1,8 @@
 """A chunk's logits, one model at a time, reduced to bins and peaks where they lie."""
 
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -10,17 +11,18 @@ from scanner.core.bases import FLANK, HIDE, Codes, Integers
 from scanner.core.scores import NO_VALUE, Peaks, Track
 from scanner.engines.base import Engine, Logits
 from scanner.engines.cuda.check import LOGIT_TOLERANCE, SPOT, require_agreement
-from scanner.engines.matrices import MatrixEngine
 from scanner.genome.regions import Intervals, merge, subtract
 from scanner.kinds.box_peaks import FLOOR_LOGIT, FLOOR_REACH, REACH, call_peaks
+from scanner.models.kind import Scored
 from scanner.models.model import Model, Motif
 from scanner.pipeline.binning import fill_bins
-from scanner.pipeline.packing import Packed
 
 if TYPE_CHECKING:
     from scanner.accessibility.states import States
+    from scanner.engines.cuda.gpu import Gpu
     from scanner.engines.cuda.gpu_engine import GpuEngine
     from scanner.engines.cuda.gpu_logits import GpuCodes, GpuLogits
+    from scanner.pipeline.packing import Packed
 
 
 class HostScorer:
@@ -28,7 +30,15 @@ class HostScorer:
         self._codes = codes
 
     def score(self, engine: Engine, strand: str) -> None:
-        self._logits = engine.base_logits(self._codes, strand)
+        self._engine, self._strand, self._rows = engine, strand, self._all_logits(engine, strand)
+        self.select(0)
+
+    def _all_logits(self, engine: Engine, strand: str) -> Logits:
+        return engine.logits(self._codes, strand)
+
+    def select(self, row: int) -> None:
+        """Choose which of the engine's factors the other methods work on."""
+        self._logits = self._rows[row]
 
     def fit_to_cell_type(self, model: Model, states: "States") -> None:
         from scanner.accessibility.cell_types import cell_type_logits
@@ -36,22 +46,15 @@ class HostScorer:
         self._logits = cell_type_logits(model, self._logits, states)
 
     def fill_bins(self, spans: Integers, size: int, use_max: bool, track: Track) -> None:
-        fill_bins(self._logits, spans, size, use_max, track)
+        # In the longest unit of which both a step and a bin are made.
+        logits, unit = self._logits, math.gcd(self._engine.step, size)
+        if unit < self._engine.step:
+            logits = logits.repeat(self._engine.step // unit)
+        fill_bins(logits, -(-spans // np.array([unit, unit, 1])), size // unit, use_max, track)
 
     def peaks(self, model: Model) -> Peaks:
-        return call_peaks(self._logits, self._codes, model.motif)
-
-
-class MatrixScorer(HostScorer):
-    def score(self, engine: Engine, strand: str) -> None:
-        super().score(engine, strand)
-        self._engine, self._strand = cast(MatrixEngine, engine), strand
-
-    def peaks(self, model: Model) -> Peaks:
-        """Return every hit, of which some are peaks."""
-        from scanner.kinds.matrix_hits import call_hits
-
-        return call_hits(self._logits, self._codes, self._engine, self._strand, model.card["floor"])
+        scored = Scored(model, self._engine, self._codes, self._logits, self._strand)
+        return model.kind.call_peaks(scored)
 
 
 class GpuScorer:
@@ -65,6 +68,9 @@ class GpuScorer:
         on_gpu = cast("GpuEngine", engine)
         self._logits = on_gpu.score(self._codes, strand)
         on_gpu.require_right(self._logits, strand, self._codes.spot)
+
+    def select(self, row: int) -> None:
+        """A GPU's engine has one factor."""
 
     def fit_to_cell_type(self, model: Model, states: "States") -> None:
         from scanner.accessibility.cell_types import KNOT, LOWEST, TOP, apply_lines, lines_for
@@ -106,26 +112,6 @@ def call_gpu_peaks(logits: "GpuLogits", motif: Motif | None) -> Peaks:
     return peaks
 
 
-@contextmanager
-def scorer_for(
-    codes: Codes, device: str, for_hits: bool = False
-) -> Iterator[HostScorer | GpuScorer]:
-    if device == "cpu" or for_hits:
-        yield MatrixScorer(codes) if for_hits else HostScorer(codes)
-        return
-
-    from scanner.engines.cuda.gpu import open_gpu
-    from scanner.engines.cuda.gpu_logits import GpuCodes
-
-    gpu = open_gpu(device)
-    with gpu.stream():
-        yield GpuScorer(GpuCodes(gpu, codes))
-
-
-def is_sparse(packed: Packed) -> bool:
-    return 4 * np.diff(packed.bin_spans[:, :2]).sum() < 3 * len(packed.codes)
-
-
 def _widened(intervals: Intervals, bases: int) -> Intervals:
     return merge(intervals + np.array([-bases, bases]))
 
@@ -137,22 +123,40 @@ class SparseScorer(HostScorer):
     within REACH. So the rest of the surroundings is scored only around such a logit.
     """
 
-    def __init__(self, packed: Packed) -> None:
+    def __init__(self, packed: "Packed") -> None:
         super().__init__(packed.codes)
         self._hidden = np.frombuffer(packed.codes.tobytes().translate(HIDE), np.uint8)
         self._near = _widened(packed.bin_spans[:, :2], FLANK)
         self._beyond = subtract(_widened(packed.bin_spans[:, :2], REACH), self._near)
 
-    def score(self, engine: Engine, strand: str) -> None:
+    def _all_logits(self, engine: Engine, strand: str) -> Logits:
         near = self._logits_at(self._near, engine, strand)
         high = np.flatnonzero(np.diff(near >= FLOOR_LOGIT, prepend=False, append=False))
         needless = subtract(self._beyond, _widened(high.reshape(-1, 2), FLANK + REACH))
-        self._logits = np.fmax(
-            near, self._logits_at(subtract(self._beyond, needless), engine, strand)
-        )
+        return np.fmax(near, self._logits_at(subtract(self._beyond, needless), engine, strand))[
+            None
+        ]
 
     def _logits_at(self, centres: Intervals, engine: Engine, strand: str) -> Logits:
         edges = _widened(centres, FLANK).ravel().clip(0, len(self._codes))
         lengths = np.diff(edges, prepend=0, append=len(self._codes))
         is_shown = (np.arange(len(lengths)) % 2 == 1).repeat(lengths)
         return engine.base_logits(np.where(is_shown, self._codes, self._hidden), strand)
+
+
+@contextmanager
+def gpu_scorer(codes: Codes, gpu: "Gpu") -> Iterator[GpuScorer]:
+    from scanner.engines.cuda.gpu_logits import GpuCodes
+
+    with gpu.stream():
+        yield GpuScorer(GpuCodes(gpu, codes))
+
+
+def scorer_for(
+    packed: "Packed", engine: Engine, may_skip: bool
+) -> AbstractContextManager[HostScorer | GpuScorer]:
+    """With `may_skip`, short regions' surroundings are scored only where they can matter."""
+    if gpu := getattr(engine, "gpu", None):
+        return gpu_scorer(packed.codes, gpu)
+    is_sparse = 4 * np.diff(packed.bin_spans[:, :2]).sum() < 3 * len(packed.codes)
+    return nullcontext(SparseScorer(packed) if may_skip and is_sparse else HostScorer(packed.codes))

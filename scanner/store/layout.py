@@ -1,7 +1,7 @@
 """The axis that a store's tracks share: every contig's bins end to end, and the part scanned."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -36,6 +36,9 @@ class Layout:
         contigs = np.repeat(scanned, [len(rows) for rows in intervals])
         table = np.column_stack([contigs, np.concatenate(intervals)])
         return cls(names, np.array([lengths[name] for name in names]), table, bin)
+
+    def with_bin(self, bin: int) -> Self:
+        return self if bin == self.bin else replace(self, bin=bin)
 
     @property
     def checksum(self) -> str:

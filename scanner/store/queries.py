@@ -73,7 +73,8 @@ class Store:
         if self.header.thresholds is not None:
             return self.header.thresholds.get(name)
         # A store of format 1 has it only in the recipe of the first peaks that it wrote.
-        result = self.results[name]
+        if (result := self.results.get(name)) is None:
+            return None
         for recipe in self.header.exports.values():
             words = recipe.split()
             if words[:2] == [result.scan.id, str(result.index)] and words[3] != "0":  # a track's
@@ -115,7 +116,7 @@ class Store:
         result = self.result(tf)
         result.require_track()
         bins = self._bins(region)[1] if region else slice(0, int(self.layout.first_bins[-1]))
-        size = result.scan.record.chunk_bins
+        size = result.scan.record.chunk_bins * result.scan.layout.bin // self.layout.bin
         edges = [bins.start, *range((bins.start // size + 1) * size, bins.stop, size), bins.stop]
         name = f"track-{result.scan.id}-{result.index}-{bins.start}-{bins.stop}"
         tasks = {

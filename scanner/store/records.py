@@ -97,6 +97,10 @@ class ScanRecord(Record, frozen=True):
     seconds: float | None = None
     resumed_at_bp: int | None = None
     # From format 2 on:
+    window: _Positive | None = None
+    step: _Positive | None = None
+    margin: _Positive | None = None
+    bin: _Positive | None = None
     known_bases: int | None = None
     rows: list[int] | None = None
     repairing: list[int] = []

@@ -101,7 +101,22 @@ class Result:
         """Return the probability in each bin, NaN where there is none."""
         return track_values(self.track(bins))
 
+    def own_values(self, bins: slice) -> NDArray[np.float32]:
+        return track_values(self.own_track(bins))
+
     def track(self, bins: slice) -> Track:
+        """Return a range of the store's bins. Those within one of the model's steps are alike."""
+        ours, own = self.scan.root.layout, self.scan.layout
+        if own.bin == ours.bin:
+            return self.own_track(bins)
+        wanted = np.arange(bins.start, bins.stop)
+        contigs = ours.first_bins.searchsorted(wanted, "right") - 1
+        within = (wanted - ours.first_bins[contigs]) // (own.bin // ours.bin)
+        steps = own.first_bins[contigs] + within
+        return self.own_track(slice(int(steps[0]), int(steps[-1]) + 1))[steps - steps[0]]
+
+    def own_track(self, bins: slice) -> Track:
+        """Return a range of the bins of the scan's own layout."""
         self.require_track()
         size = self.scan.record.chunk_bins
         chunks = range(bins.start // size, (bins.stop - 1) // size + 1)
@@ -119,8 +134,8 @@ class Result:
             found = values[values != NO_VALUE]
             if found.max(initial=0) > TRACK_SCALE:
                 raise files.damage(name)
-            # A wider matrix has wider gaps.
-            if len(found) > filled or (len(found) < filled and not scan.of_matrices):
+            is_narrowest = self.model.window == min(model.window for model in scan.models)
+            if len(found) > filled or (len(found) < filled and is_narrowest):
                 raise files.damage(name, FILLED_BINS)
         return values
 
@@ -131,7 +146,7 @@ class Result:
         """Yield the peaks in order, a block at a time."""
         if not self.scan.holds_hits:
             return self.rows(threshold)
-        width = WeightMatrix.of(self.model).width
+        width = self.model.window
         return (peaks_among(hits, width, self.scan.layout) for hits in self.rows(threshold))
 
     def hit_blocks(self, threshold: float) -> Iterator[Hits]:

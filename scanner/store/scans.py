@@ -13,7 +13,7 @@ from scanner.core.bases import Integers
 from scanner.core.errors import ScanError
 from scanner.core.scores import HIT, NO_VALUE, PEAK, PEAK_FLOOR, TRACK_SCALE, Peaks, Track
 from scanner.core.threads import TaskMap
-from scanner.models.model import Model
+from scanner.models.model import Model, join_factors
 from scanner.models.model_files import parse_model
 from scanner.store.arrays import (
     GROUP,
@@ -38,6 +38,7 @@ MODEL_FILES, HIT_COUNTS = "model_files/c.0", "hit_counts/c.0"
 NUMBERS, BASES_CHECKSUMS, FILLED_BINS = (
     f"chunks/{name}/c.0" for name in ("number", "checksum", "filled_bins")
 )
+_FORMAT1_WINDOW, _FORMAT1_MARGIN = 101, 461
 _MATRICES_PER_TABLE = 32  # making a table takes longer than scanning a small genome with one
 
 
@@ -45,9 +46,9 @@ def track_file(chunk: int) -> str:
     return f"track/c.0.{chunk}"
 
 
-def _has_hits(model: ListedModel) -> bool:
-    """Matrices do, but in a cell type they have peaks as networks do."""
-    return model.floor is not None and model.cell_type is None
+def track_bin(store_bin: int, step: int) -> int:
+    """A model is stored no finer than it scores."""
+    return step if step % store_bin == 0 else store_bin
 
 
 class ChunkTrack:
@@ -85,16 +86,25 @@ class Scan:
         track: bool,
         versions: dict[str, str],
     ) -> Self:
-        """Add an empty scan to a locked store."""
-        scan, contents = cls(root.storage, uuid.uuid4().hex, root), [m.to_bytes() for m in models]
-        listed = [
-            ListedModel(
-                it.name, it.checksum, len(content), it.card.get("floor"), it.card.get("cell_type")
-            )
-            for it, content in zip(models, contents, strict=True)
-        ]
-        floor = None if _has_hits(listed[0]) else PEAK_FLOOR
-        scan.record = ScanRecord(scan.id, listed, track, chunk_bins, floor, versions, now(), None)
+        """Add an empty scan to a locked store, for factors of one kind."""
+        scan, first, contents, listed = cls(root.storage, uuid.uuid4().hex, root), models[0], [], []
+        for joined in join_factors(models):
+            contents.append(joined.to_bytes())
+            for number, it in enumerate(joined.factors):
+                size, card = 0 if number else len(contents[-1]), it.card
+                listed.append(
+                    ListedModel(
+                        it.name, it.checksum, size, card.get("floor"), card.get("cell_type")
+                    )
+                )
+        floor = None if first.kind.keeps_hits(first) else PEAK_FLOOR
+        scan.record = ScanRecord(
+            *(scan.id, listed, track, chunk_bins, floor, versions, now(), None),
+            window=min(model.window for model in models),
+            step=first.step,
+            margin=max(model.kind.margin(model) for model in models),
+            bin=track_bin(root.header.options.bin, first.step),
+        )
         model_files = packed_array(np.frombuffer(b"".join(contents), np.uint8))
         scan.files.write(scan.metadata())
         scan.update(files=scan.files.write({MODEL_FILES: model_files}))
@@ -106,9 +116,10 @@ class Scan:
     def root(self) -> Root:
         return self._root or Root.open(self.storage)
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
-        return self.root.layout
+        """The axis of its own track, whose bins may be wider than the store's."""
+        return self.root.layout.with_bin(self.record.bin or self.root.layout.bin)
 
     def _read_record(self) -> ScanRecord:
         try:
@@ -146,12 +157,18 @@ class Scan:
         return self.finished and not self.record.repairing
 
     @property
-    def of_matrices(self) -> bool:
-        return self.record.models[0].floor is not None
+    def window(self) -> int:
+        """The shortest contig that it reads. Format 1 read all for matrices, which have a floor."""
+        return self.record.window or (_FORMAT1_WINDOW if self.record.models[0].floor is None else 1)
+
+    @property
+    def margin(self) -> int:
+        """The bases around a chunk that it is scored from."""
+        return self.record.margin or _FORMAT1_MARGIN
 
     @property
     def holds_hits(self) -> bool:
-        return _has_hits(self.record.models[0])
+        return self.record.peak_floor is None
 
     @property
     def row(self) -> np.dtype[np.void]:
@@ -163,18 +180,19 @@ class Scan:
 
     @cached_property
     def models(self) -> list[Model]:
+        """One for each factor."""
         listed = self.record.models
-        ends = np.cumsum([model.bytes for model in listed[:-1]], dtype=int)
+        ends = np.cumsum([model.bytes for model in listed if model.bytes][:-1], dtype=int)
         contents = np.split(self.files.array(MODEL_FILES, np.uint8), ends)
         source = f"{self.storage.location}/{self.key}/{MODEL_FILES}"
         if self.record.files is not None:
-            return [parse_model(content.tobytes(), source) for content in contents]
+            return [it for file in contents for it in parse_model(file.tobytes(), source).factors]
         damage = self.files.damage(MODEL_FILES, HEADER)
         try:
             models = [parse_model(content.tobytes(), source) for content in contents]
         except ScanError as error:
             raise damage from error
-        found = [(it.name, it.checksum, it.card.get("floor")) for it in models]
+        found = [(it.name, it.format1_checksum, it.card.get("floor")) for it in models]
         if found != [(it.name, it.checksum, it.floor) for it in listed]:
             raise damage
         return models

@@ -8,11 +8,12 @@ import numpy as np
 from scanner.core.errors import UsageError
 from scanner.core.paths import PLOT_ENDINGS, PathLike, new_output, require_ending, written_whole
 from scanner.core.threads import thread_count
-from scanner.engines.whole_sequences import input_length, sequence_logits, trained_strand
+from scanner.engines.base import sequence_logits
 from scanner.genome.assemblies import notice_other_species, recognise
 from scanner.genome.references import open_genome
 from scanner.genome.regions import Selection
 from scanner.models.catalog import Factors, ModelFiles, choose_models
+from scanner.models.design import trained_strand
 from scanner.training.labelled_sequences import Files, read_labelled
 from scanner.training.metrics import Curve, measure, measured_track, metrics
 from scanner.training.peak_examples import PeakFiles, read_summits
@@ -62,8 +63,8 @@ def evaluate(
     )
     if genome is None:
         return _evaluate_on_sequences(sequences, negatives, tf, model, strand)
-    chosen, *rivals = sorted(choose_models(tf, model), key=lambda each: each.is_matrix)
-    if rivals and chosen.is_matrix == rivals[0].is_matrix:
+    chosen, *rivals = sorted(choose_models(tf, model), key=lambda each: each.kind.is_baseline)
+    if rivals and chosen.kind.is_baseline == rivals[0].kind.is_baseline:
         raise UsageError("peaks belong to one factor; give one --tf, --model or --motif-name")
     require_ending("--plot", plot, *PLOT_ENDINGS)
     plot_path = None if plot is None else new_output(plot, force, [])
@@ -99,7 +100,7 @@ def _evaluate_on_sequences(
     chosen, *others = choose_models(tf, model)
     if others:
         raise UsageError("labels belong to one factor; give one --tf or --model")
-    data = read_labelled(sequences, negatives, None if chosen.is_matrix else input_length(chosen))
+    data = read_labelled(sequences, negatives, chosen.kind.sequence_length(chosen))
     strand = strand or trained_strand(chosen)
     figures = metrics(sequence_logits(chosen, data.codes, strand), data.bound)
     return {

@@ -79,7 +79,7 @@ def default_track(logits: Logits) -> Values:
 def measured_track(model: Model) -> Scorer:
     """Take a network's default track, but a matrix's scores, which μ does not reorder."""
     logits = create_engine("auto", model).base_logits
-    return logits if model.is_matrix else lambda codes: default_track(logits(codes))
+    return logits if model.kind.is_baseline else lambda codes: default_track(logits(codes))
 
 
 def near_summits(values: Values, segment: Segment, summits: Summits) -> Values:

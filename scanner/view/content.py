@@ -35,7 +35,7 @@ class Locus(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Factor:
+class ShownFactor:
     result: Result
     threshold: float
     stem: str  # fit for a file name, a URL and a UCSC track name
@@ -65,20 +65,22 @@ def identifier(name: str) -> str:
 
 def _threshold(store: Store, model: Model, cut_off: CutOff) -> float:
     """Follow the scan for a factor on which no option bears, as --p-value does on no network."""
-    is_asked = cut_off.threshold or cut_off.precision or (cut_off.p_value and model.is_matrix)
+    is_asked = (
+        cut_off.threshold or cut_off.precision or (cut_off.p_value and model.kind.has_p_values)
+    )
     scanned = None if is_asked else store.scan_threshold(model.name)
     return cut_off.for_model(model) if scanned is None else scanned
 
 
-def list_factors(store: Store, results: Sequence[Result], cut_off: CutOff) -> list[Factor]:
-    factors: dict[str, Factor] = {}
+def list_factors(store: Store, results: Sequence[Result], cut_off: CutOff) -> list[ShownFactor]:
+    factors: dict[str, ShownFactor] = {}
     for result in results:
         stem = identifier(result.model.name)
         while stem.lower() in factors:
             stem += "_"
         colour = _COLOURS[len(factors) % len(_COLOURS)]
         threshold = _threshold(store, result.model, cut_off)
-        factors[stem.lower()] = Factor(result, threshold, stem, colour)
+        factors[stem.lower()] = ShownFactor(result, threshold, stem, colour)
     return list(factors.values())
 
 
@@ -87,7 +89,7 @@ DENSITY_CONTIGS = 50
 _DENSITY_BINS = 150  # along the longest contig, roughly: their width is a round number
 
 
-def summarise(factor: Factor) -> dict[str, Any]:
+def summarise(factor: ShownFactor) -> dict[str, Any]:
     layout = factor.result.scan.layout
     scanned = np.unique(layout.regions[:, 0])
     longest = scanned[np.argsort(-layout.lengths[scanned], kind="stable")[:DENSITY_CONTIGS]]

@@ -26,7 +26,7 @@ from scanner.exports.output_format import Request
 from scanner.exports.peak_files import BigBed
 from scanner.exports.tracks import BigWig
 from scanner.store.queries import Store
-from scanner.view.content import Factor, summarise
+from scanner.view.content import ShownFactor, summarise
 
 _LIST = ".written.json"
 
@@ -137,7 +137,7 @@ def nearby_path(store: Store) -> Path:
     return store.path if isinstance(store.path, Path) else Path(store.path.name)
 
 
-def data_files(store: Store, factors: Sequence[Factor], threads: int) -> dict[str, Content]:
+def data_files(store: Store, factors: Sequence[ShownFactor], threads: int) -> dict[str, Content]:
     _PEAKS.check(store.layout)
     files = {}
     for factor in factors:
@@ -153,7 +153,7 @@ def data_files(store: Store, factors: Sequence[Factor], threads: int) -> dict[st
     return files
 
 
-def _summary(factor: Factor, path: Path) -> None:
+def _summary(factor: ShownFactor, path: Path) -> None:
     path.write_text(json.dumps(summarise(factor)))
 
 

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement
 from scanner.formats.contigs import Genome
 from scanner.formats.indexed_fasta import BgzipFile, Fasta
 from scanner.genome.references import file_stamp
-from scanner.view.content import SHOWN_AT_FIRST, Factor, Locus, identifier
+from scanner.view.content import SHOWN_AT_FIRST, Locus, ShownFactor, identifier
 from scanner.view.folder import Content
 from scanner.view.scanned_genome import FlatFasta
 
@@ -23,7 +23,7 @@ def hosted_session(assembly: str) -> str:
 
 
 def session_files(
-    factors: Sequence[Factor], locus: Locus, genome: Genome, assembly: str | None
+    factors: Sequence[ShownFactor], locus: Locus, genome: Genome, assembly: str | None
 ) -> dict[str, Content]:
     """One session on the genome's own sequence, and one on IGV's copy of `assembly`, with genes."""
     own = _session(factors, locus, _GENOME)
@@ -58,7 +58,7 @@ def _indexed_fasta(genome: Genome) -> dict[str, str] | None:
     return {key: str(path.absolute()) for key, path in places.items()}
 
 
-def _session(factors: Sequence[Factor], locus: Locus, genome: str) -> Element:
+def _session(factors: Sequence[ShownFactor], locus: Locus, genome: str) -> Element:
     session = Element("Session", genome=genome, locus=str(locus), version="8")
     resources = SubElement(session, "Resources")
     for factor in factors:
@@ -69,7 +69,7 @@ def _session(factors: Sequence[Factor], locus: Locus, genome: str) -> Element:
     return session
 
 
-def _panels(factors: Sequence[Factor]) -> list[Element]:
+def _panels(factors: Sequence[ShownFactor]) -> list[Element]:
     """Put each factor's peaks under its track, and the sequence below them all."""
     data, features = Element("Panel", name="DataPanel"), Element("Panel", name="FeaturePanel")
     look = {"height": "80" if len(factors) <= SHOWN_AT_FIRST else "30", "renderer": "BAR_CHART"}

@@ -13,7 +13,7 @@ from scanner.formats.fasta import genome_format
 from scanner.formats.twobit import write_two_bit
 from scanner.genome.assemblies import recognise, species_of
 from scanner.genome.references import file_stamp
-from scanner.view.content import HUB, SHOWN_AT_FIRST, Factor, Locus, identifier
+from scanner.view.content import HUB, SHOWN_AT_FIRST, Locus, ShownFactor, identifier
 from scanner.view.folder import Content
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def _stanzas(*stanzas: Stanza) -> Content:
 
 def hub_files(
     title: str,
-    factors: Sequence[Factor],
+    factors: Sequence[ShownFactor],
     locus: Locus,
     genome: Genome,
     assembly: str | None,
@@ -79,7 +79,7 @@ def _two_bit(genome: Genome, path: Path) -> None:
         write_two_bit(genome, path)
 
 
-def _tracks(factors: Sequence[Factor]) -> Iterator[Stanza]:
+def _tracks(factors: Sequence[ShownFactor]) -> Iterator[Stanza]:
     for number, factor in enumerate(factors):
         name, is_shown = _label(factor.name), number < SHOWN_AT_FIRST
         if factor.track:

@@ -26,8 +26,8 @@ from scanner.store.queries import Store, open_store
 from scanner.view import server
 from scanner.view.content import (
     SHOWN_AT_FIRST,
-    Factor,
     Locus,
+    ShownFactor,
     identifier,
     list_factors,
     opening_locus,
@@ -54,7 +54,7 @@ def _igv_js() -> str:
     return Path(str(path)).read_text(encoding="utf-8").replace("for(;i<1e6;)try", "for(;i<1e9;)try")
 
 
-def render_page(store: Store, genome: Genome, factors: Sequence[Factor], locus: Locus) -> str:
+def render_page(store: Store, genome: Genome, factors: Sequence[ShownFactor], locus: Locus) -> str:
     template = jinja2.Template((_DATA / "page.html").read_text(encoding="utf-8"), autoescape=True)
     keys = ("name", "colour", "track", "peaks", "summary")
     return template.render(
@@ -130,7 +130,7 @@ def view_store(
 
 
 def _sources(
-    store: Store, genome: Genome, factors: Sequence[Factor], locus: Locus, folder: Path
+    store: Store, genome: Genome, factors: Sequence[ShownFactor], locus: Locus, folder: Path
 ) -> dict[str, server.Source]:
     names = [name for it in factors for name in (it.track, it.peaks, it.summary) if name]
     fasta = FlatFasta(genome)

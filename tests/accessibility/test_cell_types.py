@@ -15,7 +15,7 @@ from scanner.accessibility.open_site_files import read_open_sites
 from scanner.accessibility.states import Openness
 from scanner.genome.regions import places
 from scanner.models.catalog import shipped_models
-from scanner.models.networks.matrix import matrix_model
+from scanner.models.weight_matrix import matrix_model
 
 OPEN = "chr2\t325\t475\t.\t0\t.\t50\t-1\t-1\t-1\nchr10\t100\t500\t.\t0\t.\t9\t-1\t-1\t120\n"
 MATRIX = matrix_model("ctcf", np.where(np.c_[list(CTCF_SITE)] == list("ACGT"), 1.2, -2))

@@ -9,9 +9,9 @@ import pytest
 
 from scanner import ScanError
 from scanner.accessibility import states
-from scanner.accessibility.cell_types import as_boxes
 from scanner.accessibility.open_site_files import covered_regions, read_open_sites
 from scanner.genome.regions import places
+from scanner.kinds.matrix_hits import as_boxes
 
 LENGTHS = {"chr1": 3_000_000, "chr2": 40_000}
 RNG = np.random.default_rng(0)

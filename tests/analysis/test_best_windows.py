@@ -11,7 +11,7 @@ import scanner
 from scanner.core.bases import encode
 from scanner.models.design import Design, weights_of
 from scanner.models.model import Model
-from scanner.models.networks.matrix import matrix_model
+from scanner.models.weight_matrix import matrix_model
 
 SITE = planted(240, {130: CTCF_SITE}, seed=7)
 

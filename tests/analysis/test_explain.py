@@ -22,8 +22,8 @@ from scanner.analysis.variants.reporting import score_variants
 from scanner.core.bases import encode
 from scanner.engines.base import create_engine
 from scanner.models.model import Model
-from scanner.models.networks.matrix import matrix_model
 from scanner.models.shapes import SHAPES, shape_rows
+from scanner.models.weight_matrix import matrix_model
 from scanner.motifs.jaspar import Jaspar, Targets
 
 SITE = planted(301, {150: CTCF_SITE}, seed=5)

@@ -19,7 +19,7 @@ from scanner.core.scores import probability
 from scanner.engines.base import create_engine
 from scanner.formats import vcf as reader
 from scanner.genome.references import open_genome
-from scanner.models.networks.matrix import matrix_model
+from scanner.models.weight_matrix import matrix_model
 
 _PLANTED = planted(3000, {400: CTCF_SITE}, seed=5)
 REPEAT = 1000  # where 300 CAs begin

@@ -16,11 +16,11 @@ from scanner.engines.devices import choose_devices
 FILE = '''
 import numpy as np
 
-from scanner.bases import WINDOW, clean_windows
-from scanner.engines import Engine
+from scanner.core.bases import WINDOW, clean_windows
+from scanner.engines.base import BaseByBaseEngine
 
 
-class CountingEngine(Engine):
+class CountingEngine(BaseByBaseEngine):
     """A tenth for each G and C."""
 
     def __init__(self, model):
@@ -30,7 +30,7 @@ class CountingEngine(Engine):
         seen = np.cumsum(np.r_[0, np.isin(codes, [1, 2])])
         return np.where(clean_windows(codes), (seen[WINDOW:] - seen[:-WINDOW]) / 10, np.nan)
 '''
-LINE = Entry("counting:CountingEngine", like="fused")
+LINE = Entry("engines.counting:CountingEngine", like="fused")
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_it_stays_on_the_cpu_beside_a_gpu(run, machine):
 
 def test_help_names_it():
     script = f"""
-from scanner.engine_table import ENGINES, Entry
+from scanner.engines import ENGINES, Entry
 ENGINES["counting"] = {LINE!r}
 from scanner.cli.main import main
 for name in ("scan", "score", "variants"):

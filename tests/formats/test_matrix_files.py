@@ -12,8 +12,7 @@ from reference import reverse_complement
 import scanner
 from scanner.core.bases import encode
 from scanner.engines.base import create_engine
-from scanner.models.networks.matrix import matrix_model
-from scanner.models.weight_matrix import WeightMatrix
+from scanner.models.weight_matrix import WeightMatrix, matrix_model
 from scanner.motifs.matrix_loading import load_motif, load_motifs
 
 BACKGROUND = (0.35, 0.15, 0.2, 0.3)

@@ -28,8 +28,8 @@ SPACINGS = range(25, 121)
 
 def with_motif(consensus):
     log_odds = np.array([[1.5 if base == b else -2.0 for b in "ACGT"] for base in consensus])
-    gpu = {**REFERENCE.card, "motif": Motif(log_odds, min_bits=8).as_gpu()}
-    return dataclasses.replace(REFERENCE, gpu=gpu)
+    card = {**REFERENCE.card, "motif": Motif(log_odds, min_bits=8).as_card()}
+    return dataclasses.replace(REFERENCE, card=card)
 
 
 def test_columns_and_order(scan):

@@ -57,7 +57,7 @@ def test_a_truncated_file_is_refused(tmp_path, name, size):
         ({"convolution_seq_1.2.running_var": -np.ones(128)}, {}, "negative variance"),
         ({"output.2.bias": None}, {}, "lacks the tensor output.2.bias"),
         ({"convolution_seq_2.0.bias": np.zeros(128)}, {}, "no tensor 'convolution_seq_2"),
-        ({}, {"format_version": 2}, "upgrade tfbs-scan"),
+        ({}, {"format_version": 3}, "upgrade tfbs-scan"),
         ({}, {"architecture": "other"}, "architecture 'other'"),
         ({}, {"threshold": "high"}, "'threshold' of its card"),
         ({}, {"threshold": 0.001}, "'threshold' of its card"),

@@ -14,9 +14,8 @@ from helpers import CTCF_SITE, planted, random_sequence
 import scanner
 from scanner.core.bases import encode, reverse_complement
 from scanner.core.errors import ScanError
-from scanner.engines.base import create_engine, resolve_engine
+from scanner.engines.base import create_engine, resolve_engine, sequence_logits
 from scanner.engines.devices import choose_devices
-from scanner.engines.whole_sequences import sequence_logits
 from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.models.model_files import parse_model

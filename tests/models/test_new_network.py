@@ -8,7 +8,7 @@ from helpers import CTCF_SITE, planted, read_rows, write_fasta
 
 import scanner
 from scanner.core.bases import encode
-from scanner.engines.whole_sequences import sequence_logits
+from scanner.engines.base import sequence_logits
 from scanner.models import networks
 from scanner.models.design import Design
 from scanner.models.model import Model

@@ -171,7 +171,7 @@ def test_a_model_gives_its_scores(released, name):
 def test_a_store_whose_tables_zarr_itself_wrote_opens_whole(tmp_path):
     shutil.unpack_archive(DATA / "format1.zarr.zip", tmp_path / "old.zarr")
     store = scanner.open_store(tmp_path / "old.zarr")
-    assert store.result().model.checksum == REFERENCE.checksum
+    assert store.result().model.format1_checksum == REFERENCE.format1_checksum
     assert store.track("c:281-300").tolist() == pytest.approx([0.999, 1.0])
     assert store.peaks()[["contig", "start", "end", "summit", "strand"]].tolist() == [
         ("c", 250, 351, 300, ".")

@@ -15,7 +15,7 @@ from fitting import Experiment, experiments_on, joint_prior, own_fit, shared_fit
 from study import KINDS, Study
 
 import scanner
-from scanner.accessibility.cell_types import FITS_FILE, as_sequence_logits
+from scanner.accessibility.cell_types import FITS_FILE
 from scanner.core.paths import written_whole
 from scanner.engines.base import create_engine
 from scanner.models.catalog import shipped_models
@@ -36,11 +36,11 @@ def experiments_of(study: Study, tf: str, model: Model) -> dict[str, list[Experi
         def scan():
             print(f"scoring {model.name}", flush=True)
             logits = create_engine("auto", model).base_logits(codes.ravel())
-            return as_sequence_logits(model, logits)
+            return model.kind.as_network_logits(model, logits)
 
         return study.kept(f"sample-{tf}-{model.checksum[:16]}-{len(codes)}", scan)
 
-    one_in = 4 if model.is_matrix or model.threshold >= _SEQUENCE_LED else 20
+    one_in = 4 if model.kind.has_p_values or model.threshold >= _SEQUENCE_LED else 20
     cells = usable_cells(study, tf)
     return experiments_on(study.sample(tf, cells, one_in, score), study, tf, cells, model)
 

@@ -13,7 +13,6 @@ from scanner.accessibility.cell_types import (
     chromatin_terms,
     joint_terms,
     lines_of,
-    matrix_motif,
 )
 from scanner.accessibility.open_sites import MEGABASE
 from scanner.accessibility.states import SHAPE, STEP
@@ -106,7 +105,7 @@ class Experiment:
 def experiments_on(
     sample: Sample, study: Study, tf: str, cells: list[str], model: Model
 ) -> dict[str, list[Experiment]]:
-    motif = matrix_motif(model) if model.is_matrix else model.motif
+    motif = model.kind.for_cell_type(model).motif
     return {it: [Experiment(study, tf, cell, it, sample, motif) for cell in cells] for it in KINDS}
 
 

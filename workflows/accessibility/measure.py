@@ -21,7 +21,6 @@ from study import KINDS, PIECE, Study
 import scanner
 from scanner.accessibility.cell_types import (
     apply_lines,
-    as_sequence_logits,
     chromatin_terms,
     lines_of,
 )
@@ -46,7 +45,7 @@ def whole_logits(study: Study, model) -> np.ndarray:
     def scan():
         return create_engine("auto", model).base_logits(study.codes)
 
-    if model.is_matrix:
+    if model.kind.has_p_values:
         return scan()
     return study.kept(f"whole-{model.name}-{model.checksum[:16]}", scan)
 
@@ -54,7 +53,7 @@ def whole_logits(study: Study, model) -> np.ndarray:
 def experiments_without(study: Study, left_out: str, tf: str, model) -> dict:
     """Not even the choice of the sample knows the cell line that is left out."""
     cells = [cell for cell in study.cells(tf) if cell != left_out and len(study.truth(tf, cell))]
-    pieces = as_sequence_logits(model, whole_logits(study, model)).reshape(-1, PIECE)
+    pieces = model.kind.as_network_logits(model, whole_logits(study, model)).reshape(-1, PIECE)
     sample = study.sample(tf, cells, 4, lambda _, numbers: pieces[numbers].ravel())
     return experiments_on(sample, study, tf, cells, model)
 
@@ -165,7 +164,7 @@ class Trial:
         for name, (its, kind) in variants.items():
             row[name] = self.ap(default_track(cross_applied(sequence, its, fits[tf, kind])))
         if best := best_matrix(tf):
-            boxes = as_sequence_logits(best, whole_logits(study, best))
+            boxes = best.kind.as_network_logits(best, whole_logits(study, best))
             row["matrix, fitted"] = self.ap(
                 default_track(cross_applied(boxes, states, fits["matrix"]))
             )

@@ -12,6 +12,7 @@ from scanner.analysis.explain.learnt import Learnt
 from scanner.analysis.explain.report import render_page
 from scanner.analysis.explain.site_search import Search
 from scanner.analysis.explain.subjects import InGenome, Simulated, given_site
+from scanner.core.bases import WINDOW
 from scanner.core.errors import UsageError, require_between, require_choice
 from scanner.core.paths import PathLike, listed, new_output, require_ending, write_together
 from scanner.core.threads import thread_count
@@ -78,6 +79,11 @@ def explain(
     chosen, *others = choose_models(tf, files)
     if others:
         raise UsageError("a page explains one model; give one --tf, --model or --motif-name")
+    if chosen.window > WINDOW or chosen.step > 1:
+        raise UsageError(
+            f"a page explains a model that scores up to {WINDOW} bp at every base, which "
+            f"{chosen.name} does not; use `tfbs-scan variants` to see what changes its sites"
+        )
     if regions and genome is None:
         raise UsageError("--regions needs the --genome that they lie in")
     require_between("--sites", sites, 1, MAX_SITES)

@@ -1,7 +1,7 @@
 """The logits of a batch of alleles for each factor."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import islice, starmap
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from scanner.core.scores import probability
 from scanner.core.threads import score_batches_in_order
 from scanner.engines.base import ALIGNMENT, Engine, Slots, fill_slots
 from scanner.formats.vcf import Record
+from scanner.models.model import Model
 
 
 def pack(edits: list[Edit]) -> Slots:
@@ -65,17 +66,20 @@ Scored = tuple[Record, list[Allele]]
 class _Batch:
     def __init__(self, records: list[Record], edits: Edits) -> None:
         self._records, self._edits = records, edits
-        scored = [edit for each in edits for edit in each if isinstance(edit, Edit)]
-        self._slots = pack(scored) if scored else None
+        self._scored = [edit for each in edits for edit in each if isinstance(edit, Edit)]
+        self._slots = cache(partial(_slots_for_step, self._scored))
 
-    def score(self, engine: Engine, flank: int) -> NDArray[np.float64]:
-        if self._slots is None:
-            return np.empty((0, len(_NO_EFFECT)))
-        logits = _allele_logits(engine, self._slots, flank).reshape(2, -1).T
-        return np.column_stack([probability(logits), np.diff(logits)])
+    def score(self, engine: Engine, flank: int, factors: int) -> NDArray[np.float64]:
+        """Return alleles × factors × the fields of an `Effect`."""
+        if not self._scored:
+            return np.empty((0, factors, len(_NO_EFFECT)))
+        logits = _allele_logits(engine, self._slots(engine.step), flank).reshape(factors, 2, -1)
+        logits = logits.transpose(2, 0, 1)
+        return np.concatenate([probability(logits), np.diff(logits)], axis=2)
 
     def with_effects(self, by_model: list[NDArray[np.float64]]) -> Iterator[Scored]:
-        effects, none = iter(np.stack(by_model, axis=1)), [_NO_EFFECT] * len(by_model)
+        by_factor = np.hstack(by_model)
+        effects, none = iter(by_factor), [_NO_EFFECT] * by_factor.shape[1]
         for record, edits in zip(self._records, self._edits, strict=True):
             found = [
                 Allele(alt, edit, none)
@@ -89,21 +93,36 @@ class _Batch:
 def _allele_logits(engine: Engine, slots: Slots, flank: int) -> NDArray[np.float64]:
     """Pool the windows that hold any base of the allele between each slot's flanks."""
     spare = flank - (engine.window - 1)  # of a flank that was cut for a wider model
-    counts = slots.lengths - 2 * spare - (engine.window - 1)
+    # The first and the last window, as the centre of a step.
+    low = slots.starts + spare + engine.window // 2 - engine.step // 2
+    high = low + slots.lengths - 2 * spare - engine.window
+    low, high = -(-low // engine.step), high // engine.step
+    counts = high + 1 - low
     firsts = counts.cumsum() - counts
-    shifts = slots.starts + spare + engine.window // 2 - firsts
-    centres = np.arange(counts.sum()) + shifts.repeat(counts)
-    return engine.pooled(engine.base_logits(slots.codes)[centres], firsts)
+    steps = np.arange(counts.sum()) + (low - firsts).repeat(counts)
+    return engine.pooled(engine.logits(slots.codes)[:, steps], firsts)
+
+
+def _slots_for_step(edits: list[Edit], step: int) -> Slots:
+    """A model that skips bases has its windows placed on each allele, so it shares none."""
+    if step == 1:
+        return pack(edits)
+    refs = [edit.around[edit.low - edit.origin : edit.high - edit.origin] for edit in edits]
+    return fill_slots([*refs, *(edit.alt for edit in edits)], step)
 
 
 def score_batches(
     batches: Iterable[tuple[list[Record], Edits]],
-    engines: Sequence[Engine],
+    engines: Mapping[Model, Engine],
     flank: int,
     threads: int,
 ) -> Iterator[list[Scored]]:
-    scorers = [partial(_Batch.score, engine=engine, flank=flank) for engine in engines]
+    counts = [len(model.factors) for model in engines]
+    scorers = [
+        partial(_Batch.score, engine=engine, flank=flank, factors=count)
+        for engine, count in zip(engines.values(), counts, strict=True)
+    ]
     for batch, by_model in score_batches_in_order(starmap(_Batch, batches), scorers, threads):
         scored = batch.with_effects(by_model)
-        while block := list(islice(scored, _ROWS_AT_ONCE // len(engines) + 1)):
+        while block := list(islice(scored, _ROWS_AT_ONCE // sum(counts) + 1)):
             yield block

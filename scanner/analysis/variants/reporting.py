@@ -28,6 +28,7 @@ from scanner.formats.vcf import FIXED_COLUMNS, Record, Vcf, declaration, open_vc
 from scanner.genome.assemblies import choose_assembly, notice_other_species
 from scanner.genome.references import open_genome
 from scanner.models.catalog import Factors, ModelFiles, choose_models
+from scanner.models.model import join_factors
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -145,7 +146,7 @@ def score_variants(
     models = choose_models(tf, model)
     names = [safe_name(each.name) for each in models]
     annotator = Annotator(names) if _is_vcf(path, format) else None
-    engines = [create_engine(engine, each) for each in models]
+    engines = {each: create_engine(engine, each) for each in join_factors(models)}
     flank = max(each.window for each in engines) - 1
 
     with open_vcf(source, with_samples=annotator is not None) as variants:

@@ -6,7 +6,7 @@ import numpy as np
 
 from scanner.core.bases import WINDOW, Codes, N
 from scanner.core.compiling import kernel, read_only, routine
-from scanner.engines.base import Engine, Logits
+from scanner.engines.base import BaseByBaseEngine, Logits
 from scanner.engines.cpu.gate import add_gated
 from scanner.engines.cpu.pooling import Hexamers, Work, pool_sequence, pool_shape
 from scanner.engines.cpu.vectors import TILE
@@ -88,7 +88,7 @@ def score_strand(codes: Codes, weights: Weights, bias: float) -> Array:
     return logits[_LEAD : _LEAD + windows]
 
 
-class FusedEngine(Engine):
+class FusedEngine(BaseByBaseEngine):
     """Computes each convolution once per base, and only the gate once per window."""
 
     def __init__(self, model: Model) -> None:

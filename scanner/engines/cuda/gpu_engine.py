@@ -7,7 +7,7 @@ import numpy as np
 
 from scanner.core.bases import FLANK, Codes
 from scanner.core.errors import ScanError
-from scanner.engines.base import Engine, Logits, create_engine
+from scanner.engines.base import BaseByBaseEngine, Logits, create_engine
 from scanner.engines.cuda import check
 from scanner.engines.cuda.gpu import GpuArray, open_gpu
 from scanner.engines.cuda.gpu_logits import GpuCodes, GpuLogits
@@ -17,7 +17,7 @@ from scanner.models.model import Model
 _STRANDS = {"both": range(2), "forward": range(1), "reverse": range(1, 2)}
 
 
-class GpuEngine(Engine):
+class GpuEngine(BaseByBaseEngine):
     """One model on one GPU. A window's logit is `bias` plus `PARTS` shares."""
 
     PARTS: ClassVar[int] = 1
@@ -72,6 +72,3 @@ class GpuEngine(Engine):
     def base_logits(self, codes: Codes, strand: str = "both") -> Logits:
         with self.gpu.stream():
             return self.score(GpuCodes(self.gpu, codes), strand).download()
-
-    def window_logits(self, codes: Codes) -> Logits:
-        return self.base_logits(codes, "forward")[FLANK:-FLANK]

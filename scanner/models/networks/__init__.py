@@ -1,7 +1,7 @@
-"""The kinds of model. Each module here defines the architecture of its name.
+"""The networks for one factor. Each module here defines the architecture of its name.
 
-One that can be trained has `build(length, **options)`, which makes its network, the `LENGTHS` that
-it takes, and its `OPTIONS`. Unless it also is an `Architecture`, `models/design.py` acts for it.
+It has `build(length, **options)`, which makes its network, the `LENGTHS` that it takes, and its
+`OPTIONS`. Unless it also is an `Architecture`, `models/design.py` acts for it.
 `docs/networks.md` says what is asked of the network.
 """
 
@@ -39,7 +39,7 @@ def architecture_of(model: Model) -> Architecture:
 
 def is_fused(model: Model) -> bool:
     """Tell whether it is the plain D-SSCA of 101 bp, which needs no torch."""
-    return "fused" in architecture_of(model).engines(model)
+    return model.architecture == "dssca" and "fused" in architecture_of(model).engines(model)
 
 
 def definition(name: str) -> ModuleType:
