@@ -4,6 +4,9 @@ Bases near the summit are compared with bases either side of them, so a motif co
 marks the summit itself, and not merely promoters or a family of repeats.
 """
 
+import functools
+from typing import NamedTuple
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -21,8 +24,47 @@ _WIDTH = 24
 _ROUNDS = 12
 _INFORMATIVE_BITS = 0.25
 _CUT_OFFS = np.arange(5.0, 16.0, 0.5)
-_MIN_Z = 6.0
+MIN_Z = 6.0
 _MIN_SHARE = 0.15  # of the sites; a rarer motif is a partner's, and says nothing of most peaks
+
+
+class Centrality(NamedTuple):
+    """How a motif marks summits at one cut-off."""
+
+    z: float
+    min_bits: float
+    share: float  # of the sites, beyond chance
+    by_chance: float  # the share of the flanks that hold a match
+
+
+class SummitSequences:
+    """Rows of codes centred on summits, each cut into a middle and two flanks."""
+
+    def __init__(self, sites: Codes) -> None:
+        sites = sites[:, (sites.shape[1] - SITE_LENGTH) // 2 :][:, :SITE_LENGTH]
+        # A gap would lower the flanks' counts, so it gets other bases of its own site.
+        rng = np.random.default_rng(0)
+        rows = [np.where(row < N, row, rng.choice(row[row < N], len(row))) for row in sites]
+        left, self._middle, right = map(list, np.split(np.array(rows), 3, axis=1))
+        self._flanks = left + right
+        self.parts = functools.cache(self._parts)
+
+    def _parts(self, width: int) -> tuple[Windows, Windows]:
+        return lay_out_plainly(self._middle, width), lay_out_plainly(self._flanks, width)
+
+    def centralities(self, log_odds: Matrix) -> list[Centrality]:
+        """Judge a motif at each cut-off, from the lowest."""
+        centre, flanks = self.parts(len(log_odds))
+        inside, outside = (
+            (_best(part, log_odds)[0][:, None] >= _CUT_OFFS).sum(axis=0)
+            for part in (centre, flanks)
+        )
+        by_chance = outside / len(flanks)
+        columns = _excess(inside, outside), _CUT_OFFS, inside / len(centre) - by_chance, by_chance
+        return [Centrality(*row) for row in np.column_stack(columns).tolist()]
+
+    def clearest(self, log_odds: Matrix) -> Centrality:
+        return max(self.centralities(log_odds), key=lambda it: it.z)
 
 
 def _best(sites: Windows, log_odds: Matrix) -> tuple[NDArray[np.float32], Integers]:
@@ -47,23 +89,13 @@ def _seeds(centre: Windows, flanks: Windows) -> Codes:
     return (best[:, None] // 4 ** np.arange(_SEED_LENGTH) % 4).astype(np.uint8)
 
 
-def _cut_off(centre: Windows, flanks: Windows, log_odds: Matrix) -> tuple[float, float, float]:
-    """Return the z-score, the bits and the share of sites at the cut-off with the best z-score."""
-    inside, outside = (
-        (_best(part, log_odds)[0][:, None] >= _CUT_OFFS).sum(axis=0) for part in (centre, flanks)
-    )
-    best = _excess(inside, outside).argmax()
-    share = (inside[best] - outside[best] / 2) / len(centre)
-    return _excess(inside, outside)[best], _CUT_OFFS[best], share
-
-
-def _refine(seed: Codes, centre: Windows, flanks: Windows, background: Matrix) -> Matrix:
-    log_odds = np.zeros((_WIDTH, 4))
+def _refine(seed: Codes, sequences: SummitSequences, background: Matrix) -> Matrix:
+    centre, log_odds = sequences.parts(_WIDTH)[0], np.zeros((_WIDTH, 4))
     start = (_WIDTH - _SEED_LENGTH) // 2
     log_odds[start : start + _SEED_LENGTH] = np.where(np.eye(4)[seed], 1.8, -3.0)
     for _ in range(_ROUNDS):
         bits, places = _best(centre, log_odds)
-        matches = places[bits >= min(_cut_off(centre, flanks, log_odds)[1], bits.max())]
+        matches = places[bits >= min(sequences.clearest(log_odds).min_bits, bits.max())]
         frequencies = (centre.counts(matches) + 2 * background) / (len(matches) + 2)
         log_odds = np.log2(frequencies / background)
     information = (frequencies * log_odds).sum(axis=1)
@@ -73,22 +105,14 @@ def _refine(seed: Codes, centre: Windows, flanks: Windows, background: Matrix) -
 
 def learn_motif(sites: Codes) -> Motif | None:
     """Find the motif in rows of codes centred on summits, with its purine-rich strand as plus."""
-    sites = sites[:, (sites.shape[1] - SITE_LENGTH) // 2 :][:, :SITE_LENGTH]
-    # A gap would lower the flanks' counts, so it gets other bases of its own site.
-    rng = np.random.default_rng(0)
-    sites = np.array([np.where(row < N, row, rng.choice(row[row < N], len(row))) for row in sites])
-    left, middle, right = map(list, np.split(sites, 3, axis=1))
-
-    def parts(width: int) -> tuple[Windows, Windows]:
-        return lay_out_plainly(middle, width), lay_out_plainly(left + right, width)
-
-    centre, flanks = parts(_WIDTH)
+    sequences = SummitSequences(sites)
+    centre, flanks = sequences.parts(_WIDTH)
     bases = np.bincount(flanks.codes)[:N] + 1
     background = bases / bases.sum()
-    candidates = [_refine(seed, centre, flanks, background) for seed in _seeds(centre, flanks)]
-    judged = [(_cut_off(*parts(len(matrix)), matrix), matrix) for matrix in candidates]
-    (z, min_bits, share), log_odds = max(judged, key=lambda pair: pair[0])
-    if z < _MIN_Z or share < _MIN_SHARE:
+    candidates = [_refine(seed, sequences, background) for seed in _seeds(centre, flanks)]
+    judged = [(sequences.clearest(matrix), matrix) for matrix in candidates]
+    (z, min_bits, share, _), log_odds = max(judged, key=lambda pair: pair[0])
+    if z < MIN_Z or share < _MIN_SHARE:
         return None
     a, c, g, t = (2**log_odds * background).sum(axis=0)
     return Motif((log_odds if a + g >= c + t else log_odds[::-1, ::-1]).round(3), float(min_bits))
