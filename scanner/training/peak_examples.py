@@ -87,6 +87,20 @@ def pool_summits(files: Iterable[Rows], regions: Regions) -> Summits:
     )
 
 
+def without_sites_of(files: Iterable[Rows], other: Summits) -> list[Rows]:
+    """Drop the peaks at another factor's summits, which an antibody may find by cross-reaction."""
+
+    def apart(contig: str, rows: Integers) -> Integers:
+        if contig not in other.positions:
+            return rows
+        return rows[distance_to(other.positions[contig], rows[:, 2]) > MERGE_DISTANCE]
+
+    return [
+        {contig: kept for contig, rows in peaks.items() if len(kept := apart(contig, rows))}
+        for peaks in files
+    ]
+
+
 def read_summits(
     peaks: PeakFiles, genome: Genome, regions: Selection = None, exclude: Selection = None
 ) -> Summits:

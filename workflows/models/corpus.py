@@ -17,7 +17,7 @@ from scanner.models.model import Model
 from scanner.training import peak_examples
 from scanner.training.calibration import Outcomes, gather_outcomes
 from scanner.training.metrics import Scorer
-from scanner.training.peak_examples import Summits, pool_summits
+from scanner.training.peak_examples import Summits, pool_summits, without_sites_of
 
 SHIPPED = Path(__file__).parents[2] / "scanner/models/data"
 
@@ -34,6 +34,7 @@ class Corpus:
         self.genome = open_genome(data / settings["genome"])
         self.test_genome = open_genome(data / settings.get("test_genome", settings["genome"]))
         self.test_region = region = settings["test_region"]
+        self.cross_reactions = settings.get("cross_reactions", {})
         blacklist = [data / settings["blacklist"]] if "blacklist" in settings else []
         self._tested = select_regions(self.test_genome.lengths, region, None)
         self._calibrated = select_regions(self.test_genome.lengths, region, blacklist)
@@ -57,7 +58,11 @@ class Corpus:
     @functools.lru_cache(maxsize=1)  # noqa: B019 (one corpus lasts the run)
     def _peaks(self, tf: str) -> list[Rows]:
         lengths = {**self.genome.lengths, **self.test_genome.lengths}
-        return [read_bed(path, lengths) for path in self.files[tf]]
+        files = [read_bed(path, lengths) for path in self.files[tf]]
+        if other := self.cross_reactions.get(tf):
+            theirs = pool_summits(self._peaks(other), self._trained | self._tested)
+            return without_sites_of(files, theirs)
+        return files
 
     def training_summits(self, tf: str) -> Summits:
         return pool_summits(self._peaks(tf), self._trained)
