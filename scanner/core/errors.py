@@ -1,8 +1,10 @@
 """The failures that users are expected to meet."""
 
 import importlib.util
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
+from typing import Any
 
 
 class ScanError(Exception):
@@ -33,3 +35,15 @@ def require_extra(module: str, extra: str, purpose: str) -> None:
 
 def first_few(names: Collection[str]) -> str:
     return ", ".join(name[:60] for name in islice(names, 3)) + (", …" if len(names) > 3 else "")
+
+
+@contextmanager
+def quiet_pysam() -> Iterator[Any]:
+    """Give pysam, without the messages that its C library prints beside ours."""
+    import pysam
+
+    verbosity = pysam.set_verbosity(0)
+    try:
+        yield pysam
+    finally:
+        pysam.set_verbosity(verbosity)

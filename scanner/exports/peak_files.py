@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from scanner.core.errors import quiet_pysam
 from scanner.core.paths import safe_name
 from scanner.core.scores import PEAK, probability
 from scanner.exports.output_format import Format, Request, require_contigs_within
 from scanner.formats import bbi
-from scanner.formats.htslib import quiet_pysam
 from scanner.store.layout import Layout
 
 _ROWS_AT_ONCE = 4096

@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-import string
 import weakref
 from itertools import islice
 from pathlib import Path
@@ -13,10 +12,18 @@ import numpy as np
 from isal import isal_zlib
 from isal.igzip_lib import IsalError
 
-from scanner.core.bases import CODE_OF_LETTER, Codes
+from scanner.core.bases import Codes
 from scanner.core.compiling import kernel
 from scanner.core.errors import ScanError
-from scanner.formats.contigs import MAX_CONTIGS, Genome
+from scanner.formats.contigs import MAX_CONTIGS, Genome, check_contig
+from scanner.formats.fasta import (
+    CODE_OF_BYTE,
+    MAX_HEADER_BYTES,
+    NO_BASE,
+    SPACE,
+    WHITESPACE,
+    parse_fasta,
+)
 
 
 class StaleIndexError(Exception):
@@ -73,15 +80,6 @@ class BgzipFile:
         return b"".join(map(self._block, range(first, last + 1)))[start - skipped : end - skipped]
 
 
-MAX_HEADER_BYTES = 2**20
-WHITESPACE = string.whitespace.encode()
-
-_SPACE, NO_BASE = 254, 255
-_BASES = (string.ascii_letters + "-.*").encode()
-CODE_OF_BYTE = np.array(
-    [CODE_OF_LETTER[byte] if byte in _BASES else NO_BASE for byte in range(256)], np.uint8
-)
-CODE_OF_BYTE[list(WHITESPACE)] = _SPACE
 _BETWEEN_RECORDS = re.compile(rb"(?:^|\S\s*\n)\s*>[ \t]*(\S+)[^\r\n]*\r?\n")
 
 
@@ -90,13 +88,13 @@ def _codes_of(text: Codes) -> Codes:
     """Unlike bytes.translate, this releases the GIL, which a GPU's threads would queue for."""
     codes, count = np.empty(len(text), np.uint8), 0
     for byte in text:
-        if CODE_OF_BYTE[byte] != _SPACE:
+        if CODE_OF_BYTE[byte] != SPACE:
             codes[np.uintp(count)] = CODE_OF_BYTE[byte]
             count += 1
     return codes[:count]
 
 
-class Record(NamedTuple):
+class IndexEntry(NamedTuple):
     """A line of a `.fai` file."""
 
     length: int
@@ -109,58 +107,58 @@ class Record(NamedTuple):
         return self.offset + line * self.line_bytes + column
 
 
-def read_index(fai: Path) -> dict[str, Record]:
+def read_index(fai: Path) -> dict[str, IndexEntry]:
     try:
         with fai.open(encoding="utf-8") as lines:
             rows = [line.rstrip("\r\n").split("\t") for line in islice(lines, MAX_CONTIGS + 1)]
-        return {name: Record(*map(int, numbers)) for name, *numbers in rows}
+        return {name: IndexEntry(*map(int, numbers)) for name, *numbers in rows}
     except (TypeError, ValueError) as error:
         raise StaleIndexError from error
 
 
-class Fasta(Genome):
+class IndexedFasta(Genome):
     def __init__(self, path: Path, file: PlainFile | BgzipFile, fai: Path) -> None:
         """Open `file` as the genome at `path`, or raise `StaleIndexError`."""
         self.file = file
         self.fai = fai
-        self._records = read_index(fai)
+        self._entries = read_index(fai)
         try:
             self._check_borders()
         except (ArithmeticError, ValueError) as error:
             raise StaleIndexError from error
-        super().__init__(path, {name: record.length for name, record in self._records.items()})
+        super().__init__(path, {name: entry.length for name, entry in self._entries.items()})
 
     def _check_borders(self) -> None:
         """Only a record's header may lie between its first base and the base before."""
         position = 0
-        for name, record in self._records.items():
-            if not 0 < record.offset - position <= MAX_HEADER_BYTES or record.length < 0:
+        for name, entry in self._entries.items():
+            if not 0 < entry.offset - position <= MAX_HEADER_BYTES or entry.length < 0:
                 raise StaleIndexError
-            header = _BETWEEN_RECORDS.fullmatch(self.file.read(position, record.offset))
+            header = _BETWEEN_RECORDS.fullmatch(self.file.read(position, entry.offset))
             if not header or header[1] != name.encode():
                 raise StaleIndexError
-            position = record.offset
-            if record.length:
-                self._letters(record, 0, min(record.length, 1000))
-                position = record.byte_of(record.length - 1)
+            position = entry.offset
+            if entry.length:
+                self._letters(entry, 0, min(entry.length, 1000))
+                position = entry.byte_of(entry.length - 1)
         if not 0 <= self.file.size - position <= MAX_HEADER_BYTES:
             raise StaleIndexError
         if len(self.file.read(position, self.file.size).rstrip()) > 1:
             raise StaleIndexError
 
-    def _letters(self, record: Record, start: int, end: int) -> Codes:
-        raw = self.file.read(record.byte_of(start), record.byte_of(end - 1) + 1)
-        line_ends = raw[record.line_bytes - 1 - start % record.line_bases :: record.line_bytes]
+    def _letters(self, entry: IndexEntry, start: int, end: int) -> Codes:
+        raw = self.file.read(entry.byte_of(start), entry.byte_of(end - 1) + 1)
+        line_ends = raw[entry.line_bytes - 1 - start % entry.line_bases :: entry.line_bytes]
         codes = _codes_of(np.frombuffer(raw, np.uint8))
         if len(codes) != end - start or (
-            record.length > record.line_bases and line_ends.strip(b"\n")
+            entry.length > entry.line_bases and line_ends.strip(b"\n")
         ):
             raise StaleIndexError
         return codes
 
     def _read_inside(self, contig: str, start: int, end: int) -> Codes:
         try:
-            codes = self._letters(self._records[contig], start, end)
+            codes = self._letters(self._entries[contig], start, end)
         except StaleIndexError as error:
             raise ScanError(
                 f"{self.path} is damaged or differs from its index at {contig}:{start + 1}-{end}; "
@@ -172,3 +170,28 @@ class Fasta(Genome):
                 "sequence lines may hold letters only"
             )
         return codes
+
+
+def rewrite_fasta(path: Path, fasta: Path, fai: Path) -> None:
+    """Copy any FASTA to a plain one with a line for each contig, and index that."""
+    headers: dict[str, str] = {}
+    offsets: list[int] = []
+    lengths: list[int] = []
+    with fasta.open("wb") as out:
+        for header, lines in parse_fasta(path):
+            if header is not None:
+                name = re.split(r"[ \t]", header, maxsplit=1)[0]
+                check_contig(path, len(headers) + 1, name)
+                if name in headers:
+                    raise ScanError(
+                        f"{path} has two contigs named {name}: '>{headers[name]}' and "
+                        f"'>{header[:100]}'; a name is the header's first word, so rename one"
+                    )
+                out.write(b"\n>%s\n" % name.encode())
+                headers[name] = header[:100]
+                offsets.append(out.tell())
+                lengths.append(0)
+            lengths[-1] += out.write(lines.encode().translate(None, WHITESPACE))
+    with fai.open("w", encoding="utf-8") as index:
+        for name, offset, length in zip(headers, offsets, lengths, strict=True):
+            print(name, *IndexEntry(length, offset, length, length + 1), sep="\t", file=index)

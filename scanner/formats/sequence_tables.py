@@ -40,15 +40,6 @@ class Table:
             raise ScanError(f"{self.path}, line {line:,}: {cell!r} {fault}")
 
 
-def is_fasta(path: Path) -> bool:
-    """Tell it from a table, each of whose lines may start with '>' too."""
-    start = [line.strip() for _, line in itertools.islice(_lines(path), _MAX_PREAMBLE)]
-    return any(
-        first.startswith(">") and _LETTERS.fullmatch(second)
-        for first, second in itertools.pairwise(start)
-    )
-
-
 def read_table(path: Path, max_rows: int | None = None) -> Table:
     """Read rows with a sequence each. Of the lines above them, the last is the header."""
     lines = _lines(path)

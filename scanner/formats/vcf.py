@@ -7,9 +7,8 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from scanner.core.errors import ScanError
+from scanner.core.errors import ScanError, quiet_pysam
 from scanner.formats.delimited import whole_number
-from scanner.formats.htslib import quiet_pysam
 from scanner.formats.text import BinaryFileError, read_text
 
 FIXED_COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO"]

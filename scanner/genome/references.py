@@ -12,12 +12,17 @@ from filelock import FileLock
 from isal import isal_zlib
 
 from scanner.core.cache import PRIVATE_FILE, cache_entry, written_privately
-from scanner.core.errors import ScanError
+from scanner.core.errors import ScanError, quiet_pysam
 from scanner.core.paths import PathLike, input_file
 from scanner.formats.contigs import Genome
-from scanner.formats.fasta import check_limits, genome_format, rewrite_fasta
-from scanner.formats.htslib import quiet_pysam
-from scanner.formats.indexed_fasta import BgzipFile, Fasta, PlainFile, StaleIndexError
+from scanner.formats.fasta import check_genome_limits, genome_format
+from scanner.formats.indexed_fasta import (
+    BgzipFile,
+    IndexedFasta,
+    PlainFile,
+    StaleIndexError,
+    rewrite_fasta,
+)
 from scanner.genome.truncation import require_all_indexed, require_whole_last_chromosome
 
 logger = logging.getLogger(__name__)
@@ -63,11 +68,11 @@ def _open(path: Path) -> Genome:
     return genome
 
 
-def _open_indexed(path: Path, fai: Path, gzi: Path | None) -> Fasta:
-    return Fasta(path, BgzipFile(path, gzi) if gzi else PlainFile(path), fai)
+def _open_indexed(path: Path, fai: Path, gzi: Path | None) -> IndexedFasta:
+    return IndexedFasta(path, BgzipFile(path, gzi) if gzi else PlainFile(path), fai)
 
 
-def _open_cached(path: Path, form: str, folder: Path) -> Fasta:
+def _open_cached(path: Path, form: str, folder: Path) -> IndexedFasta:
     """Index the file in place if its lines are even, and otherwise rewrite it; either way once."""
     stamp = file_stamp(path)
     fai, gzi, copy, done = (folder / f"{stamp}.{end}" for end in ("fai", "gzi", "fa", "done"))
@@ -77,7 +82,7 @@ def _open_cached(path: Path, form: str, folder: Path) -> Fasta:
         for file in filter(None, (fai, blocks)):
             file.touch(PRIVATE_FILE)
         logger.info(f"indexing {path}")
-        check_limits(path)
+        check_genome_limits(path)
         if form != "stream" and (genome := _index_in_place(path, fai, blocks)):
             done.touch(PRIVATE_FILE)
             return genome
@@ -87,7 +92,7 @@ def _open_cached(path: Path, form: str, folder: Path) -> Fasta:
         done.touch(PRIVATE_FILE)
     try:
         if copy.exists():
-            return Fasta(path, PlainFile(copy), fai)
+            return IndexedFasta(path, PlainFile(copy), fai)
         return _open_indexed(path, fai, blocks)
     except StaleIndexError as error:
         raise ScanError(f"the cached index of {path} is damaged; delete {folder}") from error
@@ -103,7 +108,7 @@ def _clear(folder: Path) -> None:
         outdated.unlink()
 
 
-def _index_in_place(path: Path, fai: Path, gzi: Path | None) -> Fasta | None:
+def _index_in_place(path: Path, fai: Path, gzi: Path | None) -> IndexedFasta | None:
     words = [bytes(path.absolute()), b"--fai-idx", bytes(fai)]
     words += [b"--gzi-idx", bytes(gzi)] if gzi else []
     with quiet_pysam() as pysam:

@@ -7,7 +7,7 @@ from xopen import xopen
 
 from scanner.core.errors import ScanError
 from scanner.formats.contigs import Genome
-from scanner.formats.indexed_fasta import Record, StaleIndexError, read_index
+from scanner.formats.indexed_fasta import IndexEntry, StaleIndexError, read_index
 from scanner.genome.assemblies import (
     Assembly,
     find_assembly,
@@ -44,7 +44,7 @@ def require_all_indexed(genome: Genome, fai: Path, only_within_line: bool = Fals
         )
 
 
-def _sizes_if_cut(lengths: Mapping[str, int], index: Mapping[str, Record]) -> range:
+def _sizes_if_cut(lengths: Mapping[str, int], index: Mapping[str, IndexEntry]) -> range:
     """Return the sizes at which the indexed file, cut there, would hold just these contigs."""
     *whole, (last, found) = lengths.items()
     listed = list(index.items())

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from scanner.core.bases import Codes, N, encode, reverse_complement
 from scanner.core.errors import ScanError, UsageError, require_choice
 from scanner.core.paths import PathLike, input_file, write_together
-from scanner.formats.fasta import read_records
+from scanner.formats.fasta import is_fasta, read_records
 from scanner.formats.matrix_files import PSEUDOCOUNT, Matrix, MemeMotif, meme_text
-from scanner.formats.sequence_tables import NUMBER, Table, is_fasta, read_table
+from scanner.formats.sequence_tables import NUMBER, Table, read_table
 from scanner.formats.text import readable
 from scanner.models.weight_matrix import matrix_model
 from scanner.motifs.discovery import output_paths

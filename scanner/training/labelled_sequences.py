@@ -12,8 +12,8 @@ from scanner.core.bases import Codes, N, encode
 from scanner.core.compiling import kernel
 from scanner.core.errors import ScanError, UsageError
 from scanner.core.paths import PathLike, input_file, listed
-from scanner.formats.fasta import read_records
-from scanner.formats.sequence_tables import Table, is_fasta, read_table
+from scanner.formats.fasta import is_fasta, read_records
+from scanner.formats.sequence_tables import Table, read_table
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from scanner.formats.contigs import Genome
-from scanner.formats.indexed_fasta import BgzipFile, Fasta
+from scanner.formats.indexed_fasta import BgzipFile, IndexedFasta
 from scanner.genome.references import file_stamp
 from scanner.view.content import SHOWN_AT_FIRST, Locus, ShownFactor, identifier
 from scanner.view.folder import Content
@@ -47,7 +47,7 @@ def _genome_files(genome: Genome) -> dict[str, Content]:
 
 
 def _indexed_fasta(genome: Genome) -> dict[str, str] | None:
-    if not isinstance(genome, Fasta):
+    if not isinstance(genome, IndexedFasta):
         return None
     file = genome.file
     places = {"fastaURL": file.path, "indexURL": genome.fai}
