@@ -12,7 +12,12 @@ from . import options
 @options.model
 @options.motif
 @options.genome
-@click.option("--vcf", metavar="FILE", required=True, help="VCF or BCF; - is standard input.")
+@click.option(
+    "--vcf",
+    metavar="FILE",
+    required=True,
+    help="VCF, BCF, or a table such as a .bim or GWAS results; - is standard input.",
+)
 @click.option(
     "--out",
     metavar="FILE",
@@ -30,5 +35,5 @@ from . import options
 @options.force
 @options.quiet
 def variants(**arguments: Any) -> None:
-    """Score how each allele of a VCF changes binding."""
+    """Score how each allele of a VCF or table changes binding."""
     scanner.score_variants(**arguments)

@@ -4,16 +4,24 @@ import logging
 from collections.abc import Collection, Mapping
 
 from scanner.core.errors import ScanError, first_few
-from scanner.genome.assemblies import known_assemblies, plain_name, spellings
+from scanner.genome.assemblies import known_assemblies, plain_name, recognise, species_of, spellings
 
 logger = logging.getLogger(__name__)
 
+# PLINK's, which GWAS files share. The pseudoautosomal regions have X's coordinates.
+_HUMAN_CODES = {"X": ("23", "25", "XY", "PAR1", "PAR2"), "Y": ("24",), "M": ("26",)}
 
-def match_names(names: Collection[str], contigs: Mapping[str, int], source: str) -> dict[str, str]:
+
+def match_names(
+    names: Collection[str],
+    contigs: Mapping[str, int],
+    source: str,
+    aliases: Mapping[str, str] | None = None,
+) -> dict[str, str]:
     """Map each name to the genome's, exactly or else by its alias, leaving out those it lacks."""
     matched = {name: name for name in names if name in contigs}
     if len(matched) < len(names):
-        aliases = unambiguous_aliases(contigs)
+        aliases = aliases or unambiguous_aliases(contigs)
         renamed = {
             name: aliases[plain_name(name)]
             for name in names
@@ -34,11 +42,11 @@ def match_names(names: Collection[str], contigs: Mapping[str, int], source: str)
     return matched
 
 
-def unambiguous_aliases(contigs: Mapping[str, int]) -> dict[str, str]:
+def unambiguous_aliases(contigs: Mapping[str, int], assembly: str | None = None) -> dict[str, str]:
     """An accession names one version of a sequence, so it counts only where the length agrees."""
     known_by_length: dict[int, list[set[str]]] = {}
-    for assembly in known_assemblies().values():
-        for known in assembly.sequences:
+    for each in known_assemblies().values():
+        for known in each.sequences:
             known_by_length.setdefault(known.length, []).append(spellings(known))
     owners: dict[str, list[str]] = {}
     for contig, length in contigs.items():
@@ -46,4 +54,7 @@ def unambiguous_aliases(contigs: Mapping[str, int]) -> dict[str, str]:
         same = (names for names in known_by_length.get(length, ()) if plain in names)
         for alias in {plain}.union(*same):
             owners.setdefault(alias, []).append(contig)
+    if species_of(assembly or recognise(contigs)) == "Homo sapiens":
+        for plain, codes in _HUMAN_CODES.items():
+            owners = dict.fromkeys(codes, owners.get(plain, [])) | owners
     return {alias: names[0] for alias, names in owners.items() if len(names) == 1}

@@ -132,7 +132,7 @@ def test_no_bit_depends_on_order_neighbours_or_workers(score, monkeypatch):
     variants += [("chrM", *at(start)[1:]) for start in (150, 390)]
     models = [REFERENCE, random_model(1, filters=16)]
     together = score(variants, model=models)
-    monkeypatch.setattr(reader, "_LINES_AT_ONCE", 3)
+    monkeypatch.setattr(reader, "_RECORDS_AT_ONCE", 3)
     monkeypatch.setattr(effects, "_ROWS_AT_ONCE", 2)
     apart = score(variants[::-1], model=models[::-1], workers=3)[::-1]
     pd.testing.assert_frame_equal(together, apart.reset_index(drop=True), check_exact=True)
@@ -198,7 +198,7 @@ def test_another_assembly_is_refused_before_any_scoring(score, tmp_path, monkeyp
     for variants, meta, message in [
         ([*shifted, ("chr1", "never read", "A", "C")], "", "REF differs .* line 3.* another assem"),
         ([("chr1", *at(n)[1::2], BASES[n]) for n in range(200, 209)], "", "REF and ALT swapped"),
-        (shifted[:20], "", "REF differs from the genome in .* of 20 variants.*; is it from"),
+        (shifted[:20], "", "REF differs from the genome in .* of 20 variants.*count from 0"),
         ([at(400)], "##contig=<ID=chr1,length=3500>\n", "3,500 bp, but chr1 is 3,000 bp long"),
         ([("chr1", 9000, "A", "C")], "", "chr1:9,000, but chr1 is 3,000 bp long; is it from"),
         ([("II", 400, "A", "C")], "", "names II, but the genome has chr1"),
@@ -227,7 +227,7 @@ def test_one_wrong_ref_among_right_ones_is_only_flagged(score, right):
 
 @pytest.mark.parametrize("format", ["tsv", "vcf"])
 def test_no_row_is_piped_from_a_file_that_only_starts_well(score, monkeypatch, capsys, format):
-    monkeypatch.setattr(reader, "_LINES_AT_ONCE", 3)
+    monkeypatch.setattr(reader, "_RECORDS_AT_ONCE", 3)
     monkeypatch.setattr("scanner.formats.tsv._HELD_AT_ONCE", 100)
     start = [*map(at, range(300, 330))]
     with pytest.raises(ScanError, match="another assembly"):
@@ -279,10 +279,9 @@ def test_saved_forms_score_alike(score, tmp_path):
         (b"", "is empty"),
         (b">chr1\nACGT\n", "looks like FASTA"),
         (vcf_text(SOME).encode("utf-16-le"), "UTF-16"),
-        (b"chr1\t400\t401\n", "line 1: expected a VCF's CHROM"),
-        (b"chr1\t400\t401\tpeak1\t0\t+\n", "line 1 has 'peak1' and '0' for REF and ALT"),
-        (b"CHR,POS,REF,ALT\n", "line 1: the columns must begin"),
-        (b"#CHROM\tPOS\tREF\tALT\tID\n", "line 1: the columns must begin"),
+        (b"##fileformat=VCFv4.2\nchr1\t400\t401\n", "line 2: expected a VCF's CHROM"),
+        (vcf_text([("chr1", 400, "1", "2")]).encode(), "line 3 has '1' and '2'"),
+        (b"##fileformat=VCFv4.2\n#CHROM\tPOS\tREF\tALT\tID\n", "line 2: a VCF's columns must"),
         (vcf_text([("chr1", "4x", "A", "C")]).encode(), "line 3: '4x' is no position"),
         (vcf_text([at(400, 3)]).encode()[:-8], "line 3: the file ends in the middle"),
     ],
@@ -312,6 +311,23 @@ def test_htslib_reads_the_annotated_vcf(score, tmp_path, name):
     assert score(out.read_bytes(), out=tmp_path / f"2{name}").read_bytes() == out.read_bytes()
     if name.endswith(".gz"):
         pysam.bcftools.index(str(out))
+
+
+def test_an_annotated_vcf_keeps_bytes_that_are_not_utf8(score, tmp_path, capfdbinary):
+    meta = DECLARED + '##INFO=<ID=BY,Number=1,Type=String,Description="Universit\xe9">\n'
+    meta += '##FORMAT=<ID=GT,Number=1,Type=String,Description="x">\n'
+    text = vcf_text([at(400)], meta).replace("\tINFO\n", "\tINFO\tFORMAT\tJos\xe9\n")
+    text = text.replace("401\t.", "401\tn\xb01").replace(".\n", "BY=M\xfcller\tGT\t0/1\n")
+    (tmp_path / "latin.vcf").write_bytes(content := text.encode("latin-1"))
+    words = "-Ob", "--no-version", "-o", str(tmp_path / "latin.bcf"), str(tmp_path / "latin.vcf")
+    pysam.bcftools.view(*words, catch_stdout=False)
+    for form in (content, (tmp_path / "latin.bcf").read_bytes()):
+        written = score(form, out=tmp_path / "out.vcf.gz", force=True).read_bytes()
+        score(form, out="-", format="vcf")
+        assert (piped := capfdbinary.readouterr().out) == gzip.decompress(written)
+        for kept in ("Universit\xe9", "\tJos\xe9\n", "\tn\xb01\t", "\tBY=M\xfcller;"):
+            assert kept.encode("latin-1") in piped
+        assert score(form).id[0] == "n\ufffd1"
 
 
 def test_genotypes_never_stand_under_another_name(score, tmp_path):

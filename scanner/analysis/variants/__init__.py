@@ -1,1 +1,1 @@
-"""The effects of a VCF's alleles."""
+"""The effects of alleles on binding."""

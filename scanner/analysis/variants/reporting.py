@@ -1,11 +1,12 @@
 """The effect of every allele on each factor's binding, as a table or an annotated VCF."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scanner.analysis.variants.effects import Allele, Scored, score_batches
+from scanner.analysis.variants.effects import Allele, Effect, Scored, score_batches
 from scanner.analysis.variants.matching import Matcher
 from scanner.core.errors import ScanError, UsageError, require_choice
 from scanner.core.paths import PathLike, listed, safe_name
@@ -24,7 +25,15 @@ from scanner.formats.tsv import (
     table_text,
     write_text,
 )
-from scanner.formats.vcf import FIXED_COLUMNS, Record, Vcf, declaration, open_vcf
+from scanner.formats.variant_tables import open_variants
+from scanner.formats.vcf import (
+    FIXED_COLUMNS,
+    INFO,
+    Record,
+    Variants,
+    declaration,
+    has_fixed_columns,
+)
 from scanner.genome.assemblies import choose_assembly, notice_other_species
 from scanner.genome.references import open_genome
 from scanner.models.catalog import Factors, ModelFiles, choose_models
@@ -46,19 +55,20 @@ COLUMNS: Columns = {
     "delta": ("float64", _DELTA),
     "status": ("str", ""),
 }
+_EFFECT_COLUMN = {"effect_allele": ("str", "")}  # last, and only for a file that names one
 
-_STATUS = "TFBS_STATUS"
+_STATUS, _EFFECT_ALLELE = "TFBS_STATUS", "TFBS_EFFECT_ALLELE"
 _FIELDS = {
     "REF": (_SCORE, "binding score of the reference allele"),
     "ALT": (_SCORE, "binding score of the alternate allele"),
     "DELTA": (_DELTA, "logit of the alternate allele minus that of the reference"),
 }
-_INFO = FIXED_COLUMNS.index("INFO")
 
 
-def table_rows(scored: list[Scored], names: list[str]) -> list[Row]:
+def table_rows(scored: list[Scored], names: list[str], with_effect_allele: bool) -> list[Row]:
     return [
         (record.chrom, record.pos, record.id, record.ref, alt, name, *effect, status)
+        + (record.effect_allele,) * with_effect_allele
         for record, alleles in scored
         for alt, status, effects in alleles
         for name, effect in zip(names, effects, strict=True)
@@ -76,9 +86,8 @@ class Annotator:
         self._forms = [form for form, _ in _FIELDS.values()] * len(names)
         self._replaced = {_STATUS, *self._keys, ".", ""}
 
-    def text(self, vcf: Vcf, batches: Iterable[list[Scored]]) -> Iterator[str]:
-        named = [name.upper() for name in vcf.columns[5 : _INFO + 1]]
-        if named != FIXED_COLUMNS[5:][: len(named)]:
+    def text(self, vcf: Variants, batches: Iterable[list[Scored]]) -> Iterator[str]:
+        if not has_fixed_columns(vcf.columns):
             raise ScanError("the columns after ALT are not QUAL, FILTER and INFO; write a .tsv")
         header = self._header(vcf)
         for scored in batches:
@@ -86,14 +95,14 @@ class Annotator:
             header = ""
         yield header
 
-    def _header(self, vcf: Vcf) -> str:
+    def _header(self, vcf: Variants) -> str:
         def is_kept(line: str) -> bool:
             info = declaration(line, "INFO").get("ID")
             return not (line.startswith("##fileformat") or info in self._replaced)
 
-        def declared(key: str, kind: str, meaning: str) -> str:
+        def declared(key: str, kind: str, meaning: str, number: str = "A") -> str:
             source = f'Source="tfbs-scan",Version="{VERSION}"'
-            return f'##INFO=<ID={key},Number=A,Type={kind},Description="{meaning}",{source}>'
+            return f'##INFO=<ID={key},Number={number},Type={kind},Description="{meaning}",{source}>'
 
         version = [line for line in vcf.meta if line.startswith("##fileformat")][:1]
         meanings = [f"{name} {text}" for name in self._names for _, text in _FIELDS.values()]
@@ -102,27 +111,44 @@ class Annotator:
             *filter(is_kept, vcf.meta),
             declared(_STATUS, "String", "ok, or why the allele has no binding score"),
             *(declared(key, "Float", it) for key, it in zip(self._keys, meanings, strict=True)),
-            "\t".join(FIXED_COLUMNS + vcf.columns[_INFO + 1 :]),
         ]
+        if vcf.has_effect_allele:
+            lines.append(declared(_EFFECT_ALLELE, "String", "the table's effect allele", "1"))
+        lines.append("\t".join([*FIXED_COLUMNS, *vcf.columns[INFO + 1 :]]))
         return "\n".join(lines) + "\n"
 
     def _line(self, record: Record, alleles: list[Allele]) -> str:
-        fields = [field or "." for field in record.fields]
+        fields = [field or "." for field in record.fields or _fields_of_row(record)]
+        if record.fields and fields[3] != record.ref:
+            # The genome has this line's ALT. Genotypes refer to the line, so the scores do too.
+            alleles = [it._replace(effects=[*map(_reversed, it.effects)]) for it in alleles]
         fields += ["."] * (len(FIXED_COLUMNS) - len(fields))
-        info = [it for it in fields[_INFO].split(";") if it.partition("=")[0] not in self._replaced]
+        info = [it for it in fields[INFO].split(";") if it.partition("=")[0] not in self._replaced]
         info.append(f"{_STATUS}={','.join(allele.status for allele in alleles)}")
+        if record.effect_allele and record.effect_allele.isalpha():
+            info.append(f"{_EFFECT_ALLELE}={record.effect_allele}")
         values = ([value for effect in allele.effects for value in effect] for allele in alleles)
         if any(allele.effects[0][0] is not None for allele in alleles):
             for key, form, *each in zip(self._keys, self._forms, *values, strict=True):
                 cells = ["." if value is None else format(value, form) for value in each]
                 info.append(f"{key}={','.join(cells)}")
-        fields[_INFO] = ";".join(info)
+        fields[INFO] = ";".join(info)
         return "\t".join(fields) + "\n"
+
+
+def _fields_of_row(record: Record) -> list[str]:
+    cells = record.chrom, str(record.pos), record.id, record.ref, ",".join(record.alts)
+    return [re.sub(r"\s", "_", cell) for cell in cells]
+
+
+def _reversed(effect: Effect) -> Effect:
+    ref, alt, delta = effect
+    return alt, ref, None if delta is None else -delta
 
 
 def score_variants(
     genome: PathLike,
-    vcf: PathLike,
+    vcf: "PathLike | DataFrame",
     *,
     tf: Factors = None,
     model: ModelFiles = None,
@@ -134,14 +160,15 @@ def score_variants(
     force: bool = False,
     quiet: bool = False,
 ) -> "DataFrame | Path":
-    """Score each ALT of a VCF or BCF against its REF, with each model.
+    """Score each ALT of a VCF, BCF, table or data frame against its REF, with each model.
 
     Return a data frame, or write `out` and return its path. `out` is a table, unless it ends in
     .vcf or .vcf.gz or `format` is "vcf". "-" is standard input or output.
     """
-    threads, source = thread_count(workers), input_stream(vcf, "VCF")
+    threads, source = thread_count(workers), _source(vcf)
+    files = [source] if isinstance(source, Path) else []
     path = checked_output(
-        out, force, [genome, source, *listed(model)], ".tsv, .vcf, .tsv.gz or .vcf.gz"
+        out, force, [genome, *files, *listed(model)], ".tsv, .vcf, .tsv.gz or .vcf.gz"
     )
     models = choose_models(tf, model)
     names = [safe_name(each.name) for each in models]
@@ -149,20 +176,29 @@ def score_variants(
     engines = {each: create_engine(engine, each) for each in join_factors(models)}
     flank = max(each.window for each in engines) - 1
 
-    with open_vcf(source, with_samples=annotator is not None) as variants:
+    with open_variants(source, for_vcf=annotator is not None) as variants:
         reference = open_genome(genome)
         known = choose_assembly(assembly, reference.lengths)
         notice_other_species(known, (each.card for each in models))
-        matcher = Matcher(reference, str(source), variants.declared_lengths, flank)
+        matcher = Matcher(reference, known, variants, flank)
         batches = with_progress(variants.batches, len, "variants", shown=not quiet)
         scored = score_batches(matcher.matched(batches), engines, flank, threads)
-        rows = (table_rows(batch, names) for batch in scored)
-        text = annotator.text(variants, scored) if annotator else table_text(COLUMNS, rows)
+        columns = {**COLUMNS, **_EFFECT_COLUMN} if variants.has_effect_allele else COLUMNS
+        rows = (table_rows(batch, names, variants.has_effect_allele) for batch in scored)
+        text = annotator.text(variants, scored) if annotator else table_text(columns, rows)
         if path and is_stream(path):  # the last record may yet show the file to be another genome's
             text = held_back(text)
-        result = write_text(path, text) if path else data_frame(COLUMNS, rows)
+        result = write_text(path, text) if path else data_frame(columns, rows)
     matcher.report()
     return result
+
+
+def _source(vcf: "PathLike | DataFrame") -> "Path | DataFrame":
+    if isinstance(vcf, str | os.PathLike):
+        return input_stream(vcf, "file of variants")
+    if not hasattr(vcf, "itertuples"):
+        raise UsageError(f"variants are a file or a pandas data frame, not {type(vcf).__name__}")
+    return vcf
 
 
 def _is_vcf(path: Path | None, format: str | None) -> bool:
