@@ -1,4 +1,8 @@
-"""Tables with a column of DNA, as people save them: any common separator, a header or none."""
+"""Tables with a column of DNA, as people save them: any common separator, a header or none.
+
+`delimited.py` knows a faulty first row by its numbers. These rows may have none, so the header is
+told from them here, by the column of sequences.
+"""
 
 import csv
 import itertools
@@ -8,9 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scanner.core.errors import ScanError
+from scanner.formats.delimited import NUMBER
 from scanner.formats.text import read_text
-
-NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 
 _MAX_LINE = 2**17 - 1  # within what csv takes
 _MAX_PREAMBLE = 100  # lines above the first sequence
@@ -20,7 +23,7 @@ _TITLE = re.compile(r"seq|mer|site|oligo|probe|^\d$", re.IGNORECASE)  # pandas n
 
 
 @dataclass(frozen=True)
-class Table:
+class SequenceTable:
     path: Path
     header: list[str]  # may be empty
     rows: list[list[str]]
@@ -40,7 +43,7 @@ class Table:
             raise ScanError(f"{self.path}, line {line:,}: {cell!r} {fault}")
 
 
-def read_table(path: Path, max_rows: int | None = None) -> Table:
+def read_sequence_table(path: Path, max_rows: int | None = None) -> SequenceTable:
     """Read rows with a sequence each. Of the lines above them, the last is the header."""
     lines = _lines(path)
     head = list(itertools.islice(lines, _MAX_PREAMBLE))
@@ -60,7 +63,7 @@ def read_table(path: Path, max_rows: int | None = None) -> Table:
                 raise ScanError(f"{path} is over the limit of {max_rows:,} rows; give a part")
     if column and len(header) == width - 1 > 1:  # R gives its row names no title
         header = ["", *header]
-    table = Table(path, header, rows, numbers, column)
+    table = SequenceTable(path, header, rows, numbers, column)
     faulty = (not _LETTERS.fullmatch(cell) for cell in table.cells(column))
     table.refuse(faulty, column, "is no DNA sequence; correct or remove the line")
     return table

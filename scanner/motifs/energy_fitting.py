@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from scanner.core.bases import Codes, N, encode, reverse_complement
 from scanner.core.errors import ScanError, UsageError, require_choice
 from scanner.core.paths import PathLike, input_file, write_together
+from scanner.formats.delimited import NUMBER
 from scanner.formats.fasta import is_fasta, read_records
 from scanner.formats.matrix_files import PSEUDOCOUNT, Matrix, MemeMotif, meme_text
-from scanner.formats.sequence_tables import NUMBER, Table, read_table
+from scanner.formats.sequence_tables import SequenceTable, read_sequence_table
 from scanner.formats.text import readable
 from scanner.models.weight_matrix import matrix_model
 from scanner.motifs.discovery import output_paths
@@ -45,7 +46,7 @@ _UNEVEN = f"all must have one length of at most {MAX_LENGTH}; `motifs discover` 
 
 
 @dataclass(frozen=True)
-class Measurements(Table):
+class Measurements(SequenceTable):
     words: Codes  # rows × length
 
     def numeric_columns(self) -> list[int]:
@@ -119,7 +120,7 @@ class Measurements(Table):
 def read_measurements(path: Path) -> Measurements:
     if is_fasta(path):
         return Measurements(path, [], [[]], [], 0, _fasta_words(path))
-    table = read_table(path, MAX_ROWS)
+    table = read_sequence_table(path, MAX_ROWS)
     words = table.cells(table.sequences)
     length = min(len(words[0]), MAX_LENGTH)
     fault = f"is not {length} bases long; {_UNEVEN}"

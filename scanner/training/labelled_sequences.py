@@ -13,7 +13,7 @@ from scanner.core.compiling import kernel
 from scanner.core.errors import ScanError, UsageError
 from scanner.core.paths import PathLike, input_file, listed
 from scanner.formats.fasta import is_fasta, read_records
-from scanner.formats.sequence_tables import Table, read_table
+from scanner.formats.sequence_tables import SequenceTable, read_sequence_table
 
 logger = logging.getLogger(__name__)
 
@@ -91,7 +91,7 @@ def read_labelled(
 
 def _records(file: Path) -> list[_Record]:
     if not is_fasta(file):
-        table = read_table(file)
+        table = read_sequence_table(file)
         sequences = map(encode, table.cells(table.sequences))
         return list(zip(table.cells(0), sequences, _labels(table), strict=True))
     records = list(read_records(file))
@@ -103,7 +103,7 @@ def _label(cell: str) -> int | None:
     return int(number[1]) if (number := _NUMBER.fullmatch(cell)) else _LABELS.get(cell.lower())
 
 
-def _labels(table: Table) -> list[bool | None]:
+def _labels(table: SequenceTable) -> list[bool | None]:
     """Find their column by its title, or else by its content. Sequences alone have none."""
     filled = {i for row in table.rows for i, cell in enumerate(row) if cell}
     if not (others := sorted(filled - {table.sequences})):

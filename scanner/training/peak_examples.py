@@ -56,7 +56,7 @@ class Summits:
 
 
 def merge_summits(positions: Integers) -> tuple[Integers, Integers]:
-    """Merge each chain of near summits into its median; also return how many each merges."""
+    """Merge each chain of near summits into its median, and count the summits in each."""
     ordered = np.sort(positions)
     first = np.flatnonzero(
         np.diff(ordered, prepend=ordered[0] - 2 * MERGE_DISTANCE) > MERGE_DISTANCE

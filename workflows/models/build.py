@@ -82,9 +82,9 @@ def calibrate_and_measure(corpus: Corpus, model: Model) -> Model:
     engine = create_engine("fused", model)
     # Calibration and the measure, which keeps the blacklist in, read mostly the same segments.
     scored = functools.cache(lambda raw: engine.base_logits(np.frombuffer(raw, np.uint8)))
-    evidence, _ = corpus.evidence(model, lambda codes: scored(codes.tobytes()))
+    outcomes, _ = corpus.outcomes(model, lambda codes: scored(codes.tobytes()))
     region = " of ".join(filter(None, [corpus.test_region, model.card["assembly"]]))
-    model, (slope, intercept) = calibrate(model, evidence, region)
+    model, (slope, intercept) = calibrate(model, outcomes, region)
 
     def track(codes):
         return default_track(scored(codes.tobytes()) * np.float32(slope) + np.float32(intercept))

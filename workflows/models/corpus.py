@@ -70,7 +70,7 @@ class Corpus:
     def test_summits(self, tf: str) -> Summits:
         return pool_summits(self._peaks(tf), self._tested)
 
-    def evidence(self, model: Model, logits: Scorer) -> tuple[Outcomes, list[Segment]]:
+    def outcomes(self, model: Model, logits: Scorer) -> tuple[Outcomes, list[Segment]]:
         """Scan the test region but for the blacklist, for which the peak sets cannot speak."""
         summits = pool_summits(self._peaks(model.name), self._calibrated)
         segments = segments_of(summits.regions)

@@ -19,7 +19,7 @@ MIN_SUMMITS = 500
 
 def gaps(corpus: Corpus, model: Model) -> dict[str, list[float]]:
     """Return observed less stated precision at the best F1, each way round, for two splits."""
-    evidence, segments = corpus.evidence(model, create_engine("fused", model).base_logits)
+    outcomes, segments = corpus.outcomes(model, create_engine("fused", model).base_logits)
     starts = np.array([segment.start for segment in segments])
     splits = {
         "first and second half": starts < (segments[0].start + segments[-1].end) / 2,
@@ -28,7 +28,7 @@ def gaps(corpus: Corpus, model: Model) -> dict[str, list[float]]:
     return {
         name: [
             round(float(half["observed"] - half["stated"]), 3)
-            for half in cross_fitted(evidence, split)["precision_by_half"]
+            for half in cross_fitted(outcomes, split)["precision_by_half"]
         ]
         for name, split in splits.items()
     }
