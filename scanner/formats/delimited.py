@@ -13,11 +13,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scanner.core.errors import ScanError
+from scanner.core.paths import source_name
 from scanner.formats.text import read_text
 
 Cells = list[str]
@@ -104,6 +106,35 @@ def read_table(
         header = ["", *header]
     above = above[:end] + [it for it in above[end:] if is_comment(it[1])]
     return Table(path, above, header, sample, chain(sample, rows))
+
+
+def table_of_cells(path: Path, header: Cells, cells: Iterable[Cells]) -> Table:
+    rows = enumerate(cells, 1)
+    sample = list(islice(rows, _SAMPLE_ROWS))
+    return Table(path, [], header, sample, chain(sample, rows), "row")
+
+
+def frame_table(given: Any) -> Table:
+    """Read pandas', polars' or pyranges' frame, or a record array, as the text of it would be."""
+    import pandas as pd
+
+    if not isinstance(given, pd.DataFrame | np.ndarray):
+        given = given.df if hasattr(given, "df") else {it.name: it.to_list() for it in given}
+    frame = pd.DataFrame(given)
+    header = [str(title) for title in frame.columns]
+    # An index may hold the contigs, or ranges as in AnnData.
+    has_index = frame.index.dtype.kind not in "iu" or any(frame.index.names)
+    if has_index:
+        header = [str(title or "") for title in frame.index.names] + header
+
+    def rows() -> Iterator[Cells]:
+        size = max(2**18 // (len(header) + 1), 1)
+        for part in (frame.iloc[first : first + size] for first in range(0, len(frame), size)):
+            index = part.index.to_frame().items() if has_index else ()
+            columns = (it.to_numpy(object, na_value="") for _, it in chain(index, part.items()))
+            yield from map(list, zip(*(map(str, it) for it in columns), strict=True))
+
+    return table_of_cells(Path(source_name(frame)), header, rows())
 
 
 def _filled_lines(path: Path, lines: Iterable[str]) -> Iterator[_Line]:

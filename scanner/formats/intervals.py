@@ -4,17 +4,24 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from itertools import chain, count, islice, repeat, takewhile, zip_longest
+from itertools import count, islice, repeat, takewhile, zip_longest
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scanner.core.errors import ScanError
-from scanner.core.paths import Source, is_frame, source_name
+from scanner.core.paths import Source, is_frame
 from scanner.formats import bbi, bigwig
-from scanner.formats.delimited import Cells, Numbers, Row, Table, open_table, whole_numbers
+from scanner.formats.delimited import (
+    Numbers,
+    Row,
+    Table,
+    frame_table,
+    open_table,
+    table_of_cells,
+    whole_numbers,
+)
 from scanner.formats.interval_layouts import (
     COMMENT,
     Column,
@@ -180,19 +187,13 @@ def _fault(layout: Layout, contig: str, first: str, last: str) -> str:
 
 def _opened(source: Source) -> AbstractContextManager[Table]:
     if is_frame(source):
-        return nullcontext(_frame_table(source))
+        return nullcontext(frame_table(source))
     path = Path(source)
     if bigwig.is_bigwig(path):
         raise ScanError(f"{path} holds no regions: it is a bigWig of signal; call peaks first")
     if bbi.BIGBED.is_kind_of(path):
         return _bigbed_table(path)
     return open_table(path, is_row, is_header, COMMENT)
-
-
-def _table(path: Path, header: Cells, cells: Iterable[Cells]) -> Table:
-    rows = enumerate(cells, 1)
-    sample = list(islice(rows, 1000))
-    return Table(path, [], header, sample, chain(sample, rows), "row")
 
 
 @contextmanager
@@ -206,31 +207,8 @@ def _bigbed_table(path: Path) -> Iterator[Table]:
                 for contig in file.chroms()
                 for start, end, *rest in file.records(contig)
             )
-            yield _table(path, [], rows)
+            yield table_of_cells(path, [], rows)
     except BaseException as error:  # a damaged block gives a panic, which has no public class
         if type(error).__name__ not in ("BBIReadError", "PanicException"):
             raise
         raise ScanError(f"{path} is cut short or damaged; give a whole bigBed") from error
-
-
-def _frame_table(given: Any) -> Table:
-    """Read pandas', polars' or pyranges' frame, or a record array, as the text of it would be."""
-    import pandas as pd
-
-    if not isinstance(given, pd.DataFrame | np.ndarray):
-        given = given.df if hasattr(given, "df") else {it.name: it.to_list() for it in given}
-    frame = pd.DataFrame(given)
-    header = [str(title) for title in frame.columns]
-    # An index may hold the contigs, or ranges as in AnnData.
-    has_index = frame.index.dtype.kind not in "iu" or any(frame.index.names)
-    if has_index:
-        header = [str(title or "") for title in frame.index.names] + header
-
-    def rows() -> Iterator[Cells]:
-        size = max(2**18 // (len(header) + 1), 1)
-        for part in (frame.iloc[first : first + size] for first in range(0, len(frame), size)):
-            index = part.index.to_frame().items() if has_index else ()
-            columns = (it.to_numpy(object, na_value="") for _, it in chain(index, part.items()))
-            yield from map(list, zip(*(map(str, it) for it in columns), strict=True))
-
-    return _table(Path(source_name(frame)), header, rows())

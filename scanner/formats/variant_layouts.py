@@ -63,7 +63,7 @@ LAYOUTS = (
     )._replace(chrom="hmchr", pos="hmpos", id=f"hmrsid {_ID}"),
     _GWAS_SSF,
     Layout("PLINK 2's associations", "ref", "alt alt1", Order.PROVISIONAL, effect="a1"),
-    Layout("summary statistics", "ref", "alt", Order.PROVISIONAL, effect=_EFFECT),
+    Layout("summary statistics", _REF, _ALT, Order.PROVISIONAL, effect=_EFFECT),
     _with_effect("summary statistics", _EFFECT, f"{_OTHER} a2 allele2 {_REF} {_ALT}"),
     _with_effect("GWAMA's results", "referenceallele", "otherallele"),
     Layout("PheWeb's or FinnGen's results", "ref", "alt", Order.STATED, "alt", "sebeta"),
@@ -282,7 +282,8 @@ def _refusal(titles: Cells, sample: list[Cells]) -> str:
     with_alleles = (
         it for it in LAYOUTS if it.ref and not it.titles and has(it.ref) and has(it.alt)
     )
-    if (layout := next((it for it in with_alleles if not it.sign or has(it.sign)), None)) is None:
+    fitting = (it for it in with_alleles if all(map(has, filter(None, (it.sign, it.effect)))))
+    if (layout := next(fitting, None)) is None:
         if has(f"{_EFFECT} a1"):
             return (
                 "looks like association results with one allele, as PLINK's .assoc.linear has; add "

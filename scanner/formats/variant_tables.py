@@ -4,13 +4,13 @@ import logging
 import re
 from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from scanner.core.errors import ScanError
 from scanner.formats import vcf
-from scanner.formats.delimited import Cells, Row, read_table
+from scanner.formats.delimited import Cells, Table, frame_table, read_table
 from scanner.formats.text import BinaryFileError, read_text
 from scanner.formats.tsv import KEEP_BYTES
 from scanner.formats.variant_layouts import (
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _MAX_HEAD = 2**24  # of comments, before anything shows whether the file is a VCF
-_SAMPLE_ROWS = 1000
 _MISSING = {"", ".", "NA", "N/A", "#N/A", "#NA", "NAN", "<NA>", "NONE", "NULL"}
 _LOOKS = {"<": "a web page, perhaps from a failed download", ">": "FASTA", r"[{\[]": "JSON"}
 _BINARY_LOOKS = {
@@ -43,7 +42,7 @@ _BINARY_LOOKS = {
 def open_variants(source: "Path | DataFrame", for_vcf: bool) -> Iterator[Variants]:
     """`for_vcf` says that a VCF is to be written, with every byte and sample of this one."""
     if not isinstance(source, Path):
-        yield _read_frame(source)
+        yield _variants(frame_table(source))
         return
     with ExitStack() as stack:
         file = stack.enter_context(read_text(source, KEEP_BYTES if for_vcf else "replace"))
@@ -98,30 +97,12 @@ def _read_table(path: Path, lines: Iterable[str]) -> Variants:
             yield line
 
     table = read_table(path, watched(), is_row, is_header, r"#(?!N/?A\b)|(track|browser)\s")
-    return _variants(str(path), "line", table.header, table.rows, vcf.allele_order(path), unended)
+    return _variants(table, vcf.allele_order(path), unended)
 
 
-def _read_frame(frame: "DataFrame") -> Variants:
-    def text(value: object) -> str:
-        # A column of whole numbers with a gap holds floats.
-        return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
-
-    levels = [it for it in frame.index.names if it is not None and it not in frame.columns]
-    frame = frame.reset_index(levels) if levels else frame
-    rows = ([*map(text, row)] for row in frame.itertuples(index=False, name=None))
-    return _variants("the data frame", "row", [*map(str, frame.columns)], enumerate(rows, 1))
-
-
-def _variants(
-    source: str,
-    unit: str,
-    header: Cells,
-    rows: Iterator[Row],
-    stated: Order = Order.STATED,
-    unended: Container[int] = (),
-) -> Variants:
+def _variants(table: Table, stated: Order = Order.STATED, unended: Container[int] = ()) -> Variants:
     """`stated` is the order of a layout that calls an allele REF."""
-    sample = list(islice(rows, _SAMPLE_ROWS))
+    source, header, sample = str(table.path), table.header, table.sample
     try:
         columns = find_columns(header, [cells for _, cells in sample])
     except ValueError as error:
@@ -133,22 +114,19 @@ def _variants(
     width = min((len(cells) for number, cells in sample if number not in unended), default=0)
 
     def records() -> Iterator[Record]:
-        for number, cells in chain(sample, rows):
+        for number, cells in table.rows:
             try:
                 if number in unended and len(cells) < width:
                     raise ValueError("the file ends in the middle of this line; copy it again")
                 yield _record(number, cells, columns, order)
             except ValueError as error:
-                raise ScanError(f"{source}, {unit} {number}: {error}") from error
+                raise table.error(number, error) from error
             except IndexError as error:
-                raise ScanError(
-                    f"{source}, {unit} {number} has too few columns for {layout.name}; "
-                    "complete it, or put # before it"
-                ) from error
+                raise table.error(number, f"too few columns for {layout.name}; add them") from error
 
     return Variants(
         source,
-        unit,
+        table.unit,
         vcf.in_batches(records()),
         has_effect_allele=effect is not None,
         contig_codes=layout.contig_codes,
@@ -176,6 +154,8 @@ def _record(number: int, cells: Cells, at: Columns, order: Order) -> Record:
         chrom, pos = NO_CONTIG, 0
     else:
         chrom, pos = cells[at.chrom], vcf.position(cells[at.start]) + 1 - at.origin
+        if chrom.endswith(".0") and len(chrom) <= 4:  # pandas holds numbers with gaps as floats
+            chrom = chrom.removesuffix(".0")
         if at.end is not None:
             pos, ref, alt = _spanned(pos, vcf.position(cells[at.end]), at.origin, ref, alt)
     name = optional(at.id)

@@ -148,8 +148,6 @@ def test_a_data_frame_may_have_gaps_an_index_or_no_rows(score):
     assert list(score(frame[:0])) == RELEASED
     with pytest.raises(ScanError, match="the data frame has no two columns that name alleles"):
         score(frame.drop(columns="alt"))
-    with pytest.raises(scanner.UsageError, match="not list"):
-        score(SNVS)
 
 
 @pytest.mark.parametrize(
@@ -216,7 +214,7 @@ def test_another_assembly_is_refused_though_half_of_it_fits(score, size):
         (table("", "1 rs{n} 0 {pos} {x} {y} {x} {x}"), "no VCF, BCF or known table"),
         (table("", "1 {pos} {pos} {ref}/{alt} -"), "line 1: strands are never flipped"),
         (table("chr pos ref alt", "1 {pos} {ref} {alt}") + "1\t2.5E+07\tA\tC\n", "line 6: '2.5E"),
-        (table("chr pos ref alt", "1 {pos} {ref} {alt}") + "1\t7\n", "line 6 has too few columns"),
+        (table("chr pos ref alt", "1 {pos} {ref} {alt}") + "1\t7\n", "line 6: too few columns"),
         (table(*LAYOUTS["REGENIE"])[:-5], "line 5: the file ends in the middle"),
         (table("chr pos ref alt", "1 NA {ref} {alt}"), "gives no variant a chromosome"),
         (b"\x6c\x1b\x01\x00\xff", r"PLINK's binary \.bed; give the \.bim"),

@@ -1,6 +1,5 @@
 """The effect of every allele on each factor's binding, as a table or an annotated VCF."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 from scanner.analysis.variants.effects import Allele, Effect, Scored, score_batches
 from scanner.analysis.variants.matching import Matcher
 from scanner.core.errors import ScanError, UsageError, require_choice
-from scanner.core.paths import PathLike, listed, safe_name
+from scanner.core.paths import PathLike, Source, is_frame, listed, safe_name
 from scanner.core.progress import with_progress
 from scanner.core.threads import thread_count
 from scanner.core.version import VERSION
@@ -148,7 +147,7 @@ def _reversed(effect: Effect) -> Effect:
 
 def score_variants(
     genome: PathLike,
-    vcf: "PathLike | DataFrame",
+    vcf: Source,
     *,
     tf: Factors = None,
     model: ModelFiles = None,
@@ -165,7 +164,10 @@ def score_variants(
     Return a data frame, or write `out` and return its path. `out` is a table, unless it ends in
     .vcf or .vcf.gz or `format` is "vcf". "-" is standard input or output.
     """
-    threads, source = thread_count(workers), _source(vcf)
+    threads, source = (
+        thread_count(workers),
+        vcf if is_frame(vcf) else input_stream(vcf, "file of variants"),
+    )
     files = [source] if isinstance(source, Path) else []
     path = checked_output(
         out, force, [genome, *files, *listed(model)], ".tsv, .vcf, .tsv.gz or .vcf.gz"
@@ -191,14 +193,6 @@ def score_variants(
         result = write_text(path, text) if path else data_frame(columns, rows)
     matcher.report()
     return result
-
-
-def _source(vcf: "PathLike | DataFrame") -> "Path | DataFrame":
-    if isinstance(vcf, str | os.PathLike):
-        return input_stream(vcf, "file of variants")
-    if not hasattr(vcf, "itertuples"):
-        raise UsageError(f"variants are a file or a pandas data frame, not {type(vcf).__name__}")
-    return vcf
 
 
 def _is_vcf(path: Path | None, format: str | None) -> bool:
