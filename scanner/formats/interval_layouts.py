@@ -33,7 +33,9 @@ _START = "chromstart start peakstart txstart genostart genestartbp startposition
 _END = "chromend end peakend txend genoend geneendbp endposition endpos stop"
 _NAME = "name peakid geneid id peakname intervalid repname genestableid"
 _STRENGTHS = "signalvalue foldenrichment signal logit", "score"
-_UNNAMED = re.compile(r"(unnamed|col|column|[vx])?\d*|index")
+_UNNAMED = re.compile(r"(unnamed|col|column|[vx])?\d*")
+_ROW_NAMES = "", "unnamed0", "index", "x"
+_LIKE_SUMMITS = (5, "region"), (6, "thickstart"), (9, "peak|summit|point|offset")
 
 
 def _offset(cells: Sequence[str], starts: Integers, origin: int) -> Integers:
@@ -87,6 +89,13 @@ def _has_summits(rows: list[Cells]) -> bool:
     return bool(_has_statistics(rows) and is_central and outside <= len(given) / 20)
 
 
+def _has_name_first(rows: list[Cells]) -> bool:
+    """A contig that is a number is a chromosome's, and then BED would have a start there."""
+    contigs, starts, ends = (_column(rows, index) for index in (1, 2, 3))
+    has_strands = {cells[4] for cells in rows} <= set("+-.01")
+    return bool(has_strands and ((contigs != 0) & (contigs < 100) & (starts <= ends)).all())
+
+
 def _column(rows: list[Cells], index: int) -> Integers:
     return whole_numbers(["".join(cells[index : index + 1]) for cells in rows])
 
@@ -102,7 +111,7 @@ class Layout:
     name: str
     titles: str = ""  # that the header must have, in lower case and with letters and digits only
     types: str = ""
-    mark: str = ""  # a pattern for the file's name or a line above the rows
+    mark: str = ""  # a pattern for the file's name, its titles, or a line above the rows
     check: Callable[[list[Cells]], bool] | None = None
 
     origin: int = 0  # the number of a contig's first base
@@ -134,7 +143,9 @@ _HOMER = replace(_FROM_ONE, name="HOMER", strengths=("normalizedtagcount peaksco
 _BED6 = Layout("BED", types=".ww..s", label=3, strand=5, strengths=(4,))
 _BROAD = replace(_BED6, name="broadPeak", types=".ww..s[wn][wns]{2}", strengths=(6, 4))
 _NARROW = replace(_BROAD, name="narrowPeak", types=_BROAD.types + "[wn]", summits=((9, _offset),))
-_NAME_FIRST = Layout("SAF or HOMER", origin=1, label=0, contig=1, start=2, end=3, strand=4)
+_NAME_FIRST = Layout(
+    "SAF or HOMER", origin=1, label=0, contig=1, start=2, end=3, strand=4, strengths=(5,)
+)
 _RANGES = Layout("ranges", origin=1, start=None, end=None, strengths=_STRENGTHS)
 
 # For a header that names a contig, a start and an end. The first layout that fits is taken.
@@ -147,13 +158,13 @@ TITLED = (
     ),
     replace(_FROM_ONE, name="MACS 2 or 3", titles="pileup foldenrichment"),
     replace(_FROM_ONE, name="MACS 2 or 3", titles="abssummit"),
-    replace(_HOMER, titles="peakid strand normalizedtagcount"),
-    replace(_HOMER, titles="peakid strand peakscore"),
+    replace(_HOMER, titles="strand normalizedtagcount"),
+    replace(_HOMER, titles="strand peakscore focusratioregionsize"),
     replace(_HOMER, titles="strand stat parentfiles"),
-    replace(_HOMER, mark=r"(?m)^# ?HOMER|^#PeakID|\(cmd ?="),
-    replace(_FROM_ONE, name="SAF or featureCounts", titles="geneid chr strand"),
+    replace(_HOMER, mark=r"(?m)^# ?HOMER|\(cmd ?=|peakid chr start end strand"),
+    replace(_FROM_ONE, name="SAF or featureCounts", mark="geneid chr start end strand"),
     replace(_FROM_ONE, name="GRanges", titles="seqnames"),
-    replace(_FROM_ONE, name="DiffBind", titles="conc fold"),
+    replace(_FROM_ONE, name="DiffBind", titles="conc fold", strengths=("conc",)),
     replace(_FROM_ONE, name="GFF", titles="seqid source type"),
     replace(_FROM_ONE, name="GFF", titles="seqname source feature"),
     replace(_FROM_ONE, name="BioMart", titles="chromosomescaffoldname"),
@@ -175,12 +186,12 @@ UNTITLED = (
         strengths=(5,),
     ),
     Layout("interval list", types=".wws", mark=r"(?m)^@SQ\s", origin=1, label=4, strand=3),
-    replace(_NAME_FIRST, types="[tr].wws|[tr]twww$", strengths=(5,)),
-    replace(_NAME_FIRST, types="..ww[sw]", mark=r"(?m)^# ?HOMER|\.saf(\.gz)?$", strengths=(5,)),
+    replace(_NAME_FIRST, types="t.ww[sw]", check=_has_name_first),
+    replace(_NAME_FIRST, types="..ww[sw]", mark=r"(?m)^# ?HOMER|\.saf(\.gz)?$"),
     replace(_RANGES, types="r"),
     Layout("SEACR", types=".ww[wn][wn]r", strengths=(4, 3), summits=((5, _middle_of_range),)),
     replace(_BED6, name="gappedPeak", types=".ww..s[ws]{2}.w..[wn]{3}", strengths=(12, 4)),
-    replace(_NARROW, mark=r"(?im)type=narrowPeak|\.(narrow|region)Peak(\.\w{2,3})?$(?<!\.txt)"),
+    replace(_NARROW, mark=r"(?im)type=narrowPeak|\.(narrow|region)Peak(\.(b?gz|bz2|xz|bb))?$"),
     replace(_BED6, types=".ww..sww", check=_has_thick_base, summits=((6, _position),)),
     replace(_BED6, types=".ww..sww", check=_has_thick_part),
     replace(_NARROW, check=_has_summits),
@@ -190,13 +201,12 @@ UNTITLED = (
     Layout("BED", types=".ww([^wn][wn]|[wn][wn]$)", label=3, strengths=(4,)),
     Layout("BED", types=".ww([^wn]|.$)", label=3),
     Layout("BED", types=".ww"),
-    replace(_RANGES, types=".r", contig=1, label=0),
 )
 
 _OTHER_FORMATS = {
     r"##fileformat=VCF|#CHROM\sPOS\s": "VCF; give it to the variants command, or convert it to BED",
     r"(fixed|variable)Step\s": "a wiggle track; call peaks first",
-    r">": "FASTA; give the coordinates of the sequences, as BED",
+    r"\A>": "FASTA; give the coordinates of the sequences, as BED",
     r"\S+\s\d+\s\S+\s\d+\s\d+\s(\d+[MIDNSHP=X])+\s": "SAM; call peaks from the reads first",
     r"@\S+.*\n[ACGTN]+$": "FASTQ; align the reads and call peaks first",
     r"\s*<(!DOCTYPE|html|\?xml)": "a web page; download the file itself",
@@ -219,7 +229,7 @@ def _types(cells: Cells) -> str:
 
 def _titles(header: Cells) -> Cells:
     """R turns other signs into points, and HOMER adds its command in brackets."""
-    titles = [re.sub(r"\W|_", "", title.lower().split(" (cmd")[0]) for title in header]
+    titles = [re.sub(r"\W|_", "", re.split(r"\W\Wcmd\b", title.lower())[0]) for title in header]
     is_narrow = "signalvalue" in titles or "peak" in titles[9:11]
     return ["name" if title == "peak" and not is_narrow else title for title in titles]
 
@@ -237,7 +247,7 @@ def is_header(cells: Cells) -> bool:
 
 def is_row(cells: Cells) -> bool:
     """featureCounts lists all the exons of a gene in one cell."""
-    return bool(re.match(".{1,3}ww|.?r", _types([cell.split(";")[0] for cell in cells[:5]])))
+    return bool(re.match(".{1,3}ww|.*r", _types([cell.split(";")[0] for cell in cells[:16]])))
 
 
 def refuse_other_formats(table: Table) -> None:
@@ -250,42 +260,48 @@ def refuse_other_formats(table: Table) -> None:
 def find_layout(table: Table, rows: list[Cells], contigs: Container[str]) -> Layout:
     """Return the layout of some rows of a table, with an index or None for each column."""
     rows, titles = rows[:_ROWS_JUDGED], _titles(table.header)
-    marks = "\n".join([table.path.name, *(line[:500] for _, line in table.above)])
-    names_rows = bool(titles) and titles[0] in ("", "unnamed0", "index", "x")
-    own = titles[names_rows:]
-    is_bed = (_find(_CONTIG, own), _find(_START, own), _find(_END, own)) == (0, 1, 2)
-    is_bed &= "seqnames" not in own and all(map(_UNNAMED.fullmatch, own[3:]))
-    if names_rows and not rows[0][0].isdigit() and rows[0][0] in contigs:
-        names_rows, titles = False, own  # the header only lacks its last title
-    titled = _titled(titles, rows, marks) if is_header(table.header) and not is_bed else None
-    if titled and _has_positions(titled, rows):
+    marks = "\n".join([table.path.name, " ".join(titles), *(it[:500] for _, it in table.above)])
+    if titles[:1] == [""] and not rows[0][0].isdigit() and rows[0][0] in contigs:
+        titles = titles[1:]  # there are no row names: the header lacks its last title
+    titled = _titled(titles, rows, marks) if is_header(table.header) else None
+    if titled and _has_positions(titled, rows) and not _may_continue_as_bed(titled, titles):
         return titled
-
     if not titles and _may_be_numbered(rows):
         raise ScanError(
             f"{table.path}: the first column may hold contigs or row numbers; "
             "add a header that names the columns chrom, start and end"
         )
-    # Row names that are ranges may be all that says where the rows lie.
-    for skipped in (1, 0) if names_rows else (0, 1):
-        shifted = [cells[skipped:] for cells in rows]
-        if layout := _untitled(table, shifted, marks, contigs):
-            if layout.start is None and not skipped and _types(rows[0]).startswith("rtww"):
-                continue  # a range is only the name of the BED row that follows
+    has_row_names = bool(titles) and titles[0] in _ROW_NAMES and not RANGE.fullmatch(rows[0][0])
+    for skipped in (1, 0) if has_row_names else (0, 1):
+        if layout := _untitled(table, [cells[skipped:] for cells in rows], marks, contigs):
             return _resolved(layout, titles, skipped)
-    if titles and not titled and not any(map(is_row, rows)):
+    if (column := _types(rows[0]).find("r")) >= 0:
+        return _resolved(replace(_RANGES, contig=column), titles, 0)
+    named = table.header or (rows[0] if set(_types(rows[0])) <= {"t", "s"} else [])
+    if named and not titled and named[0] not in contigs:
         raise ScanError(
-            f"{table.path} has the columns {first_few(table.header)}, and no regions; "
-            "give a table with the columns chrom, start and end"
+            f"{table.path} holds no regions: it begins with {first_few(named)}; "
+            "give BED, or a table whose header names chrom, start and end"
         )
     return titled or Layout("BED")  # which refuses the first faulty row
+
+
+def _may_continue_as_bed(layout: Layout, titles: Cells) -> bool:
+    """After BED's first three, columns may have no real titles, or a summit of another title."""
+    first = int(titles[0] in _ROW_NAMES)
+    if (layout.origin, layout.contig, layout.start, layout.end) != (0, first, first + 1, first + 2):
+        return False
+    rest = titles[first + 3 :]
+    has_summit = any(re.search(like, "".join(rest[at - 3 : at - 2])) for at, like in _LIKE_SUMMITS)
+    return not layout.summits and (has_summit or all(map(_UNNAMED.fullmatch, rest)))
 
 
 def _may_be_numbered(rows: list[Cells]) -> bool:
     """In `1 2 1000 1200`, R's row number and a contig look like a contig and a start."""
     numbers, contigs, starts, ends = (_column(rows, index) for index in range(4))
     counts_up = len(rows) > 1 and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
-    return bool(counts_up and (contigs < 100).all() and ((starts >= 0) & (starts <= ends)).all())
+    fit = (contigs > 0) & (contigs < 100) & (starts >= 0) & (starts <= ends)
+    return bool(counts_up and fit.all())
 
 
 def _titled(titles: Cells, rows: list[Cells], marks: str) -> Layout:
@@ -316,7 +332,9 @@ def _untitled(
     table: Table, rows: list[Cells], marks: str, contigs: Container[str]
 ) -> Layout | None:
     types = [_types(cells) for cells in rows]
-    if types[0].startswith("r") and rows[0][0] in contigs:  # as `bedtools getfasta` names them
+    # A range may only name the row, or be a contig's name as `bedtools getfasta` makes them.
+    names_row = types[0].startswith("rtww") and rows[0][0].startswith(rows[0][1])
+    if names_row or (types[0].startswith("r") and rows[0][0] in contigs):
         types = ["t" + it[1:] for it in types]
     has_doubt = False
     for layout in UNTITLED:

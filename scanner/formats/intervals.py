@@ -14,6 +14,7 @@ from scanner.core.errors import ScanError
 from scanner.core.paths import Source, is_frame
 from scanner.formats import bbi, bigwig
 from scanner.formats.delimited import (
+    Cells,
     Numbers,
     Row,
     Table,
@@ -89,9 +90,10 @@ def _blocks(table: Table, contigs: Container[str]) -> Iterator[tuple[Layout, lis
     """Files that were joined may have a layout for each number of columns."""
     refuse_other_formats(table)
     named = {cells[0] for _, cells in table.sample}
-    for number, line in table.above:
-        cells = re.split(r"[\s,;]+", line.replace('"', "").strip())
-        if (cells[0] in contigs or cells[0] in named) and not is_header(cells) and cells[0] != "0":
+    for number, line in table.above:  # a line that begins with a contig is a row, however faulty
+        first, *rest = cells = re.split(r"[\s,;:]+", line.replace('"', "").strip())
+        is_title = is_header(cells) or rest[:2] in (["1", "2"], ["V1", "V2"])  # pandas' and R's
+        if rest and (first in contigs or first in named) and not is_title:
             yield Layout("BED"), [(number, cells)]
     if not table.sample:
         return
@@ -203,7 +205,7 @@ def _bigbed_table(path: Path) -> Iterator[Table]:
     try:
         with path.open("rb") as raw, pybigtools.open(raw) as file:
             rows = (
-                [contig, str(start), str(end), *rest]
+                [contig, str(start), str(end), *_with_whole_name(rest)]
                 for contig in file.chroms()
                 for start, end, *rest in file.records(contig)
             )
@@ -212,3 +214,11 @@ def _bigbed_table(path: Path) -> Iterator[Table]:
         if type(error).__name__ not in ("BBIReadError", "PanicException"):
             raise
         raise ScanError(f"{path} is cut short or damaged; give a whole bigBed") from error
+
+
+def _with_whole_name(words: Cells) -> Cells:
+    """pybigtools splits at spaces too. The name is what comes before a score and a strand."""
+    for at in range(1, len(words)):
+        if words[at] in ("+", "-", ".") and words[at - 1].isdigit():
+            return [" ".join(words[: at - 1]), *words[at - 1 :]]
+    return words

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.core.errors import ScanError
+from scanner.core.errors import ScanError, require_choice
 from scanner.core.paths import PathLike
 from scanner.core.scores import probability
 from scanner.genome.regions import read_regions
@@ -24,6 +24,11 @@ from scanner.store.storage import Url, first_contact, locate, storage_at
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+_COLUMN_NAMES = {
+    "bioframe": {"contig": "chrom"},
+    "pyranges": {"contig": "Chromosome", "start": "Start", "end": "End", "strand": "Strand"},
+}
 
 
 class Store:
@@ -149,26 +154,51 @@ class Store:
 
     def peaks(
         self,
-        tf: str | None = None,
+        tf: Factors = None,
         threshold: float | None = None,
         precision: float | None = None,
         p_value: float | None = None,
     ) -> NDArray[np.void]:
-        """Return the peaks as records of contig, start, end, summit, probability, logit, strand."""
-        result = self.result(tf)
-        given = CutOff(threshold, precision, p_value)
-        given.require_use([result.model])
-        peaks = result.peaks(given.for_model(result.model))
-        columns = {
+        """Return the peaks as records of contig, start, end, summit, probability, logit, strand.
+
+        For a list of factors, one follows the other, and the records name their `factor` too.
+        """
+        is_one = tf is None or (isinstance(tf, str) and "," not in tf and tf.lower() != "all")
+        results = [self.result(tf)] if is_one else self.chosen(tf)  # type: ignore[arg-type]
+        columns = self._peak_columns(results, CutOff(threshold, precision, p_value))
+        if is_one:
+            del columns["factor"]
+        return np.rec.fromarrays(
+            [*columns.values()], [(name, c.dtype) for name, c in columns.items()]
+        )
+
+    def peak_frame(
+        self,
+        tf: Factors = None,
+        threshold: float | None = None,
+        precision: float | None = None,
+        p_value: float | None = None,
+        columns: str = "bioframe",
+    ) -> "DataFrame":
+        """Return the peaks of some or all factors, with the column names of either library."""
+        import pandas as pd
+
+        require_choice("columns", columns, _COLUMN_NAMES)
+        found = self._peak_columns(self.chosen(tf), CutOff(threshold, precision, p_value))
+        return pd.DataFrame(found).rename(columns=_COLUMN_NAMES[columns])
+
+    def _peak_columns(self, results: list[Result], cut_off: CutOff) -> dict[str, NDArray[Any]]:
+        cut_off.require_use([result.model for result in results])
+        each = [result.peaks(cut_off.for_model(result.model)) for result in results]
+        peaks = np.concatenate(each)
+        return {
             "contig": np.array(self.layout.names)[peaks["contig"]],
             **{name: peaks[name] for name in ("start", "end", "summit")},
             "probability": probability(peaks["logit"]),
             "logit": peaks["logit"],
             "strand": np.array(list(".+-"))[peaks["strand"]],
+            "factor": np.repeat([result.model.name for result in results], list(map(len, each))),
         }
-        return np.rec.fromarrays(
-            [*columns.values()], [(name, c.dtype) for name, c in columns.items()]
-        )
 
 
 def _has_results(scan: Scan) -> bool:
