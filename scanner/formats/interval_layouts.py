@@ -278,7 +278,7 @@ def find_layout(table: Table, rows: list[Cells], contigs: Container[str]) -> Lay
     if (column := _types(rows[0]).find("r")) >= 0:
         return _resolved(replace(_RANGES, contig=column), titles, 0)
     named = table.header or (rows[0] if set(_types(rows[0])) <= {"t", "s"} else [])
-    if named and not titled and named[0] not in contigs:
+    if named and not titled and named[0] not in contigs and rows[0] is table.sample[0][1]:
         raise ScanError(
             f"{table.path} holds no regions: it begins with {first_few(named)}; "
             "give BED, or a table whose header names chrom, start and end"

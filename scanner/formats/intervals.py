@@ -97,10 +97,11 @@ def _blocks(table: Table, contigs: Container[str]) -> Iterator[tuple[Layout, lis
             yield Layout("BED"), [(number, cells)]
     if not table.sample:
         return
-    main = find_layout(table, [cells for _, cells in table.sample], contigs)
+    sample = [*takewhile(_is_no_sequence, table.sample)] or table.sample
+    main = find_layout(table, [cells for _, cells in sample], contigs)
     rows: Iterator[Row] = table.rows
-    if main.name == "GFF":  # whose sequences may follow
-        rows = takewhile(lambda row: not row[1][0].startswith(">"), rows)
+    if main.name == "GFF":
+        rows = takewhile(_is_no_sequence, rows)
     elif "SAF" in main.name:
         rows = _exons(rows, main)
     widths = {len(cells) for _, cells in table.sample}
@@ -114,6 +115,11 @@ def _blocks(table: Table, contigs: Container[str]) -> Iterator[tuple[Layout, lis
             if width and width not in layouts:
                 layouts[width] = find_layout(table, [cells for _, cells in alike], contigs)
             yield layouts.get(width, main), alike
+
+
+def _is_no_sequence(row: Row) -> bool:
+    """GFF may end with FASTA."""
+    return not row[1][0].startswith(">")
 
 
 def _exons(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
