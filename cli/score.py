@@ -11,7 +11,15 @@ from . import options
 @options.tf
 @options.model
 @options.motif
-@click.option("--sequences", metavar="FILE", required=True, help="FASTA; - is standard input.")
+@click.option("--sequences", metavar="FILE", help="FASTA; - is standard input.")
+@click.option(
+    "--regions",
+    metavar="X",
+    multiple=True,
+    help="Or these, a row each: a file of peaks or regions, or chr20:1,001-1,200.",
+)
+@click.option("--genome", metavar="FILE", help="The regions' genome: FASTA or 2bit.")
+@click.option("--store", metavar="FOLDER", help="Or a scan of it, to read their scores from.")
 @click.option(
     "--out", metavar="FILE", default="-", help="A .tsv or .tsv.gz.  [default: standard output]"
 )
@@ -19,6 +27,17 @@ from . import options
 @options.workers
 @options.force
 @options.quiet
-def score(**arguments: Any) -> None:
-    """Find the best window of each sequence in a FASTA file."""
-    scanner.score_sequences(**arguments)
+def score(
+    sequences: str | None,
+    regions: tuple[str, ...],
+    genome: str | None,
+    store: str | None,
+    **arguments: Any,
+) -> None:
+    """Find each factor's best score in each sequence or region."""
+    if regions and not sequences:
+        scanner.score_regions(regions, genome=genome, store=store, **arguments)
+    elif sequences and not (regions or genome or store):
+        scanner.score_sequences(sequences, **arguments)
+    else:
+        raise click.UsageError("give either --sequences, or --regions with --genome or --store")

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from scanner.analysis.best_windows import score_sequences as score_sequences
     from scanner.analysis.cobinding.pairs import cobinding as cobinding
     from scanner.analysis.explain.explanation import explain as explain
+    from scanner.analysis.region_scores import score_regions as score_regions
     from scanner.analysis.shape_tracks import shape_tracks as shape_tracks
     from scanner.analysis.variants.reporting import score_variants as score_variants
     from scanner.exports.exporting import export as export
@@ -49,6 +50,7 @@ _HOMES = {
     "part": "pipeline.job_array",
     "plan": "pipeline.job_array",
     "scan": "pipeline.scanning",
+    "score_regions": "analysis.region_scores",
     "score_sequences": "analysis.best_windows",
     "score_variants": "analysis.variants.reporting",
     "shape_tracks": "analysis.shape_tracks",

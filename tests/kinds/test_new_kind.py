@@ -119,3 +119,19 @@ def test_variants(run):
     table = pd.read_table(io.StringIO(run(*words)))
     assert table.tf.tolist() == 2 * [*WORDS]
     assert table.delta.tolist() == [0, -8, 0, 0, 0, 8]
+
+
+def test_a_regions_windows_are_placed_on_it(run):
+    """The first holds the first base whose window has the whole word."""
+    regions = ["a:411-411", "a:410-410", "a:1000-1400"]
+    placed = scanner.score_regions(regions, genome="g.fa", model="toy.safetensors")
+    assert (placed[["ONE", "TWO"]] > 0.5).to_numpy().tolist() == [
+        [True, False],
+        [False, False],
+        [False, True],
+    ]
+    run(*SCAN)
+    stored = scanner.score_regions(regions, store="factors.zarr")
+    assert stored["ONE"].tolist() == pytest.approx(
+        expected_track("a", "ONE")[[410, 409, 1000]], abs=6e-4
+    )
