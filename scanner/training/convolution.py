@@ -113,7 +113,7 @@ class _Convolution(torch.autograd.Function):
         return None, *map(torch.from_numpy, gradients), None, None, None
 
 
-def _padded(values: Array) -> Array:
+def _padded(values: Array) -> Any:
     """Fill the last axis, of channels, to whole tiles."""
     spare = -values.shape[-1] % TILE
     return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, spare)]) if spare else values
