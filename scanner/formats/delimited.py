@@ -34,6 +34,7 @@ _SEPARATORS = "\t;, "  # the last stands for any run of spaces and tabs
 _MAX_TITLES = 100  # lines above the first row that are no comments
 _MAX_COMMENTS = 1000  # that are kept
 _SAMPLE_ROWS = 1000
+_SAMPLE_CELLS = 2**20
 _BLOCK_CELLS = 2**15
 _BLANK = ' \t\n,;"'
 _GROUP_MARK = re.compile("[ '\u00a0\u202f]")
@@ -101,7 +102,7 @@ def read_table(
     header, end = _find_header(above, separator, width, is_header, is_comment)
     data = (it for it in chain(above[end:], first, lines) if not is_comment(it[1]))
     rows = _rows(path, data, separator, header, width, is_row, max_rows)
-    sample = list(islice(rows, _SAMPLE_ROWS))
+    sample = list(islice(rows, min(_SAMPLE_ROWS, 10 + _SAMPLE_CELLS // (width + 1))))
     if header and _has_row_names(header, [cells for _, cells in sample]):
         header = ["", *header]
     above = above[:end] + [it for it in above[end:] if is_comment(it[1])]

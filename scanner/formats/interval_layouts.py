@@ -27,10 +27,10 @@ _ROWS_JUDGED = 200
 _NO_VALUE = {"+", "-", ".", "*", "?", "", "NA", "nan"}
 _CONTIG = (
     "chrom chr chromosome seqnames seqname seqid contig chrname chromname chromosomename "
-    "chromosomescaffoldname genoname scaffold peakchr peakchrom"
+    "chromosomescaffoldname genoname scaffold peakchr peakchrom space"
 )
-_START = "chromstart start peakstart txstart genostart genestartbp startposition startpos begin"
-_END = "chromend end peakend txend genoend geneendbp endposition endpos stop"
+_START = "chromstart start peakstart txstart genostart genestartbp startposition startpos startbp"
+_END = "chromend end peakend txend genoend geneendbp endposition endpos endbp stop"
 _NAME = "name peakid geneid id peakname intervalid repname genestableid"
 _STRENGTHS = "signalvalue foldenrichment signal logit", "score"
 _UNNAMED = re.compile(r"(unnamed|col|column|[vx])?\d*")
@@ -85,8 +85,9 @@ def _has_summits(rows: list[Cells]) -> bool:
     given = [cells for cells in rows if not cells[9].startswith("-1")]
     offsets, widths = _column(given, 9), (_column(given, 2) - _column(given, 1)).clip(1)
     is_central = len(given) < 20 or median(widths) < 4 or 0.15 < median(offsets / widths) < 0.85
-    outside = ((offsets < 0) | (offsets > widths)).sum()
-    return bool(_has_statistics(rows) and is_central and outside <= len(given) / 20)
+    outside = int(((offsets < 0) | (offsets > widths)).sum())
+    is_contig = len(given) > 1 and all(cells[9] == cells[0] for cells in given)
+    return _has_statistics(rows) and is_central and outside <= len(given) / 20 and not is_contig
 
 
 def _has_name_first(rows: list[Cells]) -> bool:
@@ -94,6 +95,14 @@ def _has_name_first(rows: list[Cells]) -> bool:
     contigs, starts, ends = (_column(rows, index) for index in (1, 2, 3))
     has_strands = {cells[4] for cells in rows} <= set("+-.01")
     return bool(has_strands and ((contigs != 0) & (contigs < 100) & (starts <= ends)).all())
+
+
+def _has_widths_from_one(rows: list[Cells]) -> bool:
+    return bool((_column(rows, 3) == _column(rows, 2) - _column(rows, 1) + 1).all())
+
+
+def _repeats_contig(rows: list[Cells]) -> bool:
+    return any(cells[3] == cells[0] for cells in rows)
 
 
 def _column(rows: list[Cells], index: int) -> Integers:
@@ -146,6 +155,8 @@ _NARROW = replace(_BROAD, name="narrowPeak", types=_BROAD.types + "[wn]", summit
 _NAME_FIRST = Layout(
     "SAF or HOMER", origin=1, label=0, contig=1, start=2, end=3, strand=4, strengths=(5,)
 )
+_BY_WIDTH = Layout("a table without its header", check=_has_widths_from_one, origin=1)
+_FIFTH = ((4, _position),)
 _RANGES = Layout("ranges", origin=1, start=None, end=None, strengths=_STRENGTHS)
 
 # For a header that names a contig, a start and an end. The first layout that fits is taken.
@@ -189,6 +200,8 @@ UNTITLED = (
     replace(_NAME_FIRST, types="t.ww[sw]", check=_has_name_first),
     replace(_NAME_FIRST, types="..ww[sw]", mark=r"(?m)^# ?HOMER|\.saf(\.gz)?$"),
     replace(_RANGES, types="r"),
+    replace(_BY_WIDTH, name="MACS 2 or 3", types=".wwww[wn]{4}", strengths=(7,), summits=_FIFTH),
+    replace(_BY_WIDTH, name="GRanges", types=".wwws", strand=4),
     Layout("SEACR", types=".ww[wn][wn]r", strengths=(4, 3), summits=((5, _middle_of_range),)),
     replace(_BED6, name="gappedPeak", types=".ww..s[ws]{2}.w..[wn]{3}", strengths=(12, 4)),
     replace(_NARROW, mark=r"(?im)type=narrowPeak|\.(narrow|region)Peak(\.(b?gz|bz2|xz|bb))?$"),
@@ -198,6 +211,7 @@ UNTITLED = (
     replace(_BROAD, check=_has_statistics),
     replace(_BED6, types=".ww..s[wn]$", strengths=(4, 6)),
     _BED6,
+    Layout("two BED3 from bedtools", types=".ww.[wn]{2}", check=_repeats_contig),
     Layout("BED", types=".ww([^wn][wn]|[wn][wn]$)", label=3, strengths=(4,)),
     Layout("BED", types=".ww([^wn]|.$)", label=3),
     Layout("BED", types=".ww"),
@@ -342,7 +356,7 @@ def _untitled(
         if 2 * len(fitting) < len(rows) or not re.search(layout.mark, marks):
             continue
         if layout.check and not layout.check(fitting):
-            has_doubt |= layout.name == "narrowPeak"
+            has_doubt |= layout.name == "narrowPeak" and (_column(fitting, 9) >= 0).mean() > 0.9
             continue
         if has_doubt:
             logger.warning(

@@ -57,6 +57,10 @@ LAYOUTS = {
         "chr2|{s1}|{e}|{w}|{i}|8.1|{x}|7.1|p{i}",
         "xn",
     ),
+    "MACS 2 with no header": ("", "chr2|{s1}|{e}|{w}|{m1}|{i}|8.1|{x}|7.1|p{i}", "mx"),
+    "GRanges with no header": ("", GRANGES, "d"),
+    "two intervals": ("", "chr2|{s}|{e}|chr2|{m}|{e}|9", ""),
+    "broadPeak and an interval": ("", "2|{s}|{e}|p{i}|0|-|{x}|3.1|2.1|2|{m}|{e}", "xnd"),
     "SEACR": ("", "chr2|{s}|{e}|900.5|{x}|chr2:{m}-{m1}", "mx"),
     "findPeaks": ("# HOMER Peaks\n#PeakID|chr|start|end|strand|Normalized Tag Count", HOMER, "xnd"),
     "annotatePeaks": (
