@@ -40,7 +40,7 @@ _APART = 20  # the least distance between sites whose boxes have merged
 _PLATEAU = 100  # so many bases in a row at or above the floor can hold two sites
 _CORE = 36  # a site's box is at full height this far from its centre
 _SNAP = 30  # how far a summit moves to a motif
-_STRAND_BITS = 3.0  # how much better the motif must fit one way round
+STRAND_BITS = 3.0  # how much better the motif must fit one way round
 _UNIT = 1024  # steps a logit
 _LOWEST, _HIGHEST = -9.0, 1000.0
 
@@ -51,7 +51,7 @@ REACH = 2 * FLANK + 3 * _SNAP + _SHADOW + _CLOSEST + _FIT_REACH
 # peaks: it covers the fits around a site, and the extent around its summit.
 FLOOR_REACH = _HALF_BOX + max(_CLOSEST + _FIT_REACH, _SNAP + FLANK) + 1
 
-_NO_MOTIF = Motif(np.zeros((0, 4)), math.inf)
+NO_MOTIF = Motif(np.zeros((0, 4)), math.inf)
 
 
 @routine
@@ -171,7 +171,7 @@ def _best_match(
         forward, reverse = max(forward, along), max(reverse, against)
         if max(along, against) > best:
             best, summit = max(along, against), centre
-    is_stranded = abs(forward - reverse) >= _STRAND_BITS
+    is_stranded = abs(forward - reverse) >= STRAND_BITS
     return best, summit, (1 if forward > reverse else -1) if is_stranded else 0
 
 
@@ -270,7 +270,7 @@ def _measure(logits: Logits, codes: Codes, fits: Integers, peaks: Peaks) -> None
 
 def call_peaks(logits: Logits, codes: Codes, motif: Motif | None) -> Peaks:
     """Return the peaks that reach the floor, in order and apart, by their index in `codes`."""
-    motif = motif or _NO_MOTIF
+    motif = motif or NO_MOTIF
     boxes, sums = _sites(logits)
     sites = _joined(
         _snap(boxes[boxes[:, 2] == 1], codes, motif.log_odds, motif.min_bits),

@@ -39,6 +39,9 @@ class Kind(ABC):
     step = 1  # bases from one window to the next; it divides the engines' ALIGNMENT
     factors_per_scan = 10_000
     scan_overhead = 1.1  # a scan's time over its engine's: reading, bins, peaks and writing
+    # What a factor takes in a store, as measured on human sequence:
+    bytes_per_value = 0.45
+    peaks_per_base = 0.002
     has_p_values = False
     is_baseline = False  # `evaluate` takes it, beside a model of another kind, as that one's rival
     skips_hidden_windows = False  # its engines do, so that short regions are scanned sooner
@@ -63,6 +66,9 @@ class Kind(ABC):
     @abstractmethod
     def call_peaks(self, scored: Scored) -> "Peaks":
         """Return the peaks in order and apart, or the hits if it keeps those, by index in codes."""
+
+    def check_scan(self, models: "list[Model]", bin: int, strand: str) -> None:  # noqa: B027
+        """Refuse options that mean nothing for these factors, and say where they mean less."""
 
     def choose_engine(self, model: "Model", name: str) -> str:
         possible = list(self.engines(model))
