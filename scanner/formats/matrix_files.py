@@ -1,27 +1,28 @@
-"""Matrices of counts, and the files that hold them."""
+"""Matrices of counts: their log-odds, reading them from any layout, and writing MEME's."""
 
-import io
+import itertools
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scanner.core.errors import ScanError
 from scanner.core.paths import PathLike, input_file, safe_name
-from scanner.formats.text import read_text, readable
+from scanner.formats.matrix_cells import CutShortError, UnusableError, block_counts, decimal_mark
+from scanner.formats.matrix_layouts import layout_of
+from scanner.formats.text import BinaryFileError, read_text, readable
+
+logger = logging.getLogger(__name__)
 
 Matrix = NDArray[np.float64]  # width × ACGT
 
 PSEUDOCOUNT = 1.0  # at each position, shared among the bases as the background is
 UNIFORM = (0.25, 0.25, 0.25, 0.25)
-
-
-def counts_of(motif: Any) -> Matrix:
-    """Return the counts of one of Biopython's motifs."""
-    return np.array([motif.counts[base] for base in "ACGT"], float).T
 
 
 def _frequencies(counts: Matrix, background: NDArray[np.float64], pseudocount: float) -> Matrix:
@@ -53,131 +54,119 @@ def information_content(
 
 
 MAX_FILE_LENGTH = 2**24
-_SITES_BEHIND_FREQUENCIES = 100  # or the pseudocount would swamp them
-_LABEL = re.compile(r"\b[ACGT]{1,2}\b", re.IGNORECASE)
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but no spreadsheet's error, which is a lost count
-_MEME_MATRIX = re.compile(r"(?m)^letter-probability matrix:(.*)\n((?:[\d.].*\n)+)")
+MAX_LINES = 1_000_000
+MAX_LINE_LENGTH = 100_000
+MAX_MATRICES = 50_000
+_NOTICES = 5
+_HOMER_TITLE = re.compile(r">([ACGTRYSWKMBDHVN]{4,}+)\s++([^\t]+?)\s++-?\d++(\.\d++)?(\s|$)")
+_ENCODE_NAME = re.compile(r"_(known|disc)\d+$")
 
 
 class Counts(NamedTuple):
     id: str  # such as MA0139.1
     factor: str  # such as CTCF; may be empty
-    table: Matrix  # or (width − 1) × 16, of neighbouring pairs
+    table: Matrix  # or (width − 1) × 16, of neighbouring pairs. Empty if there is a fault
+    aliases: tuple[str, ...] = ()  # other words of its title that may name the factor
+    fault: str = ""  # why it cannot be used, as a whole sentence
+
+    @property
+    def name(self) -> str:
+        """Join factor and identifier: the first is not unique, and a network may have it."""
+        return f"{self.factor}_{self.id}" if self.factor else self.id
 
 
-def _entry(title: str, table: Matrix) -> Counts:
-    identifier, factor, *_ = *title.split(), "", ""
+def _named(title: str) -> tuple[str, str, tuple[str, ...]]:
+    """Return a title's identifier, factor and aliases."""
+    if homer := _HOMER_TITLE.match(title := title[:300]):
+        name, _, guess = homer[2].partition(",BestGuess:")
+        if re.fullmatch(rf"\d+-{homer[1]}", name):  # found anew, so its factor is at most a guess
+            return name, "", (homer[1], guess)
+        return homer[1], re.split(r"[(/\s]", name)[0], (name,)
+    words = title.lstrip(">").replace('"', " ").replace(";", " ").split()
+    identifier, factor, *_ = *(words[0].split(",") if len(words) == 1 else words), "", ""
     factor = factor.removeprefix(f"{identifier}.")  # as in JASPAR's MEME files
-    return Counts(identifier, factor if factor != identifier else "", table)
+    if factor == identifier or _ENCODE_NAME.search(identifier) or "#" in factor:
+        return identifier, "", (factor,)  # ENCODE's second word is the experiment
+    return identifier, factor, ()
 
 
-def _read_meme(text: str) -> list[Counts]:
-    """Biopython rounds to whole counts, needs optional lines, and takes a matrix cut short."""
+def _text(path: Path) -> str:
+    try:
+        with read_text(path) as file:
+            text = file.read(MAX_FILE_LENGTH + 1)
+    except BinaryFileError as error:
+        if error.start[8:10] == b'{"':
+            raise ScanError(f"{path} looks like a model file; give it with --model") from error
+        raise
+    if len(text) > MAX_FILE_LENGTH or text.count("\n") > MAX_LINES:
+        raise ScanError(
+            f"{path} is over the limit of 16 MB or {MAX_LINES:,} lines for a matrix file; "
+            "give a part of it"
+        )
+    # A spreadsheet pads its lines with empty cells, and may quote a title.
+    lines = (line.strip().strip(",; \t") for line in text.split("\n"))
+    lines = (it.replace('"', "") if re.match(r'"(>|#|"|[^"]*+"$)', it) else it for it in lines)
+    return "".join(f"{line if line.strip(',;') else ''}\n" for line in lines)
+
+
+def read_matrices(source: PathLike) -> list[Counts]:
+    """Return a file's matrices, usable or not. One without a title is named after the file."""
+    path = input_file(source, "matrix")
+    text, nothing = _text(path), f"{path} holds no matrix that can be read"
+    if (layout := layout_of(text)) is None:
+        raise ScanError(f"{nothing}; give counts or frequencies, as in a JASPAR or MEME file")
+    if layout.read is None:
+        raise ScanError(f"{nothing}: it looks like {layout.name}; {layout.cure}")
+    if not text.lstrip().startswith("<") and max(map(len, text.split("\n"))) > MAX_LINE_LENGTH:
+        raise ScanError(f"{nothing}: a line is over the limit of {MAX_LINE_LENGTH:,} characters")
+    try:
+        blocks = list(itertools.islice(layout.read(text), MAX_MATRICES + 1))
+    except UnusableError as error:
+        raise ScanError(f"{nothing}: it looks like {layout.name}, but {error}") from error
+    if not blocks:
+        raise ScanError(f"{nothing}: it looks like {layout.name}, but has no motifs")
+    if len(blocks) > MAX_MATRICES:
+        raise ScanError(f"{path} is over the limit of {MAX_MATRICES:,} matrices; give a part of it")
+
+    mark, directions = decimal_mark(blocks), {block.by_position() for block in blocks} - {None}
+    by_position = directions.pop() if len(directions) == 1 else None
     found = []
-    for title, body in re.findall(r"(?m)^MOTIF\b(.*)\n((?:(?!MOTIF\b).*\n)*)", text):
-        # MEME's own report goes on with the motif's width and sites.
-        title = re.sub(r"\bwidth\s*=.*", "", title).strip()
-        if not (matrix := _MEME_MATRIX.search(body)):
-            raise ValueError(f"the motif {title[:40]!r} has no letter-probability matrix")
-        table = np.loadtxt(matrix[2].splitlines(), ndmin=2)
-        stated = dict(re.findall(r"(w|nsites)\s*=\s*([\d.]+)", matrix[1]))
-        if table.shape != (float(stated.get("w", len(table))), 4):
-            raise ValueError(f"the motif {title[:40]!r} is cut short, or is not of DNA")
-        # Converters write nsites=1 for a matrix of unknown depth.
-        found.append(_entry(title, max(float(stated.get("nsites", 1)), 1) * table))
+    for block in blocks:
+        identifier, factor, aliases = _named(block.title)
+        identifier = identifier or readable(path.name).partition(".")[0] or "motif"
+        counts = Counts(identifier, factor, np.empty((0, 4)), aliases + block.aliases)
+        usual = (
+            False if re.match(r"MA\d{4}", identifier) else None
+        )  # JASPAR has a row for each base
+        usual = True if _HOMER_TITLE.match(block.title[:300]) else usual
+        try:
+            found.append(counts._replace(table=block_counts(block, mark, by_position, usual)))
+        except UnusableError as error:
+            fault = f"{counts.name[:60]} {error}"
+            if isinstance(error, CutShortError) and block is blocks[-1]:
+                raise ScanError(
+                    f"{path} looks like {layout.name} that is cut short: {fault}; copy it again"
+                ) from error
+            found.append(counts._replace(fault=f"{path}: {fault}"))
     return found
 
 
-def _by_position(table: Matrix) -> Matrix:
-    """Turn a table so that its rows are positions, each of which holds about as many sites."""
-    ways = [way for way in (table, table.T) if way.shape[1] in (4, 16)]
-    if len(ways) < 2:
-        return ways[0] if ways else table
-    spreads = [round(np.ptp(way.sum(axis=1)) * len(way) / (table.sum() or 1), 3) for way in ways]
-    if spreads[0] != spreads[1]:
-        return ways[int(np.argmin(spreads))]
-    if ways[0].shape == ways[1].shape:
-        raise ValueError("in a bare square table, rows could be bases or positions")
-    return max(ways, key=len)
-
-
-def _read_plain(text: str) -> list[Counts]:
-    """Read numbers, with a row for each base or for each position, under optional titles.
-
-    Biopython reads no pairs, and passes over a row that lacks a number.
-    """
-    found = []
-    for title, rows in re.findall(r"(?m)(?:^>(.*)\n)?((?:^[^>].*\n)+)", text):
-        rows = re.sub(r"[,;:|\"]|(?i:\bpos(ition)?\b)", " ", rows)
-        if not (numbers := _LABEL.sub("", rows).strip()):
-            raise ValueError("it has no numbers")
-        table = np.loadtxt(numbers.splitlines(), ndmin=2, comments=None)
-        if labels := _LABEL.findall(rows.upper()):
-            table = table if _LABEL.sub("", rows.partition("\n")[0]).split() else table.T
-            if len(table) == len(labels) + 1 and (np.diff(table[0]) == 1).all():
-                table = table[1:]  # the positions' numbers
-            if not len(table) == len(set(labels)) == len(labels):
-                raise ValueError("each base needs one row or column")
-            table = table[np.argsort(labels)].T
-        found.append(_entry(title, table if labels else _by_position(table)))
-    return found
-
-
-def _read_jaspar(text: str) -> list[Counts]:
-    from Bio import motifs
-
-    parsed = motifs.parse(io.StringIO(text), "jaspar")
-    # Biopython passes over a last motif that lacks rows, and takes the rows as A, C, G, T.
-    if "".join(re.findall(r"(?m)^([A-Z]?)\s*\[.*\]$", text)) not in ("ACGT" * len(parsed), ""):
-        raise ValueError("each motif needs whole rows for A, C, G and T, in that order")
-    return [_entry(f"{it.matrix_id or ''} {it.name or ''}", counts_of(it)) for it in parsed]
-
-
-def _read_transfac(text: str) -> list[Counts]:
-    from Bio import motifs
-
-    if not text.endswith(("//\n", "XX\n")):
-        raise ValueError("it is cut short: a TRANSFAC matrix ends with //")
-    parsed = motifs.parse(io.StringIO(text), "transfac", strict=False)
-    titles = (" ".join(filter(None, (it.get("AC"), it.get("ID"), it.get("NA")))) for it in parsed)
-    return [_entry(title, counts_of(it)) for title, it in zip(titles, parsed, strict=True)]
-
-
-def _parse(text: str) -> list[Counts]:
-    if re.search(r"(?m)^MEME version", text):
-        return _read_meme(text)
-    if re.search(r"(?m)^P[O0]\s", text):
-        return _read_transfac(text)
-    return _read_jaspar(text) if re.search(r"(?m)^[^>].*\[|^\[", text) else _read_plain(text)
+def report_faults(faults: Sequence[str], usable: int) -> None:
+    """Name the matrices that are left out, or stop if none is left."""
+    if faults and not usable:
+        raise ScanError(faults[0])
+    for fault in faults[:_NOTICES]:
+        logger.warning(f"left out a matrix. {fault}")
+    if len(faults) > _NOTICES:
+        logger.warning(f"left out {len(faults) - _NOTICES:,} more matrices that cannot be used")
 
 
 def read_counts(source: PathLike) -> list[Counts]:
-    """Return a file's matrices. One without a title is named after the file."""
-    path = input_file(source, "matrix")
-    with read_text(path) as file:
-        lines = map(str.strip, file.read(MAX_FILE_LENGTH).splitlines())
-        text = "".join(f"{line}\n" for line in lines if line and not _COMMENT.match(line))
-        if file.read(1):
-            raise ScanError(f"{path} is over the limit of 16 MB for a matrix file")
-    fault = f"{path} holds no matrix that can be read; give a JASPAR, MEME or TRANSFAC file"
-    if "\0" in text:
-        raise ScanError(f"{fault} as UTF-8 text, or a model file with --model")
-    try:
-        found = _parse(text)
-    except Exception as error:  # Biopython's parsers raise many kinds, plain Exception among them
-        raise ScanError(f"{fault} ({str(error).splitlines()[0][:150]})") from error
-    if not found or not all(it.table.size and it.table.shape[1] in (4, 16) for it in found):
-        raise ScanError(fault)
-    for identifier, _, table in found:
-        if not (np.isfinite(table) & (table >= 0)).all():
-            raise ScanError(
-                f"{fault} ({identifier[:40] or 'it'} has values that are no counts or frequencies)"
-            )
-        if np.allclose(table.sum(axis=1), 1, atol=0.02):
-            table *= _SITES_BEHIND_FREQUENCIES
-    return [
-        it._replace(id=it.id or readable(path.name).partition(".")[0] or "motif") for it in found
-    ]
+    """Return a file's usable matrices, with a notice of the others."""
+    found = read_matrices(source)
+    usable = [it for it in found if not it.fault]
+    report_faults([it.fault for it in found if it.fault], len(usable))
+    return usable
 
 
 @dataclass(frozen=True, eq=False)

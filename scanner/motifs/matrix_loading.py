@@ -1,10 +1,13 @@
 """`load_motifs`: from files of matrices, or JASPAR's names, to models that scan."""
 
 import difflib
+import functools
 import logging
 import math
 import re
-from collections.abc import Iterable, Sequence
+import tomllib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +21,8 @@ from scanner.formats.matrix_files import (
     Counts,
     information_content,
     log_odds,
-    read_counts,
+    read_matrices,
+    report_faults,
 )
 from scanner.models.catalog import Factors, factor_key, factor_names
 from scanner.models.model import Model
@@ -28,8 +32,11 @@ from scanner.motifs.jaspar import RELEASE, TAXA, core_matrices, newest_matrices
 logger = logging.getLogger(__name__)
 
 Background = float | str | Sequence[float] | None
+Names = Callable[[Counts], list[str]]
+Key = Callable[[str], str]
 
 MAX_MOTIFS = 10_000
+_FACTOR_FIRST = re.compile(r"(?:[A-Z]\$|\()?((?:[^\s_./()]|\.\d)++)")
 _JASPAR_NAMES = re.compile(r"jaspar:.*|(MA\d{4}(\.\d+)?,?)+", re.IGNORECASE)
 
 
@@ -50,45 +57,78 @@ def _shares(background: Background) -> NDArray[np.float64]:
     return shares / shares.sum()
 
 
-def _name(counts: Counts) -> str:
-    """Join the factor and the identifier: the first is not unique, and a network may have it."""
-    return f"{counts.factor}_{counts.id}" if counts.factor else counts.id
+@functools.cache
+def _genes_of_proteins() -> dict[re.Pattern[str], str]:
+    names = tomllib.loads((Path(__file__).with_name("data") / "uniprot_names.toml").read_text())
+    return {re.compile(protein): gene for protein, gene in names.items()}
 
 
-def _chosen(found: list[Counts], name: str, files: str) -> list[Counts]:
-    def spellings(it: Counts) -> tuple[str, ...]:
-        return it.id, it.factor, _name(it), it.id.rpartition(".")[0]
+def _own_names(counts: Counts) -> list[str]:
+    return [counts.id, counts.factor, counts.name, counts.id.rpartition(".")[0]]
+
+
+def _factors_within(counts: Counts) -> list[str]:
+    """Find the factor in CTCF_HUMAN.H11MO.0.A, CTCF_known1, V$CTCF_01, CTCF(Zf)/… and the like."""
+    words = [counts.id, counts.factor, *counts.aliases]
+    heads = [_FACTOR_FIRST.match(word) for word in words]
+    factors = [head[1] for head in heads if head]
+    for protein, gene in _genes_of_proteins().items():
+        factors += [it.expand(gene) for name in factors if (it := protein.fullmatch(name.upper()))]
+    return [*counts.aliases, *factors]
+
+
+def _partners(counts: Counts) -> list[str]:
+    return [partner for name in _factors_within(counts) for partner in re.split("[:+]", name)]
+
+
+def _finder(found: list[Counts]) -> Callable[[str], list[Counts]]:
+    """Return a function from a name to its matrices, by the strictest rule that finds any."""
+
+    @functools.cache
+    def index(names: Names, key: Key) -> dict[str, list[Counts]]:
+        matrices = defaultdict(list)
+        for counts in found:
+            for spelling in set(map(key, names(counts))) - {""}:
+                matrices[spelling].append(counts)
+        return matrices
 
     # Exactly first: MA0139.1 and MA013.91 have one key, and so have Myc and c-Myc.
-    for key in (str.casefold, factor_key):
-        if chosen := [it for it in found if key(name) in map(key, filter(None, spellings(it)))]:
-            return chosen
-    known = {word.upper(): word for it in found for word in spellings(it)[:2]}
+    rules: list[tuple[Names, Key]] = [(_own_names, str.casefold)]
+    rules += [(names, factor_key) for names in (_own_names, _factors_within, _partners)]
+    return lambda name: next(
+        (hits for names, key in rules if (hits := index(names, key).get(key(name)))), []
+    )
+
+
+def _unknown(name: str, found: list[Counts], source: str) -> ScanError:
+    known = {word.upper(): word for it in found for word in (it.id, *_factors_within(it))}
     near = [known[word] for word in difflib.get_close_matches(name.upper(), known)]
-    hint = f"did you mean {' or '.join(near)}?" if near else f"the first is {_name(found[0])}"
-    raise ScanError(f"no motif in {files} is named {name!r}; {hint}")
+    hint = f"did you mean {' or '.join(near)}?" if near else f"the first is {found[0].name[:60]}"
+    return ScanError(f"no motif in {source} is named {name!r}; {hint}")
 
 
 def _from_jaspar(name: str) -> list[Counts]:
     """Return a taxon's matrices, or the one that an identifier or a factor stands for."""
     if name.lower() in TAXA:
         return [Counts(it.id, it.name, it.counts) for it in newest_matrices(name.lower())]
-    entries = (
-        core_matrices(None) if re.fullmatch(r"(?i)MA\d+\.\d+", name) else newest_matrices(None)
-    )
-    entries = sorted(entries, key=lambda it: it.taxon != "vertebrates")
-    first, *others = _chosen([Counts(it.id, it.name, it.counts) for it in entries], name, RELEASE)
-    if others:
-        taxa = {it.id: it.taxon for it in entries}
-        taken, *rest = (f"{it.id} ({taxa[it.id]})" for it in (first, *others))
+    is_versioned = re.fullmatch(r"(?i)MA\d+\.\d+", name)
+    entries = core_matrices(None) if is_versioned else newest_matrices(None)
+    taxa, found = {it.id: it.taxon for it in entries}, [Counts(*it[:3]) for it in entries]
+    # A vertebrate's composite comes before the matrix of an insect's namesake.
+    matches = _finder([it for it in found if taxa[it.id] == "vertebrates"])(name)
+    matches += [it for it in _finder(found)(name) if taxa[it.id] != "vertebrates"]
+    if not matches:
+        raise _unknown(name, found, RELEASE)
+    if len(matches) > 1:
+        taken, *rest = (f"{it.id} ({taxa[it.id]})" for it in matches)
         logger.warning(f"jaspar:{name} is {taken}; for {' or '.join(rest)}, give the identifier")
-    return [first]
+    return matches[:1]
 
 
 def _read(source: PathLike) -> list[Counts]:
     named = isinstance(source, str) and _JASPAR_NAMES.fullmatch(source)
     if not named or Path(source).is_file():
-        return read_counts(source)
+        return read_matrices(source)
     if not (names := factor_names(re.sub("(?i)jaspar:", "", named[0]))):
         raise UsageError("jaspar: needs a factor or an identifier after it, as in jaspar:TP53")
     return [counts for name in names for counts in _from_jaspar(name)]
@@ -114,16 +154,21 @@ def load_motifs(
         raise UsageError(f"--pseudocount must be above 0, not {pseudocount}")
     found = [counts for file in listed(source) for counts in _read(file)]
     if wanted := factor_names(names):
-        found = [counts for name in wanted for counts in _chosen(found, name, files)]
+        find = _finder(found)
+        if missing := [name for name in wanted if not find(name)]:
+            raise _unknown(missing[0], found, files)
+        found = [counts for name in wanted for counts in find(name)]
     if len(found) > MAX_MOTIFS:
         raise ScanError(f"{files}: over {MAX_MOTIFS:,} motifs, the limit; pick with --motif-name")
 
     distinct: dict[str, set[tuple[int, bytes]]] = {}
-    models = []
-    for counts in found:
-        namesakes = distinct.setdefault(safe_name(name := _name(counts)[:90]).casefold(), set())
-        if (table := (len(counts.table), counts.table.tobytes())) not in namesakes:
-            namesakes.add(table)
+    models, faults = [], [counts.fault for counts in found if counts.fault]
+    for counts in (it for it in found if not it.fault):
+        namesakes = distinct.setdefault(safe_name(name := counts.name[:90]).casefold(), set())
+        if (table := (len(counts.table), counts.table.tobytes())) in namesakes:
+            continue
+        namesakes.add(table)
+        try:
             model = matrix_model(
                 name if len(namesakes) == 1 else f"{name}_{len(namesakes)}",
                 math.log(2) * log_odds(counts.table, shares, pseudocount),
@@ -133,7 +178,11 @@ def load_motifs(
                 factor=counts.factor,
                 information=round(information_content(counts.table, shares, pseudocount), 3),
             )
+        except ScanError as error:
+            faults.append(str(error))
+        else:
             models.append(model)
+    report_faults(faults, len(models))
     return models
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from Bio import motifs
 
-from scanner.formats.matrix_files import MemeMotif, counts_of, meme_text, read_counts
+from scanner.formats.matrix_files import MemeMotif, meme_text, read_counts
 from scanner.motifs.logos import COLOURS, information, logo_svg, probability_logo
 
 COUNTS = np.array([[80.0, 0, 0, 0], [20, 20, 20, 20], [0, 40, 0, 40], [8, 16, 24, 32]])
@@ -43,7 +43,7 @@ def test_a_meme_file_reads_back(tmp_path):
     )
     first, second = record = motifs.parse(io.StringIO(text), "minimal")
     assert (first.name, first.evalue, record.background["T"]) == ("a_b_", 1e-30, 0.3)
-    assert counts_of(first) == pytest.approx(COUNTS)
-    assert counts_of(second) == pytest.approx(COUNTS[::-1])
+    assert np.transpose([first.counts[base] for base in "ACGT"]) == pytest.approx(COUNTS)
+    assert np.transpose([second.counts[base] for base in "ACGT"]) == pytest.approx(COUNTS[::-1])
     (tmp_path / "m.meme").write_text(text)
     assert read_counts(tmp_path / "m.meme")[1].table == pytest.approx(COUNTS[::-1])

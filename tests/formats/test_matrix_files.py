@@ -88,7 +88,8 @@ def test_information_is_in_bits(tmp_path):
 @pytest.mark.parametrize("by_pair", [False, True])
 def test_pairs_of_independent_bases_score_as_single_bases(tmp_path, by_pair):
     pairs = np.einsum("ia,ib->iab", COUNTS[:-1] + 1, COUNTS[1:] + 1).reshape(-1, 16)
-    (tmp_path / "pairs").write_text(lines(pairs.T if by_pair else pairs))
+    table = [list(map("".join, itertools.product("ACGT", repeat=2))), *pairs]
+    (tmp_path / "pairs").write_text(lines(zip(*table, strict=True) if by_pair else table))
     (tmp_path / "single").write_text(lines(COUNTS + 1))
     models = (load_motif(tmp_path / n, pseudocount=1e-9, mu=0) for n in ("pairs", "single"))
     codes = encode(real_sequence()[:500])
@@ -119,11 +120,11 @@ MEME = "MEME version 4\nMOTIF A\nletter-probability matrix: w= 7\n" + lines(COUN
     ("text", "cause"),
     [
         (MEME[: MEME.rindex("\n", 0, -1)], "cut short"),
-        (MEME.replace("MOTIF A", "MOTIF B\nMOTIF A"), "no letter-probability"),
-        (jaspar("M1") + jaspar("M2").rpartition("T [")[0], "rows for A, C, G and T"),
-        (jaspar("M1").replace("C [", "X [").replace("G [", "C [").replace("X [", "G ["), "order"),
-        (lines(COUNTS) + "#N/A 1 2 3\n", "could not convert"),
-        (lines(np.log2(COUNTS + 0.5) - 3), "no counts"),
+        (MEME + "MOTIF B\n", "B has no frequencies"),
+        (jaspar("M1") + jaspar("M2").rpartition("T [")[0], "cut short"),
+        (jaspar("M1").replace("C [", "X ["), "one each for A, C, G and T"),
+        (lines(COUNTS) + "#N/A 1 2 3\n", "'#N/A' in line 8"),
+        (lines(np.log2(COUNTS + 0.5) - 3), "log-odds"),
         (jaspar("M1", np.tile(COUNTS, (10, 1))), "limit of 64 bp"),
     ],
 )

@@ -55,7 +55,7 @@ def test_matrix_files_read_alike(tmp_path, layout):
 )
 def test_other_files_are_no_matrix(tmp_path, text):
     (tmp_path / "m").write_text(text)
-    with pytest.raises(scanner.ScanError, match="holds no matrix"):
+    with pytest.raises(scanner.ScanError, match=r"holds no matrix|cut short|log-odds"):
         read_counts(tmp_path / "m")
 
 
