@@ -8,20 +8,27 @@ from scanner.core.errors import first_few
 from scanner.formats.delimited import NUMBER, Cells, whole_number
 from scanner.formats.vcf import Order
 
+_MAX_COLUMNS = 1000  # that are looked at
+
 # A column's titles, the most trusted first. They are patterns for a title's letters and digits.
 _BUILD = r"(hg|b|build|grch)\d\d"
-_CHROM = rf"chr(om(osome)?)? (chr|chromosome)(name|id) seqnames? contig (chr|chrom){_BUILD}"
+_CHROM = (
+    "chr(om(osome)?)? (chr|chromosome)(name|id) (snp|variant)chr(om(osome)?)? seqnames? contig "
+    f"(chr|chrom|chromosome){_BUILD}"
+)
 _POS = (
     r"pos(ition)? bp basepair(location|position)? (chr|chrom|bp|snp|variant)pos(ition)? "
-    rf"positionbp ps genpos pos0 (pos|position|bp){_BUILD}|{_BUILD}(pos|position)"
+    rf"pos(ition)?bp ps genpos pos0 (pos|position|bp){_BUILD}|{_BUILD}(pos|position) "
+    "loc(ation)? coord(inate)?"
 )
 _START = "(chrom)?start startpos(ition)?"
 _END = "(chrom)?end endpos(ition)? stop"
 _ID = (
     "id snp rsids? rs(number)? snp(id|name) marker(name|id)? variant(id)? varid "
-    "name predictor chrpos(id)? cptid"
+    "name predictor chrpos(id)? cptid locus"
 )
-_REF, _ALT = "ref(erence)?(allele)?", "alt(ernate|ernative)?(allele)?s? alt1"
+_REF = "ref(erence)?(allele|base)? alleleref"
+_ALT = "alt(ernate|ernative)?(allele|base)?s? alt1 allelealt (var|variant|mut|mutant)allele"
 _EFFECT = "(effect|eff|tested|coded|risk|assessed|inc)allele ea a1effect"
 _OTHER = "(other|noneffect|noneff|noncoded|nonrisk|dec|baseline)allele nea oa a2other"
 
@@ -73,7 +80,7 @@ LAYOUTS = (
     Layout("a mutation annotation file (MAF)", _REF, "tumorseqallele2", Order.STATED),
     Layout("a table of variants", _REF, _ALT, Order.STATED),
     _with_effect("SAIGE's results", "allele2", "allele1", "afallele2 acallele2"),
-    _with_effect("METAL's results", "allele1", "allele2", "direction stderr freq1"),
+    _with_effect("METAL's results", "allele1", "allele2", "direction stderr freq1 markername"),
     _with_effect("BOLT-LMM's, REGENIE's or GEMMA's results", "allele1 a1", "allele0 a0"),
     _with_effect("SNPTEST's results", "alleleb", "allelea"),
     _with_effect("PLINK's, GCTA's or LDSC's results", "a1", "a2 omitted ax"),
@@ -92,6 +99,7 @@ LAYOUTS = (
     _untitled("ChromBPNet's list", "chr pos ref alt id …"),
     _untitled("a VCF's first columns", "chr pos id ref alt …", Order.STATED),
     _untitled("ChromBPNet's PLINK 2 list", "chr id pos ref alt"),
+    _untitled("a list of variants", "id chr pos ref alt …", Order.UNKNOWN),
     Layout("a list of identifiers", "", "", Order.PROVISIONAL, titles="variant …"),
 )
 
@@ -117,6 +125,7 @@ def _is_position(cell: str) -> bool:
 _TYPES: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(["pos", "start", "end"], _is_position),
     **dict.fromkeys(["ref", "alt", "a1", "a2"], _ALLELE.fullmatch),
+    "chr": re.compile(r"(?!rs\d)").match,
     "alleles": _ALLELES.fullmatch,
     "cm": NUMBER.fullmatch,
     "strand": {"+", "-", ".", "1", "-1"}.__contains__,
@@ -146,6 +155,7 @@ class Columns(NamedTuple):
 
 
 def is_row(cells: Cells) -> bool:
+    cells = cells[:_MAX_COLUMNS]
     if any(map(_has_alleles, cells)):
         return True
     alleles = sum(bool(_ALLELE.fullmatch(it)) + 2 * bool(_ALLELES.fullmatch(it)) for it in cells)
@@ -153,7 +163,7 @@ def is_row(cells: Cells) -> bool:
 
 
 def is_header(cells: Cells) -> bool:
-    known = sum(bool(_ANY_TITLE.fullmatch(_plain(cell))) for cell in cells)
+    known = sum(bool(_ANY_TITLE.fullmatch(_plain(cell))) for cell in cells[:_MAX_COLUMNS])
     return known >= 2 and not is_row(cells)
 
 
@@ -163,8 +173,8 @@ def _plain(title: str) -> str:
 
 def find_columns(header: Cells, sample: list[Cells]) -> Columns:
     """Raise a ValueError, to follow the file's name, if no layout fits."""
-    titles = [*map(_plain, header)]
-    is_titled = is_header(header) or _find(titles, _ID) is not None
+    titles = [*map(_plain, header[:_MAX_COLUMNS])]
+    is_titled = is_header(header) or bool(_matches(titles, _ID))
     for layout in LAYOUTS:
         if bool(layout.titles) == is_titled:
             continue
@@ -174,17 +184,13 @@ def find_columns(header: Cells, sample: list[Cells]) -> Columns:
     raise ValueError(_refusal(titles if is_titled else [], sample))
 
 
-def _find(titles: Cells, patterns: str) -> int | None:
-    for pattern in patterns.split():
-        found = [index for index, title in enumerate(titles) if re.fullmatch(pattern, title)]
-        if len(found) > 1 and patterns != _ID:
-            raise ValueError(
-                f"has the columns {first_few([titles[it] for it in found])}, and any could be "
-                "meant; keep one of them"
-            )
-        if found:
-            return found[0]
-    return None
+def _matches(titles: Cells, patterns: str) -> list[list[int]]:
+    """Return the columns of each pattern that has any."""
+    found = (
+        [index for index, title in enumerate(titles) if re.fullmatch(pattern, title)]
+        for pattern in patterns.split()
+    )
+    return [*filter(None, found)]
 
 
 def _titles_by_type(layout: Layout, has_row_names: bool, sample: list[Cells]) -> Cells:
@@ -209,34 +215,44 @@ def _titles_by_type(layout: Layout, has_row_names: bool, sample: list[Cells]) ->
     return titles if has_bases and len(fitting) >= 0.9 * len(sample) else []
 
 
+def _has_titles(layout: Layout, titles: Cells) -> bool:
+    needed = filter(None, (layout.sign, layout.ref, layout.alt, layout.effect))
+    return all(_matches(titles, patterns) for patterns in needed)
+
+
 def _columns(layout: Layout, titles: Cells, sample: list[Cells]) -> Columns | None:
     def cells(index: int) -> Cells:
         return [row[index] for row in sample if index < len(row)]
 
-    needed = layout.sign, layout.ref, layout.alt, layout.effect
-    if any(patterns and _find(titles, patterns) is None for patterns in needed):
+    def find(patterns: str) -> int | None:
+        found = next(iter(_matches(titles, patterns)), [])
+        if len({tuple(it.upper().removeprefix("CHR") for it in cells(at)) for at in found}) > 1:
+            raise ValueError(
+                f"has the columns {first_few([titles[at] for at in found])}, which differ, and any "
+                "could be meant; keep one of them"
+            )
+        return found[0] if found else None
+
+    if not _has_titles(layout, titles):
         return None
-    ref, alt, effect, strand, chrom, name = (
-        _find(titles, patterns)
-        for patterns in (*needed[1:], layout.strand, layout.chrom, layout.id)
+    ref, alt, effect, strand, chrom = map(
+        find, (layout.ref, layout.alt, layout.effect, layout.strand, layout.chrom)
     )
-    ids = [
-        at
-        for pattern in layout.id.split()
-        for at, it in enumerate(titles)
-        if re.fullmatch(pattern, it)
-    ]
+    ids = [at for found in _matches(titles, layout.id) for at in found]
+    name = ids[0] if ids else None
     place = next((at for at in ids if any(map(_has_alleles, cells(at)))), None)
     if ref is None and place is None:
         return None
 
-    start, end, origin = _find(titles, layout.pos), None, 1
+    start, end, origin = find(layout.pos), None, 1
+    if start is not None and _matches(titles, _START) and not any(map(_is_position, cells(start))):
+        start = None  # a location such as "intron"
     if chrom is None:
         start = None
     elif start is not None:
         origin = int(titles[start] != "pos0")
-    elif (first := _find(titles, _START)) is not None and ref is not None and alt is not None:
-        last = _find(titles, _END)
+    elif (first := find(_START)) is not None and ref is not None and alt is not None:
+        last = find(_END)
         if last is not None and (found := _origin(sample, first, last, ref, alt)) is not None:
             start, end, origin = first, last, found
     if start is None and place is None:
@@ -269,7 +285,7 @@ def _origin(sample: list[Cells], *columns: int) -> int | None:
 
 def _refusal(titles: Cells, sample: list[Cells]) -> str:
     def has(patterns: str) -> bool:
-        return _find(titles, patterns) is not None
+        return bool(_matches(titles, patterns))
 
     named = "give it a header that names chrom, pos (from 1), ref and alt"
     if not titles:
@@ -279,10 +295,7 @@ def _refusal(titles: Cells, sample: list[Cells]) -> str:
         if first and re.fullmatch(r"rs\d+", first[0]):
             return f"looks like a list of rs numbers, which are not looked up; {named}"
         return f"is no VCF, BCF or known table of variants; {named}"
-    with_alleles = (
-        it for it in LAYOUTS if it.ref and not it.titles and has(it.ref) and has(it.alt)
-    )
-    fitting = (it for it in with_alleles if all(map(has, filter(None, (it.sign, it.effect)))))
+    fitting = (it for it in LAYOUTS if it.ref and not it.titles and _has_titles(it, titles))
     if (layout := next(fitting, None)) is None:
         if has(f"{_EFFECT} a1"):
             return (

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _MAX_HEAD = 2**24  # of comments, before anything shows whether the file is a VCF
+_COMMENT = r"#(?!N/?A\b|[A-Z/0]+[!?])|(track|browser)\s"  # but not a spreadsheet's #VALUE!
 _MISSING = {"", ".", "NA", "N/A", "#N/A", "#NA", "NAN", "<NA>", "NONE", "NULL"}
 _LOOKS = {"<": "a web page, perhaps from a failed download", ">": "FASTA", r"[{\[]": "JSON"}
 _BINARY_LOOKS = {
@@ -96,7 +97,7 @@ def _read_table(path: Path, lines: Iterable[str]) -> Variants:
                 unended.add(number)
             yield line
 
-    table = read_table(path, watched(), is_row, is_header, r"#(?!N/?A\b)|(track|browser)\s")
+    table = read_table(path, watched(), is_row, is_header, _COMMENT)
     return _variants(table, vcf.allele_order(path), unended)
 
 

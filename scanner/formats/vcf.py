@@ -23,8 +23,7 @@ _META_FIELD = re.compile(r'[<,]\s*(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^,>]*))'
 _QUOTED = re.compile(r'(?:^|(?<=\t))"((?:[^"\t]|"")*)"(?=\t|$)')
 _COLUMN_NAMES = re.compile(r"(?i)#?\s*chr(om)?\s+pos\s+id\s+ref\s+alt(\s|$)")
 _OTHER_COLUMNS = re.compile(r"(?i)#chrom|chr(om)?\W+pos")
-_OWN_META = re.compile(r"##(fileformat=VCF|contig=<)")
-_UNNAMED_COLUMNS = re.compile(r"(?i)\S+\s+(\S+)\s+(?![acgt-]+\s)(\S+)\s+[a-z]+\s+\S")
+_UNNAMED_COLUMNS = re.compile(r"(?i)(?!rs\d)\S++\s++(\S++)\s+(?![acgt-]+\s)(\S+)\s+[a-z]+\s+\S")
 
 
 class Order(Enum):
@@ -100,7 +99,7 @@ def allele_order(path: Path) -> Order:
 def is_vcf_line(line: str) -> bool | None:
     """Tell a VCF from a table by a line of its head; None leaves it to the lines that follow."""
     text = _tidy(line)
-    if _OWN_META.match(text):
+    if text.startswith("##fileformat=VCF"):
         return True
     if _COLUMN_NAMES.match(text):
         return has_fixed_columns(_columns(text))
@@ -131,7 +130,7 @@ def read_vcf(path: Path, text: Iterable[str], with_samples: bool) -> Variants:
         elif _OTHER_COLUMNS.match(tidy):
             raise ScanError(
                 f"{path}, line {number}: a VCF's columns must begin with #CHROM, POS, ID, REF and "
-                "ALT, separated by tabs; without its ## lines it is read as a table"
+                "ALT, separated by tabs; without its ##fileformat line it is read as a table"
             )
         elif tidy and not tidy.startswith("#"):
             lines = chain([(number, line)], lines)

@@ -10,6 +10,7 @@ logger = logging.getLogger(__name__)
 
 # PLINK's, which GWAS files share. The pseudoautosomal regions have X's coordinates.
 _HUMAN_CODES = {"X": ("23", "25", "XY", "PAR1", "PAR2"), "Y": ("24",), "M": ("26",)}
+_HUMAN_CODES |= {digit: (f"0{digit}",) for digit in "123456789"}  # as in BGEN files
 
 
 def match_names(

@@ -96,6 +96,8 @@ WITH_EFFECT_ALLELE_X = {
     "GEMMA": ("chr rs ps n_miss allele1 allele0", "1 rs{n} {pos} 0 {x} {y}"),
     "SNPTEST": ("rsid chromosome position alleleA alleleB", "rs{n} 1 {pos} {y} {x}"),
     "GWAMA": ("rs_number reference_allele other_allele", "chr1:{pos} {x} {y}"),
+    "PGC": ("##contig=<ID=1>\nCHROM ID POS A1 A2", "1 rs{n} {pos} {x} {y}"),
+    "eQTLGen": ("SNPChr SNPPos AssessedAllele OtherAllele GeneChr", "1 {pos} {x} {y} 2"),
     "any": ("Position_hg19 EA NEA Chr", "{pos} {x} {y} chr1"),
 }
 WITHOUT_EFFECT_ALLELE = {
@@ -104,12 +106,14 @@ WITHOUT_EFFECT_ALLELE = {
     "BED6": ("", "chr1 {pos0} {end} v{n} 0 + {ref} {alt}"),
     "titled BED": ("#chrom start end ref alt", "chr1 {pos0} {end} {ref} {alt}"),
     "ANNOVAR": ("", "1 {pos} {end} {ref} {alt} a comment"),
-    "multianno": ("Chr Start End Ref Alt Func.refGene", "1 {pos} {end} {ref} {alt} exonic"),
+    "multianno": ("Chr Start End Ref Alt Location", "1 {pos} {end} {ref} {alt} exonic"),
     "VEP": ("", "1 {pos} {end} {ref}/{alt} +"),
     "ChromBPNet": ("", "chr1 {pos} {x} {y} rs{n}"),
     "titled ChromBPNet": ("chr pos allele1 allele2 variant_id", "chr1 {pos} {x} {y} rs{n}"),
     "from 0": ("CHR POS0 REF ALT", "chr1 {pos0} {ref} {alt}"),
     "numeric ids": ("", "1 {pos} 88888{n} {ref} {alt}"),
+    "ids first": ("", "rs{n} 1 {pos} {x} {y}"),
+    "titled twice": ("chr chrom pos ref alt", "1 chr1 {pos} {ref} {alt}"),
     "GTEx": ("gene_id variant_id tss_distance", "ENSG1 chr1_{pos}_{ref}_{alt}_b38 -5"),
     "gnomAD": ("", "1-{pos}-{ref}-{alt}"),
     "titled ids": ("variant", "1:{pos}:{x}:{y}"),
@@ -182,6 +186,7 @@ def test_rows_that_cannot_be_scored_say_why_and_no_strand_is_flipped(score):
     pos, ref, alt = SNVS[0]
     rows = {
         f"1 a 0 {pos} {alt.translate(COMPLEMENT)} {ref.translate(COMPLEMENT)}": "ref_mismatch",
+        f"#VALUE! f 0 {pos} {alt} {ref}": "unknown_contig",
         f"1 b 0 {pos} 0 {ref}": "no_alt",
         f"1 c 0 {pos} I D": "bad_allele",
         f"0 d 0 0 {alt} {ref}": "no_position",
