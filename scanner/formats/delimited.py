@@ -11,7 +11,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,6 @@ _MAX_TITLES = 100  # lines above the first row that are no comments
 _MAX_COMMENTS = 1000  # that are kept
 _SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 2**20
-_BLOCK_CELLS = 2**15
 _BLANK = ' \t\n,;"'
 _GROUP_MARK = re.compile("[ '\u00a0\u202f]")
 # R writes 1e+06 and pandas 1000000.0, both exactly. A spreadsheet's 1.23E+07 is rounded.
@@ -57,14 +56,6 @@ class Table:
 
     def error(self, line: int, fault: object) -> ScanError:
         return ScanError(f"{self.path}, {self.unit} {line:,}: {fault}")
-
-    def blocks(self, width: int) -> Iterator[tuple[Sequence[int], list[Sequence[str]]]]:
-        """Read `rows` many at a time: their lines, and `width` columns, "" where a row ends."""
-        size = max(_BLOCK_CELLS // max((len(cells) for _, cells in self.sample), default=1), 1)
-        while block := list(islice(self.rows, size)):
-            lines, rows = zip(*block, strict=True)
-            columns: list[Sequence[str]] = list(islice(zip_longest(*rows, fillvalue=""), width))
-            yield lines, columns + [[""] * len(lines)] * (width - len(columns))
 
 
 @contextmanager

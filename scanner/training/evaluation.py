@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from scanner.core.errors import UsageError
-from scanner.core.paths import PLOT_ENDINGS, PathLike, new_output, require_ending, written_whole
+from scanner.core.paths import (
+    PLOT_ENDINGS,
+    PathLike,
+    listed,
+    new_output,
+    require_ending,
+    written_whole,
+)
 from scanner.core.threads import thread_count
 from scanner.engines.base import sequence_logits
 from scanner.genome.assemblies import notice_other_species, recognise
@@ -22,7 +29,7 @@ from scanner.training.peak_examples import PeakFiles, read_summits
 def require_one_source(on_peaks: dict[str, Any], on_sequences: dict[str, Any]) -> None:
     """Refuse a mix of the options for `--peaks` and those for `--sequences`."""
     peaks, sequences = (
-        {name for name, value in options.items() if value not in (None, (), [])}
+        {name for name, value in options.items() if listed(value)}
         for options in (on_peaks, on_sequences)
     )
     if ("peaks" in peaks) == ("sequences" in sequences):

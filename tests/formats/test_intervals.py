@@ -286,6 +286,13 @@ def test_a_scan_takes_frames_as_it_takes_files(scan, tmp_path):
     assert scan("b", **shared, **frames).track.read_bytes() == from_files.track.read_bytes()
 
 
+def test_evaluate_takes_a_frame_as_it_takes_a_file(genome, tmp_path):
+    frame = pd.DataFrame({"chrom": "chr2", "start": [360, 2060], "end": [460, 2160]})
+    frame.to_csv(path := tmp_path / "a.csv")
+    options = {"genome": genome, "tf": "CTCF", "workers": 1, "quiet": True}
+    assert scanner.evaluate(peaks=frame, **options) == scanner.evaluate(peaks=path, **options)
+
+
 def damaged(text, rng):
     pieces = ["\t", "\n", ",", ";", '"', " ", "#", "-", ":", "9" * 20, "1e9", "nan", "²", "0", ""]
     lines = text.split("\n")[: rng.choice([2, 3, 5, 40])]
