@@ -140,16 +140,21 @@ def _require_one_length(rows: list[Row]) -> None:
 
 def is_counting(cells: list[str]) -> bool:
     """Tell whether cells number the positions."""
-    if not all(re.fullmatch(r"[-+]?\d{1,9}(\.0*)?", cell) for cell in cells):
+    if not all(re.fullmatch(r"[-+]?\d{1,9}(\.\d*)?([eE]\+?0*\d)?", cell) for cell in cells):
         return False
     # Positions around a centre may pass over 0.
     numbers = np.array(cells, float)
+    if (numbers % 1).any():
+        return False
     return bool(((np.diff(numbers) == 1) | (numbers[:-1] == -1) & (numbers[1:] == 1)).all())
 
 
 def _under_header(header: list[str], rows: list[Row]) -> list[Row]:
     labels = list(map(label, header))
-    columns = [labels.index(it) for it in (PAIRS if set(PAIRS) <= set(labels) else BASES)]
+    wanted = PAIRS if len({*PAIRS} & {*labels}) > 2 else BASES
+    if odd := [it for it in wanted if labels.count(it) != 1]:
+        raise UnusableError(f"needs one column for {odd[0]}, but has {' '.join(header)[:60]}")
+    columns = [labels.index(it) for it in wanted]
     if max(columns) == len(header) - 1:  # TRANSFAC's rows may end in their consensus
         rows = [(at, row[:-1] if row[1:] and is_letter(row[-1]) else row) for at, row in rows]
     _require_one_length(rows)
@@ -183,7 +188,7 @@ def _after_letters(rows: list[Row], mark: str | None, by_position: bool | None) 
         return table if by_position or fits else by_base
     if len(rows[0][1]) == 4 and all(len(letter) == 1 for letter in letters):
         table = _numbers(rows, mark)
-        if letters != BASES[: len(letters)] and (_unevenness(table) < 0.5 or len(table) > 4):
+        if letters != BASES[: len(letters)] and _unevenness(table) < 0.1:
             return table
     kind = CutShortError if letters in (BASES[: len(rows)], PAIRS[: len(rows)]) else UnusableError
     raise kind(f"has rows for {', '.join(letters[:17])}, but needs one each for A, C, G and T")
@@ -200,6 +205,8 @@ def _unlabelled(
     firsts = [row[0] for _, row in rows]
     if len(rows[0][1]) == 5 and len(rows) != 4 and is_counting(firsts):
         return _numbers([(number, row[1:]) for number, row in rows], mark)
+    if len(rows[0][1]) == 4 and len(rows) > 5 and firsts[0] in "01" and is_counting(firsts):
+        raise UnusableError("has three numbers beside each position's own, but needs four")
     table = _numbers(rows, mark, by_position=len(rows) != 4)
     # Numbers of rows or columns that could be counts are known by the sums that they spoil.
     if table.shape == (4, 5) and is_counting(firsts):

@@ -22,6 +22,7 @@ from scanner.formats.matrix_cells import (
 )
 
 _NO_VALUE = re.compile(r"(?i)nan?|-?inf|-|#.*")
+_BASE_IN_TITLE = re.compile(r"(?<![^\W_])[ACGT](?![^\W_])")
 _NOT_DNA = "is not of DNA; give matrices of A, C, G and T"
 _COMMENT = re.compile(
     r"#(?!N/A|[A-Z/0]++[!?])"
@@ -39,9 +40,13 @@ def _stated(value: str | None) -> float | None:
         return None
 
 
-def _is_header(cells: list[str]) -> bool:
-    labels = set(map(label, cells))
-    return (labels >= {*BASES} or labels >= {*PAIRS}) and not any(map(NUMBER.fullmatch, cells))
+def _header(cells: list[str]) -> list[str]:
+    """Return a line's cells if they label three bases or more, with freq_A or P(A) as A."""
+    letters = [_BASE_IN_TITLE.findall(cell) for cell in cells]
+    if len({*map(label, cells)} & {*BASES, *PAIRS}) < 4:
+        cells = [it[0] if len(it) == 1 else cell for cell, it in zip(cells, letters, strict=True)]
+    is_labelled = len({*map(label, cells)} & {*BASES, *PAIRS}) > 2
+    return cells if is_labelled and not any(map(NUMBER.fullmatch, cells)) else []
 
 
 def _read_meme(text: str) -> Iterator[Block]:
@@ -121,7 +126,7 @@ def _read_transfac(text: str) -> Iterator[Block]:
             block, fields = Block(), {}
         if key in ("P0", "PO"):
             block.header = cells
-            block.fault = None if _is_header(cells) and len(cells) < 20 else UnusableError(_NOT_DNA)
+            block.fault = UnusableError(_NOT_DNA) if len(cells) > 20 else None
         elif NUMBER.fullmatch(key):
             block.rows.append((number, cells))
         elif key in ("AC", "ID", "NA", "DE") and (value := line[2:].strip(" \t,;")):
@@ -151,6 +156,8 @@ def _is_row(cells: list[str], block: Block) -> bool:
     numbers = sum(1 for cell in cells if NUMBER.fullmatch(cell))
     if numbers == len(cells) or (numbers and is_letter(cells[0])):
         return True
+    if block.rows and NUMBER.fullmatch(cells[0]) and len(cells) <= len(block.rows[-1][1]):
+        return True
     if re.match(r"(?i)(total|sum|ent|ic)s?$", cells[0]) and block.rows:
         return False
     numbers += sum(1 for cell in cells if _NO_VALUE.fullmatch(cell))
@@ -173,28 +180,30 @@ def _tables(text: str) -> Iterator[tuple[Block, list[str], list[int]]]:
         if not line or (_COMMENT.match(line) and not re.match(_FACTORS[1], line)):
             after_gap = True
             continue
-        is_header = _is_header(cells)
-        is_row = bool(cells) and not is_header and not _UNIPROBE_SEED.match(line)
+        header = [] if any(map(NUMBER.fullmatch, cells[:2])) else _header(cells)
+        is_row = bool(cells) and not header and not _UNIPROBE_SEED.match(line)
         is_row = is_row and _is_row(cells, block)
         if is_row and block.is_lettered:
-            ends = _is_whole(block.rows, after_gap) and is_letter(cells[0])
+            ends = _is_whole(block.rows, after_gap) and (after_gap or is_letter(cells[0]))
+        elif is_row and after_gap and block.rows:
+            ends = cells[0].isalpha() and len(cells) != len(block.rows[-1][1])
         else:
             ends = not is_row and bool(block.rows or block.header)
-        if cells and cells == block.header and block.rows and not after_gap:
-            continue  # a header repeated, as at the top of a page
+        if len(header) > 4 and header == block.header and block.rows and not after_gap:
+            continue  # as at the top of a page; the rows' numbers will tell
         if ends or (line.startswith(">") and block.title):
             yield block, captions, gaps
             block, captions, gaps = Block(), [], []
         if line.startswith(">"):
             block.title, captions = line, []
-        elif is_header:
-            block.header = cells
+        elif header:
+            block.header = header
         elif not is_row:
             captions = [*captions[-9:], line[:200]]
         else:
             if is_letter(cells[0]) and len(block.rows) == 1 and not block.header:
                 above = block.rows[0][1]
-                if not is_letter(above[0]) and is_counting(above[1:]):
+                if not is_letter(above[0]) and (len(cells) != 5 or is_counting(above[1:])):
                     block.rows.clear()  # the positions' numbers
             if after_gap and block.rows:
                 gaps.append(len(block.rows))

@@ -152,12 +152,14 @@ def load_motifs(
     shares, files = _shares(background), ", ".join(map(str, listed(source)))
     if not 0 < pseudocount < math.inf:
         raise UsageError(f"--pseudocount must be above 0, not {pseudocount}")
-    found = [counts for file in listed(source) for counts in _read(file)]
+    collections = [_read(file) for file in listed(source)]
+    found = [counts for collection in collections for counts in collection]
     if wanted := factor_names(names):
-        find = _finder(found)
-        if missing := [name for name in wanted if not find(name)]:
+        finders = list(map(_finder, collections))  # each spells a factor in its own way
+        chosen = {name: [counts for find in finders for counts in find(name)] for name in wanted}
+        if missing := [name for name in wanted if not chosen[name]]:
             raise _unknown(missing[0], found, files)
-        found = [counts for name in wanted for counts in find(name)]
+        found = [counts for name in wanted for counts in chosen[name]]
     if len(found) > MAX_MOTIFS:
         raise ScanError(f"{files}: over {MAX_MOTIFS:,} motifs, the limit; pick with --motif-name")
 

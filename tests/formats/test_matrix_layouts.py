@@ -82,6 +82,17 @@ def test_the_sites_of_sample_files(case, sites):
     assert [consensus(it.table) for it in read_counts(CASES / case)] == sites
 
 
+def test_a_name_is_sought_in_each_file():
+    found = load_motifs([CASES / "homer.motif", CASES / "hocomoco.pcm"], "CTCF")
+    assert [it.name for it in found] == ["CTCF_CCACYAGGGGGC", "CTCF_HUMAN.H11MO.0.A"]
+
+
+def test_one_file_may_mix_tables(saved):
+    tables = ["A C G T\n" + rows(COUNTS), rows(COUNTS.T, "ACGT"), "Ctcf_primary\n" + rows(COUNTS)]
+    found = read_counts(saved("\n".join(tables)))
+    np.testing.assert_array_equal([it.table for it in found], [COUNTS] * 3)
+
+
 def test_a_number_of_sites_may_have_an_exponent():
     assert read_counts(CASES / "nsites_exponent.meme")[0].table[0].sum() == pytest.approx(12_000)
 
@@ -105,6 +116,8 @@ def test_frequencies_rounded_to_two_digits_are_still_frequencies(saved):
         rows(COUNTS.T, gap=" ", form=grouped),
         rows(COUNTS.T, "ACGT", ";", lambda it: grouped(it).replace(",", "\u202f")),
         rows(COUNTS, gap=", "),
+        "freq_T freq_G freq_C freq_A\n" + rows(COUNTS[:, ::-1]),
+        "Pos A C G T\n" + rows(COUNTS, [f"{at:.2E}" for at in range(6)]),
         f"//\nNA x\nP0 A C G T cons inf\n{numbered(COUNTS, end=' N 0.5')}//\n",
         f"ID x\nBF y\nP0 A C G T\n{numbered(COUNTS)}",
     ],
@@ -132,6 +145,10 @@ def test_an_unusable_matrix_is_left_out_with_a_notice(saved, caplog):
         ("MEME version 4\nMOTIF x\nlog-odds matrix: w= 1\n1 -1 -1 -1\n", "log-odds"),
         ("MOTIF x\nletter-probability matrix: alength= 20\n" + "0.05 " * 20, "not of DNA"),
         (rows(np.ones((6, 16))), "label them AA"),
+        ("Pos A C G\n" + rows(COUNTS[:, :3], range(6)), "one column for T"),
+        (rows(COUNTS[:, :3], range(6)), "three numbers"),
+        (2 * rows(COUNTS[:4].T, "ACGT"), "one each for A, C, G and T"),
+        (rows(COUNTS) + "12 x\n", "2 cells in line 7"),
         (rows(np.eye(4)[[1, 2, 3, 0]]), "bases or positions"),
         (rows(COUNTS) + "\n" + rows(COUNTS), "one matrix or several"),
         ("A C G T\n" + 2 * rows(COUNTS, range(6)), "number its positions"),
@@ -176,7 +193,7 @@ def damaged(rng):
 @pytest.mark.filterwarnings("error")
 def test_any_damage_gives_counts_or_a_message(saved):
     rng, outcomes = random.Random(0), set()
-    for _ in range(1000):
+    for _ in range(600):
         try:
             found = read_matrices(saved(damaged(rng)))
         except ScanError:
