@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import scanner
-from scanner.analysis.cobinding.overlaps import count_overlaps
-from scanner.analysis.cobinding.pairs import Tiles, cobinding
+from scanner.analysis.cobinding import Tiles, cobinding, count_overlaps
 from scanner.genome.references import open_genome
 from scanner.store.layout import Layout
 

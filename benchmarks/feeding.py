@@ -18,7 +18,7 @@ from distributed import Client
 
 import scanner
 from scanner.pipeline.cluster import ClusterRunner
-from scanner.store.parts import Parts
+from scanner.store.peak_tables import Parts
 from scanner.store.scans import Scan
 
 CHUNK = 1_000_000  # the smallest default for a human genome, and so the most tasks and files

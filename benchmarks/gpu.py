@@ -37,7 +37,7 @@ def calls_per_second(work: Callable[[], None]) -> float:
 
 def report_engine(name: str, device: str, codes: Codes) -> None:
     """Time both strands from codes on the GPU to logits on the gpu."""
-    from scanner.engines.cuda.gpu_logits import GpuCodes
+    from scanner.engines.cuda.gpu_engine import GpuCodes
 
     model = load_model("CTCF")
     engine = create_engine(name, model, device)

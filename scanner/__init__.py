@@ -9,13 +9,13 @@ from scanner.core.version import VERSION
 
 if TYPE_CHECKING:
     from scanner.analysis.best_windows import score_sequences as score_sequences
-    from scanner.analysis.cobinding.pairs import cobinding as cobinding
+    from scanner.analysis.cobinding import cobinding as cobinding
     from scanner.analysis.explain.explanation import explain as explain
     from scanner.analysis.region_scores import score_regions as score_regions
     from scanner.analysis.shape_tracks import shape_tracks as shape_tracks
     from scanner.analysis.variants.reporting import score_variants as score_variants
     from scanner.exports.exporting import export as export
-    from scanner.exports.torch_archive import export_torchscript as export_torchscript
+    from scanner.exports.exporting import export_torchscript as export_torchscript
     from scanner.models.catalog import load_model as load_model
     from scanner.models.catalog import shipped_models as shipped_models
     from scanner.models.weight_matrix import matrix_model as matrix_model
@@ -34,12 +34,12 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that --help is quick and the engines need neither zarr nor Dask.
 _HOMES = {
-    "cobinding": "analysis.cobinding.pairs",
+    "cobinding": "analysis.cobinding",
     "discover_motifs": "motifs.discovery",
     "evaluate": "training.evaluation",
     "explain": "analysis.explain.explanation",
     "export": "exports.exporting",
-    "export_torchscript": "exports.torch_archive",
+    "export_torchscript": "exports.exporting",
     "finish": "pipeline.job_array",
     "fit_motif": "motifs.energy_fitting",
     "load_model": "models.catalog",

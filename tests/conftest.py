@@ -14,7 +14,7 @@ import scanner
 # The modules that hold on to CuPy, and so are imported afresh when its stand-in comes and goes.
 _ON_CUPY = [
     f"scanner.engines.cuda.{name}"
-    for name in ("library", "gpu", "gpu_logits", "gpu_engine", "fused", "gpu_torchscript")
+    for name in ("library", "gpu", "gpu_engine", "fused", "gpu_torchscript")
 ]
 
 

@@ -1,18 +1,22 @@
-"""Writing a store's results to files, without scanning again."""
+"""Writing a store's results to files without scanning again, and a model as TorchScript."""
 
 import contextlib
+import io
+import json
 import os
+import warnings
 from pathlib import Path
 
-from scanner.core.errors import ScanError, UsageError
-from scanner.core.paths import PathLike, listed
+from scanner.core.errors import ScanError, UsageError, require_extra
+from scanner.core.paths import PathLike, listed, new_output, written_whole
 from scanner.core.threads import thread_count
 from scanner.exports import PEAK_FORMATS, TABLE_ENDINGS, TRACK_FORMATS
 from scanner.exports.drafts import claim, notice_empty, write_targets
 from scanner.exports.targets import Target, check_targets, file_targets, hit_targets, thresholds_of
 from scanner.genome.regions import Selection
-from scanner.models.catalog import Factors
+from scanner.models.catalog import Factors, load_model
 from scanner.models.cutoffs import CutOff
+from scanner.models.model import Model
 from scanner.store.locking import locked
 from scanner.store.queries import Store, open_store
 from scanner.store.root import Root
@@ -86,3 +90,21 @@ def _held_if_writable(store: Store, stack: contextlib.ExitStack) -> Store:
         if isinstance(error.__cause__, PermissionError):
             return store
         raise
+
+
+def export_torchscript(model: PathLike | Model, out: PathLike, *, force: bool = False) -> Path:
+    """Write a factor's model, a model file or a `Model` for `torch.jit.load`, with its card."""
+    path = new_output(out, force, [model])
+    chosen = model if isinstance(model, Model) else load_model(model)
+    require_extra("torch", "torch", "exporting to TorchScript")
+    import torch
+
+    from scanner.engines.torchscript import script
+
+    archive = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # torch deprecates TorchScript
+        card = {"card.json": json.dumps(chosen.card)}
+        torch.jit.save(script(chosen.kind.torch_module(chosen).eval()), archive, card)
+    with written_whole(path) as partial:
+        partial.write_bytes(archive.getvalue())
+    return path

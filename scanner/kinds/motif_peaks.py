@@ -135,7 +135,7 @@ def call_motif_peaks(
     logits: Logits, step: int, codes: Codes, motif: Motif | None, floor: float
 ) -> Peaks:
     """Return the peaks whose logit reaches `floor`, in order and apart, by index in `codes`."""
-    motif, high = motif or NO_MOTIF, np.count_nonzero(logits >= floor)
+    motif, high = motif or NO_MOTIF, int(np.count_nonzero(logits >= floor))
     matches, tops = np.empty(min(3 * high, len(logits)) * step, _SITE), np.zeros(high, _SITE)
     matches = matches[
         : _matches(logits, step, floor, codes, motif.log_odds, motif.min_bits, matches)

@@ -1,80 +1,129 @@
-"""What a model's card may hold."""
+"""A model's card: all that its file says beside the weights. `docs/models.md` has the meanings.
 
-from typing import Any
+The types are also the checks that a file's card must pass. Other fields are kept unchecked.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Annotated, Any, Required, TypedDict, get_args, get_origin, get_type_hints
 
 from scanner.core.scores import PEAK_FLOOR
-from scanner.models.kind import kind_names
-from scanner.models.networks import ARCHITECTURES
 
 MAX_NAME_LENGTH = 100
 MAX_MOTIF_WIDTH = 40
 
-
-def _is_number(value: Any, low: float = 0, high: float = 2**53) -> bool:
-    return isinstance(value, int | float) and low <= value <= high
+Test = Callable[[Any], bool]
 
 
-def is_share(value: Any) -> bool:
-    return _is_number(value, 0, 1)
+def _between(low: float, high: float) -> Test:
+    return lambda value: low <= value <= high
 
 
-def _is_bits(value: Any) -> bool:
-    return _is_number(value, -1000, 1000)
+def _of_length(low: int, high: int) -> Test:
+    return lambda value: low <= len(value) <= high
 
 
-def fits(value: Any, form: Any) -> bool:
-    """A form is a type, a test, a list of one form, a tuple of forms, or a dict of forms."""
-    match form:
-        case dict():
-            return isinstance(value, dict) and all(fits(value.get(k), f) for k, f in form.items())
-        case list():
-            return isinstance(value, list) and all(fits(item, *form) for item in value)
-        case tuple():
-            return (
-                isinstance(value, list) and len(value) == len(form) and all(map(fits, value, form))
-            )
-    return isinstance(value, form) if isinstance(form, type) else form(value)
+Share = Annotated[float, _between(0, 1)]
+Count = Annotated[float, _between(0, 2**53)]
+Bits = Annotated[float, _between(-1000, 1000)]
+Interval = Annotated[list[Share], _of_length(2, 2)]
 
 
-_FORMS: dict[str, Any] = {
-    "threshold": lambda value: _is_number(value, PEAK_FLOOR, 1),
-    "cut_offs": [{"threshold": is_share, "precision": is_share, "peaks": _is_number}],
-    "motif": {"log_odds": [4 * (_is_bits,)], "min_bits": _is_bits},
-    "binds_dna": bool,
-    "factors": [dict],
-    "output": lambda value: type(value) is int and value >= 0,
-    "training": {"sites": _is_number},
-    "measured": {"region": str, "summits": _is_number}
-    | dict.fromkeys(("precision", "recall"), is_share)
-    | dict.fromkeys(("precision_interval", "recall_interval"), (is_share, is_share)),
-    **dict.fromkeys(("assembly", "credit", "motif_id", "factor"), str),
-    **dict.fromkeys(("information", "floor"), lambda value: _is_number(value, -5000, 5000)),
-    **dict.fromkeys(("sources", "cell_lines", "notes"), [str]),  # noqa: RUF024 (never changed)
-}
+class MotifCard(TypedDict):
+    log_odds: Annotated[
+        list[Annotated[list[Bits], _of_length(4, 4)]], _of_length(1, MAX_MOTIF_WIDTH)
+    ]
+    min_bits: Bits
 
 
-def card_fault(card: dict[str, Any]) -> str | None:
-    if not isinstance(card["architecture"], str) or card["architecture"] not in {
-        *ARCHITECTURES,
-        *kind_names(),
-    } - {"network"}:
-        return f"its architecture {card['architecture']!r} is unknown; upgrade tfbs-scan"
-    if not (isinstance(card["name"], str) and 0 < len(card["name"]) <= MAX_NAME_LENGTH):
-        return f"its name must have 1 to {MAX_NAME_LENGTH} characters"
-    for field, form in _FORMS.items():
-        if card.get(field) is not None and not fits(card[field], form):
-            return f"the field {field!r} of its card is not as docs/models.md describes it"
-    if card.get("motif") and not 0 < len(card["motif"]["log_odds"]) <= MAX_MOTIF_WIDTH:
-        return f"its motif must have 1 to {MAX_MOTIF_WIDTH} rows"
-    if "factors" not in card:
-        return None
-    shared = {field: value for field, value in card.items() if field not in ("name", "factors")}
-    for own in card["factors"] or [{}]:
-        if (
-            own.get("architecture", card["architecture"]) != card["architecture"]
-            or "factors" in own
-        ):
-            return "its factors must share its network"
-        if fault := card_fault({"name": None} | shared | own):
-            return f"in one of its factors, {fault}"
+class CutOffRow(TypedDict, total=False):
+    threshold: Required[Share]
+    precision: Required[Share]
+    peaks: Required[Count]
+    recall: Share
+
+
+class Training(TypedDict, total=False):
+    sites: Required[Count]
+    recipe: Any
+
+
+class Measured(TypedDict, total=False):
+    region: Required[str]
+    summits: Required[Count]
+    precision: Required[Share]
+    recall: Required[Share]
+    precision_interval: Required[Interval]
+    recall_interval: Required[Interval]
+    average_precision: Share
+    chance: Share
+    matrix: str
+    matrix_average_precision: Share
+    own_motif_share: Share
+
+
+class CellTypeFit(TypedDict):
+    fit: str
+    chromatin: list[float]
+    joint: list[float]
+
+
+class Card(TypedDict, total=False):
+    name: Annotated[str, _of_length(1, MAX_NAME_LENGTH)]
+    architecture: str
+    length: Any  # these two are checked by the architecture
+    options: Any
+    threshold: Annotated[float, _between(PEAK_FLOOR, 1)]
+    cut_offs: list[CutOffRow]
+    motif: MotifCard
+    family: str
+    binds_dna: bool
+    training: Training
+    measured: Measured
+    assembly: str
+    credit: str
+    sources: list[str]
+    cell_lines: list[str]
+    notes: list[str]
+    replaces: list[str]
+    # Of a network for many factors, and of each of them:
+    factors: list[dict[str, Any]]
+    output: Annotated[int, _between(0, 2**31)]
+    # Of a weight matrix:
+    motif_id: str
+    factor: str
+    information: Annotated[float, _between(-5000, 5000)]
+    # Added by a scan:
+    floor: Annotated[float, _between(-5000, 5000)]
+    cell_type: CellTypeFit
+
+
+@functools.cache
+def _test_for(form: Any) -> Test:
+    origin, arguments = get_origin(form), get_args(form)
+    if origin is Required:
+        return _test_for(*arguments)
+    if origin is Annotated:
+        has_type, is_within = _test_for(arguments[0]), arguments[1]
+        return lambda value: has_type(value) and is_within(value)
+    if origin is list:
+        is_item = _test_for(*arguments)
+        return lambda value: isinstance(value, list) and all(map(is_item, value))
+    if hasattr(form, "__required_keys__"):
+        return lambda value: isinstance(value, dict) and faulty_field(value, form) is None
+    types = {Any: object, float: int | float}.get(form, origin or form)
+    return lambda value: isinstance(value, types)
+
+
+@functools.cache
+def _fields_of(record: Any) -> list[tuple[str, Test, bool]]:
+    forms = get_type_hints(record, include_extras=True)
+    return [(name, _test_for(it), name in record.__required_keys__) for name, it in forms.items()]
+
+
+def faulty_field(values: Any, record: Any = Card) -> str | None:
+    """Name the first field that is not of its type. A null counts as left out."""
+    for name, passes, is_required in _fields_of(record):
+        if is_required if (value := values.get(name)) is None else not passes(value):
+            return name
     return None

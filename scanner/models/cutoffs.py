@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from scanner.core.errors import ScanError, UsageError
 from scanner.core.scores import PEAK_FLOOR
+from scanner.models.card import CutOffRow
 from scanner.models.model import Model
 
 logger = logging.getLogger(__name__)
@@ -57,7 +58,7 @@ class CutOff:
         return self.threshold or model.threshold or FALLBACK_THRESHOLD
 
 
-def _assured_precision(row: dict[str, float]) -> float:
+def _assured_precision(row: CutOffRow) -> float:
     """Return Wilson's bound one standard error down, lest a lucky row be chosen."""
     share, peaks = row["precision"], row["peaks"]
     spread = math.sqrt(share * (1 - share) * peaks + 0.25)

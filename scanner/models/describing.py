@@ -3,13 +3,12 @@
 from typing import Any
 
 from scanner.core.bases import decode
-from scanner.models.card import fits, is_share
 from scanner.models.model import Model
 
 
 def describe(model: Model) -> str:
     """Return the whole card as lines of text, leaving out what the model does not have."""
-    card = {field: value for field, value in model.card.items() if value is not None}
+    card: Any = {field: value for field, value in model.card.items() if value is not None}
     lines = {"name": model.name}
     if "binds_dna" in card:
         lines["binds DNA"] = "itself" if card["binds_dna"] else "no; other factors bring it there"
@@ -37,9 +36,9 @@ def _measurements(measured: dict[str, Any]) -> dict[str, str]:
     for name in ("precision", "recall"):
         low, high = measured[f"{name}_interval"]
         lines[name] = f"{measured[name]:.2f} (95% interval {low:.2f} to {high:.2f}, cross-fitted)"
-    if fits(measured, {"average_precision": is_share, "chance": is_share}):
+    if None not in (measured.get("average_precision"), measured.get("chance")):
         lines["AP"] = f"{measured['average_precision']:.3f} (chance {measured['chance']:.4f})"
         lines["matrix AP"] = "none in JASPAR 2024"
-    if fits(measured, {"matrix": str, "matrix_average_precision": is_share}):
+    if None not in (measured.get("matrix"), measured.get("matrix_average_precision")):
         lines["matrix AP"] = f"{measured['matrix_average_precision']:.3f} ({measured['matrix']})"
     return lines

@@ -9,6 +9,7 @@ import numpy as np
 from scanner.core.bases import WINDOW
 from scanner.core.errors import UsageError, require_choice, require_extra
 from scanner.core.paths import listed
+from scanner.models.card import Card
 from scanner.models.model import Model, Tensors
 from scanner.models.networks import ARCHITECTURES, definition
 
@@ -74,7 +75,7 @@ class Design:
         known = definition(self.architecture).OPTIONS
         return {name: self.given.get(name, option.default) for name, option in known.items()}
 
-    def as_card(self) -> dict[str, Any]:
+    def as_card(self) -> Card:
         return {"architecture": self.architecture, "length": self.length, "options": self.options}
 
     def fault(self) -> str | None:
@@ -138,4 +139,5 @@ def network(model: Model) -> "nn.Module":
 
 def trained_strand(model: Model) -> str:
     """The paper's recipe shows a network each sequence as it is written; all others show both."""
-    return "forward" if (model.card.get("training") or {}).get("recipe") == "paper" else "both"
+    training = model.card.get("training")
+    return "forward" if training and training.get("recipe") == "paper" else "both"

@@ -109,11 +109,12 @@ class Kind(ABC):
 
     def summary(self, model: "Model") -> dict[str, Any]:
         """Return the figures by which to choose between models; None where there is none."""
-        measured = model.card.get("measured") or {}
+        measured: Mapping[str, Any] = model.card.get("measured") or {}
+        training: Mapping[str, Any] = model.card.get("training") or {}
         return {
             "name": model.name,
             "binds_dna": {True: "yes", False: "no", None: None}[model.card.get("binds_dna")],
-            "sites": (model.card.get("training") or {}).get("sites"),
+            "sites": training.get("sites"),
             "average_precision": measured.get("average_precision"),
             "matrix_average_precision": measured.get("matrix_average_precision"),
             "threshold": model.threshold,

@@ -14,6 +14,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from scanner.core.paths import PathLike, written_whole
+from scanner.models.card import Card, MotifCard
 from scanner.models.kind import Kind, kind_of
 
 FORMAT_VERSION = 2
@@ -29,7 +30,7 @@ class Motif:
     log_odds: NDArray[np.float64]  # width × ACGT, in bits
     min_bits: float
 
-    def as_card(self) -> dict[str, Any]:
+    def as_card(self) -> MotifCard:
         return {"log_odds": self.log_odds.tolist(), "min_bits": self.min_bits}
 
 
@@ -38,7 +39,7 @@ class Model:
     """Weights for one factor or for many. Each of its `factors` is a model too."""
 
     tensors: Tensors
-    card: dict[str, Any]
+    card: Card
 
     @property
     def name(self) -> str:

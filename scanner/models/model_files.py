@@ -10,8 +10,10 @@ import safetensors.numpy
 
 from scanner.core.errors import ScanError, require_extra
 from scanner.formats.text import readable
-from scanner.models.card import card_fault
+from scanner.models.card import MAX_NAME_LENGTH, Card, faulty_field
+from scanner.models.kind import kind_names
 from scanner.models.model import FORMAT_VERSION, METADATA_KEY, Model
+from scanner.models.networks import ARCHITECTURES
 
 MAX_MODEL_BYTES = 256 * 2**20
 
@@ -57,13 +59,34 @@ def _read_state_dict(path: Path) -> dict[str, Any]:
         raise ScanError(f"{path} is cut short or is no PyTorch file; copy it again") from error
 
 
-def _checked(state: dict[str, Any], card: dict[str, Any], source: str) -> Model:
+def _checked(state: dict[str, Any], card: Any, source: str) -> Model:
     tensors = {
         name.removeprefix("module."): np.ascontiguousarray(tensor, np.float32)
         for name, tensor in state.items()
         if not name.endswith("num_batches_tracked")
     }
-    model = Model(tensors, {"architecture": "dssca", **card})
+    model = Model(tensors, card | {"architecture": card.get("architecture", "dssca")})
     if fault := card_fault(model.card) or model.kind.fault(model):
         raise ScanError(f"{source} is not a usable model: {fault}")
     return model
+
+
+def card_fault(card: Card) -> str | None:
+    if not (isinstance(card.get("name"), str) and 0 < len(card["name"]) <= MAX_NAME_LENGTH):
+        return f"its name must have 1 to {MAX_NAME_LENGTH} characters"
+    if field := faulty_field(card):
+        return f"the field {field!r} of its card is not as docs/models.md describes it"
+    if card["architecture"] not in {*ARCHITECTURES, *kind_names()} - {"network"}:
+        return f"its architecture {card['architecture']!r} is unknown; upgrade tfbs-scan"
+    if "factors" not in card:
+        return None
+    if not card["factors"] or not all("name" in own for own in card["factors"]):
+        return "each of its factors needs a name"
+    for factor in Model({}, card).factors:
+        if factor.architecture != card["architecture"] or "factors" in factor.card:
+            return "its factors must share its network"
+        if field := faulty_field(factor.card):
+            return (
+                f"the field {field!r} of one of its factors is not as docs/models.md describes it"
+            )
+    return None

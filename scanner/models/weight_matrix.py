@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scanner.core.errors import ScanError
-from scanner.models.card import card_fault
 from scanner.models.model import Model
+from scanner.models.model_files import card_fault
 
 STEPS = 4096  # to a nat
 DEFAULT_P_VALUE = 1e-4
@@ -145,7 +145,7 @@ def matrix_model(
     """
     given = {"weights": weights, "mu": [mu or 0], "background": background}
     tensors = {key: np.array(value, np.float32, order="C") for key, value in given.items()}
-    model = Model(tensors, {**card, "name": name, "architecture": "matrix"})
+    model = Model(tensors, {"name": name, "architecture": "matrix"}).with_card(**card)
     if problem := card_fault(model.card) or matrix_fault(model):
         raise ScanError(f"{name} is not a usable matrix: {problem}")
     if mu is not None:

@@ -21,7 +21,7 @@ from scanner.genome.regions import places
 from scanner.models.model import join_factors
 from scanner.pipeline.packing import pack
 from scanner.pipeline.scorers import scorer_for
-from scanner.store.parts import ChunkBases
+from scanner.store.peak_tables import ChunkBases
 from scanner.store.scans import ChunkTrack, Scan
 from scanner.store.storage import Location, storage_at
 

@@ -1,4 +1,4 @@
-"""A chunk's logits, one model at a time, reduced to bins and peaks where they lie."""
+"""A chunk's logits, one factor at a time, reduced to bins and peaks where they lie."""
 
 import math
 from collections.abc import Iterator
@@ -6,23 +6,76 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scanner.core.bases import FLANK, HIDE, Codes, Integers
-from scanner.core.scores import NO_VALUE, Peaks, Track
+from scanner.core.compiling import kernel, routine
+from scanner.core.scores import NO_VALUE, TRACK_SCALE, Peaks, Track
 from scanner.engines.base import Engine, Logits
 from scanner.engines.cuda.check import LOGIT_TOLERANCE, SPOT, require_agreement
 from scanner.genome.regions import Intervals, merge, subtract
 from scanner.kinds.box_peaks import FLOOR_LOGIT, FLOOR_REACH, REACH, call_peaks
 from scanner.models.kind import Scored
 from scanner.models.model import Model, Motif
-from scanner.pipeline.binning import fill_bins
 
 if TYPE_CHECKING:
     from scanner.accessibility.states import States
     from scanner.engines.cuda.gpu import Gpu
-    from scanner.engines.cuda.gpu_engine import GpuEngine
-    from scanner.engines.cuda.gpu_logits import GpuCodes, GpuLogits
+    from scanner.engines.cuda.gpu_engine import GpuCodes, GpuEngine, GpuLogits
     from scanner.pipeline.packing import Packed
+
+_SLAB = 4096  # bases
+
+
+@routine
+def _sigmoid(logit: np.float32) -> np.float32:
+    """Return the sigmoid within 1e-5, in a form that vectorises. NaN stays NaN."""
+    one, limit = np.float32(1), np.float32(16)
+    x = (limit if logit > limit else -limit if logit < -limit else logit) * np.float32(-1 / 32)
+    power = one + x * (
+        one + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * np.float32(1 / 24)))
+    )
+    for _ in range(5):
+        power *= power
+    return one / (one + power)
+
+
+@routine
+def _pooled(values: NDArray[np.float32], low: int, high: int, use_max: bool) -> float:
+    """Return the mean or maximum of the values that there are, or NaN."""
+    total = 0.0
+    if not use_max:  # most bins have no gap
+        for base in range(low, high):
+            total += values[np.uintp(base)]
+        if not math.isnan(total):
+            return total / (high - low)
+    total, highest, count = 0.0, 0.0, 0
+    for value in values[low:high]:
+        if not math.isnan(value):
+            total, highest, count = total + value, max(highest, value), count + 1
+    return highest if use_max and count else total / count
+
+
+@kernel
+def fill_bins(
+    logits: Logits, spans: NDArray[np.int64], size: int, use_max: bool, track: Track
+) -> None:
+    """Write the mean or maximum probability of each bin that has any.
+
+    Each row of `spans` is a start and an end in `logits`, and the bin of `track` that begins there.
+    """
+    values = np.empty(max(_SLAB // size, 1) * size, np.float32)
+    for start, end, first_bin in spans:
+        index = first_bin
+        for slab in range(start, end, len(values)):
+            given = logits[slab : min(slab + len(values), end)]
+            for i in range(len(given)):
+                values[i] = _sigmoid(given[i])
+            for low in range(0, len(given), size):
+                value = _pooled(values, low, min(low + size, len(given)), use_max)
+                if not math.isnan(value):
+                    track[index] = int(value * TRACK_SCALE + 0.5)
+                index += 1
 
 
 class HostScorer:
@@ -146,7 +199,7 @@ class SparseScorer(HostScorer):
 
 @contextmanager
 def gpu_scorer(codes: Codes, gpu: "Gpu") -> Iterator[GpuScorer]:
-    from scanner.engines.cuda.gpu_logits import GpuCodes
+    from scanner.engines.cuda.gpu_engine import GpuCodes
 
     with gpu.stream():
         yield GpuScorer(GpuCodes(gpu, codes))

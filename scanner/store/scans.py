@@ -28,8 +28,7 @@ from scanner.store.arrays import (
     small_metadata,
 )
 from scanner.store.layout import Layout
-from scanner.store.parts import ChunkBases, PartHeaders, Parts
-from scanner.store.peak_tables import PeakTable
+from scanner.store.peak_tables import ChunkBases, PartHeaders, Parts, PeakTable
 from scanner.store.records import ListedModel, ScanRecord, now, read_record, write_record
 from scanner.store.root import HEADER, LENGTHS, Root
 from scanner.store.storage import Storage
@@ -91,10 +90,10 @@ class Scan:
         for joined in join_factors(models):
             contents.append(joined.to_bytes())
             for number, it in enumerate(joined.factors):
-                size, card = 0 if number else len(contents[-1]), it.card
+                size, fit = 0 if number else len(contents[-1]), it.card.get("cell_type")
                 listed.append(
                     ListedModel(
-                        it.name, it.checksum, size, card.get("floor"), card.get("cell_type")
+                        it.name, it.checksum, size, it.card.get("floor"), dict(fit) if fit else None
                     )
                 )
         floor = None if first.kind.keeps_hits(first) else PEAK_FLOOR

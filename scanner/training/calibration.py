@@ -5,7 +5,7 @@ if the two lie within 100 bp.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -210,10 +210,5 @@ def calibrate(model: Model, outcomes: Outcomes, region: str) -> tuple[Model, tup
         "summits": len(outcomes.summits),
         **cross_fitted(outcomes, in_first),
     }
-    card = {
-        **model.card,
-        "threshold": best_threshold(table),
-        "cut_offs": table,
-        "measured": measured,
-    }
-    return replace(rescaled(model, *line), card=card), line
+    fields = {"threshold": best_threshold(table), "cut_offs": table, "measured": measured}
+    return rescaled(model, *line).with_card(**fields), line

@@ -14,7 +14,7 @@ from scanner.engines.base import Logits, create_engine
 from scanner.formats.contigs import Genome
 from scanner.genome.regions import Segment, segments_of
 from scanner.models.model import Model
-from scanner.pipeline.binning import fill_bins
+from scanner.pipeline.scorers import fill_bins
 from scanner.training.peak_examples import UNBOUND_DISTANCE, Summits, distance_to
 
 Values = NDArray[np.floating]

@@ -189,7 +189,7 @@ def _train_on_peaks(
         },
         "motif": motif and motif.as_card(),
     }
-    model = Model(model.tensors, card)
+    model = Model(model.tensors, {}).with_card(**card)
     return _calibrated(
         model, reference, summits, held, background.fragment_weight, workers, run.quiet
     )
@@ -255,8 +255,7 @@ def _train_on_sequences(
         f"{design.architecture} by the {recipe} recipe, from {counts} of {design.length:,} bp; "
         "not calibrated"
     )
-    card = {**fitted.card, "name": run.name, "sources": sources, "notes": [note]}
-    return Model(fitted.tensors, card)
+    return fitted.with_card(name=run.name, sources=sources, notes=[note])
 
 
 def fit_model(
@@ -277,7 +276,7 @@ def fit_model(
         rng = np.random.default_rng(seed)
         tensors, record = fit(data, design, rng, choose_device(device), label, **limits)
     record |= {"sites": int(data.bound.sum()), "recipe": recipe, "seed": seed, "version": VERSION}
-    model = Model(tensors, {"name": design.architecture, **design.as_card(), "training": record})
+    model = Model(tensors, design.as_card()).with_card(name=design.architecture, training=record)
     if fault := architecture_of(model).fault(model):
         raise ScanError(f"training failed: {fault}; try another --seed")
     return model

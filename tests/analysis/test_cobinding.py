@@ -8,10 +8,8 @@ from helpers import CTCF_SITE, planted, write_fasta
 from scipy import stats
 
 import scanner
-from scanner.analysis.cobinding import overlaps as counting
-from scanner.analysis.cobinding.heat_map import clustered_heat_map
-from scanner.analysis.cobinding.overlaps import count_overlaps
-from scanner.analysis.cobinding.pairs import cobinding
+from scanner.analysis import cobinding as counting
+from scanner.analysis.cobinding import clustered_heat_map, cobinding, count_overlaps
 
 AP1_SITE = "GGATGACTCATCC"
 

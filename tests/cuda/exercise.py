@@ -6,7 +6,7 @@ from helpers import CTCF_SITE, REFERENCE, planted
 from scanner.core.bases import encode
 from scanner.engines.base import create_engine
 from scanner.engines.cuda.gpu import open_gpu
-from scanner.engines.cuda.gpu_logits import GpuCodes
+from scanner.engines.cuda.gpu_engine import GpuCodes
 from scanner.engines.cuda.library import cupy
 from scanner.pipeline.scorers import gpu_scorer
 

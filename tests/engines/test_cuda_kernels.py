@@ -89,7 +89,7 @@ def test_segments_join_without_a_seam_around_one_that_is_all_gap(device):
 def on_gpu(device):
     """Put given logits on the GPU, as if an engine had made them."""
     from scanner.engines.cuda.gpu import open_gpu
-    from scanner.engines.cuda.gpu_logits import GpuCodes, GpuLogits
+    from scanner.engines.cuda.gpu_engine import GpuCodes, GpuLogits
 
     gpu = open_gpu(device)
     with gpu.stream():

@@ -6,8 +6,8 @@ from reference import reverse_complement
 
 import scanner
 from scanner.core.bases import decode, encode
-from scanner.models.card import card_fault
 from scanner.models.catalog import factor_key
+from scanner.models.model_files import card_fault
 from scanner.motifs.families import families, find_factor, known_factors
 
 

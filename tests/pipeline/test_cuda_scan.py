@@ -71,7 +71,7 @@ def test_cores_are_dealt_to_the_gpus(workers, devices, threads):
 
 
 def test_models_share_one_upload_and_little_comes_back(scan, machine, tmp_path, monkeypatch):
-    from scanner.engines.cuda.gpu_logits import GpuCodes
+    from scanner.engines.cuda.gpu_engine import GpuCodes
 
     uploads, upload = [], GpuCodes.__init__
 

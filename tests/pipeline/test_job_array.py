@@ -109,7 +109,7 @@ def test_the_forecast_of_files_holds(tmp_path, genome, monkeypatch):
     store = tmp_path / "x.zarr"
     expected = scanner.plan(genome, model=models, store=store, chunk=100)
     scanner.part(store, 1, workers=1)
-    monkeypatch.setattr("scanner.store.parts.Parts.delete", lambda self: None)
+    monkeypatch.setattr("scanner.store.peak_tables.Parts.delete", lambda self: None)
     scanner.finish(store)
     assert 0.8 * expected.files < len(list(store.rglob("*"))) <= expected.files
 

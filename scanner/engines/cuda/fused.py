@@ -2,8 +2,7 @@
 
 from scanner.core.errors import ScanError
 from scanner.engines.cuda.gpu import GpuArray
-from scanner.engines.cuda.gpu_engine import GpuEngine
-from scanner.engines.cuda.gpu_logits import GpuCodes
+from scanner.engines.cuda.gpu_engine import GpuCodes, GpuEngine
 from scanner.engines.cuda.lanes import lay_out, record_tables
 from scanner.engines.cuda.source import CHANNELS, FUSED_THREADS, SEGMENT, SHARED_BYTES
 from scanner.engines.folding import fold

@@ -9,8 +9,7 @@ from torch.utils.dlpack import from_dlpack
 from scanner.core.bases import WINDOW
 from scanner.core.errors import ScanError
 from scanner.engines.cuda.gpu import GpuArray
-from scanner.engines.cuda.gpu_engine import GpuEngine
-from scanner.engines.cuda.gpu_logits import GpuCodes
+from scanner.engines.cuda.gpu_engine import GpuCodes, GpuEngine
 from scanner.engines.torchscript import script
 from scanner.models.layers import build_network
 from scanner.models.model import Model

@@ -42,7 +42,7 @@ struct BinSpan {
   Index start, end, first_bin;
 };
 
-// The GPU's form of `scanner.pipeline.binning.fill_bins`. One thread makes one bin.
+// The GPU's form of `scanner.pipeline.scorers.fill_bins`. One thread makes one bin.
 extern "C" __global__ void fill_bins(const float* logits, const BinSpan* spans, Index span_count,
                                      Index size, Index use_max, Index bins, unsigned short* track) {
   const Index bin = thread_index();

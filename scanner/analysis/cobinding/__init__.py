@@ -1,1 +1,0 @@
-"""The pairs of factors in a store that share their sites."""
