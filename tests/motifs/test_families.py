@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from reference import reverse_complement
+from scipy.special import softmax
 
 import scanner
 from scanner.core.bases import decode, encode
 from scanner.models.catalog import factor_key
 from scanner.models.model_files import card_fault
 from scanner.motifs.families import families, find_factor, known_factors
+from scanner.motifs.jaspar import Targets
 
 
 def best_bits(motif, site):
@@ -87,3 +89,6 @@ def test_the_shipped_models_agree_with_the_table():
     for model in scanner.shipped_models():
         factor = known_factors()[model.name]
         assert model.card["binds_dna"] == factor.binds_dna
+        if factor.binds_dna and model.motif:
+            own, its = (softmax(np.log(2) * it.motif.log_odds, axis=1) for it in (factor, model))
+            assert Targets([own]).align(its).similarity[0] >= 0.8, model.name

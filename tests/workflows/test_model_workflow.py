@@ -1,7 +1,9 @@
 """`workflows/models`, from end to end on made-up data."""
 
 import importlib
+import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ from reference import reverse_complement
 import scanner
 from scanner.core.bases import decode
 from scanner.models.model import Motif
-from scanner.motifs.jaspar import factor_matrices
+from scanner.motifs.families import find_factor
 
 pytest.importorskip("torch")
 
@@ -105,15 +107,40 @@ def test_a_better_rival_replaces_the_cards_and_nothing_else_changes(script, tmp_
     assert script("rivals", "--models", tmp_path)[0].endswith("unchanged")
 
 
-def test_a_composite_does_not_make_a_partners_motif_the_factors_own(script):
-    def motif_of(tf, matrix_id):
-        (matrix,) = (it for it in factor_matrices(tf) if it.name == matrix_id)
-        return Motif(matrix.tensors["weights"] / np.log(2), 8)
+def test_a_learnt_motif_stays_only_if_it_is_the_factors_own(script):
+    own_motif, gata = importlib.import_module("cards").own_motif, find_factor("GATA2").motif
+    turned = Motif(gata.log_odds[::-1, ::-1], 7.25)
+    assert own_motif(turned, "GATA2").as_card() == Motif(gata.log_odds, 7.25).as_card()
+    assert own_motif(gata, "TAL1") is own_motif(None, "TAL1") is find_factor("TAL1").motif
+    assert own_motif(gata, "EP300") is own_motif(gata, "MINE") is gata
 
-    as_published = importlib.import_module("cards").as_published
-    assert as_published(motif_of("NFIC", "MA0161.2"), "NFIC") is not None
-    assert as_published(motif_of("BACH1", "MA0591.1"), "MAFK") is not None
-    assert as_published(motif_of("HOXB13", "MA0901.1"), "ELK1") is None
+
+def test_a_partners_motif_is_replaced_and_the_fit_follows(script, tmp_path):
+    model, path = scanner.load_model("CTCF"), tmp_path / "CTCF.safetensors"
+    before = replace(model, card=model.card | {"motif": find_factor("GATA2").motif.as_card()})
+    before.save(path)
+    fits = tmp_path / "fits.json"
+    fits.write_text(before.checksum)
+    words = "own_motifs", "--models", tmp_path, "--fits", fits
+    assert script(*words) == ["CTCF rewritten"]
+    after = scanner.load_model(path)
+    assert after.card["motif"] == find_factor("CTCF").motif.as_card()
+    assert all(np.array_equal(after.tensors[name], it) for name, it in model.tensors.items())
+    assert max(row["peaks"] for row in after.card["cut_offs"]) < 1000  # of the made-up contig
+    assert fits.read_text() == after.checksum != before.checksum
+    assert script(*words) == ["CTCF unchanged"]
+
+
+def test_the_sites_that_an_antibody_also_finds_are_neither_learnt_nor_tested(
+    script, data, tmp_path
+):
+    shutil.copytree(data, tmp_path, dirs_exist_ok=True)
+    files = [data / f"peaks/{tf}__K562.bed" for tf in SITES]
+    (tmp_path / "peaks/BOTH__K562.bed").write_text("".join(map(Path.read_text, files)))
+    (tmp_path / "settings.toml").write_text(SETTINGS + 'cross_reactions = { BOTH = "CTCF" }')
+    corpus = importlib.import_module("corpus").Corpus(tmp_path, tmp_path / "settings.toml")
+    for contig, found in (("chr1", corpus.training_summits), ("chr2", corpus.test_summits)):
+        assert found("BOTH").positions[contig].tolist() == list(summits("MINE", contig))
 
 
 def test_the_start_sees_nothing_of_the_benchmark(script, tmp_path):

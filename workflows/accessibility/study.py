@@ -17,8 +17,8 @@ from scanner.accessibility.states import SHAPE, STEP, Openness
 from scanner.core.bases import FLANK, N
 from scanner.core.paths import written_whole
 from scanner.genome.references import open_genome
-from scanner.genome.regions import contains, places, read_regions
-from scanner.training.peak_examples import read_summits
+from scanner.genome.regions import contains, places, read_bed, read_regions, select_regions
+from scanner.training.peak_examples import pool_summits, read_summits, without_sites_of
 
 KINDS = "ranked", "unranked"
 STATES = int(np.prod(SHAPE))
@@ -74,7 +74,12 @@ class Study:
 
     @functools.cache  # noqa: B019 (one study lasts the run)
     def summits(self, tf: str, cell: str):
-        return read_summits(self.files[tf, cell], SimpleNamespace(lengths=self.lengths))
+        files = [read_bed(path, self.lengths) for path in self.files[tf, cell]]
+        if other := self.settings.get("cross_reactions", {}).get(tf):
+            theirs = sorted(self.files[tf, cell][0].parent.glob(f"{other}__*"))
+            genome = SimpleNamespace(lengths=self.lengths)
+            files = without_sites_of(files, read_summits(theirs, genome))
+        return pool_summits(files, select_regions(self.lengths, None, None))
 
     def truth(self, tf: str, cell: str) -> np.ndarray:
         """Return the summits in the region."""

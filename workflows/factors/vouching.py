@@ -13,7 +13,7 @@ import numpy as np
 
 from scanner.formats.matrix_files import Matrix, read_counts
 from scanner.models.catalog import factor_key
-from scanner.motifs.jaspar import Targets, core_matrices, newest_matrices
+from scanner.motifs.jaspar import Targets, core_matrices
 
 SAME_MOTIF, ALIKE = 0.8, 0.7  # likeness
 CHIP_SEQ_ALONE = "P"  # in a HOCOMOCO identifier; every other letter is an experiment in vitro
@@ -100,15 +100,15 @@ class Collections:
 
 
 @functools.cache
-def _newest() -> tuple[np.ndarray, Targets]:
-    entries = newest_matrices()
+def _jaspar() -> tuple[np.ndarray, Targets]:
+    entries = core_matrices()
     keys = np.array([factor_key(entry.name) for entry in entries])
     return keys, Targets([trimmed(entry.counts) for entry in entries])
 
 
 def as_jaspar_writes(probabilities: Matrix, factor: str) -> Matrix:
-    """Turn a matrix as JASPAR's for the factor, or else as its nearest, if they are alike."""
-    keys, targets = _newest()
+    """Turn a matrix as JASPAR's nearest, in any version, and of that factor if one is alike."""
+    keys, targets = _jaspar()
     alike, _, is_reverse = targets.align(probabilities)
     nearest = np.argmax(alike + ((keys == factor_key(factor)) & (alike >= ALIKE)))
     is_turned = is_reverse[nearest] and alike[nearest] >= ALIKE

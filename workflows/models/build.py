@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 import numpy as np
-from cards import as_published, provenance
+from cards import own_motif, provenance
 from corpus import SHIPPED, Corpus, settings_option
 from filelock import FileLock, Timeout
 from trunk import Trunk, train_trunk
@@ -41,8 +41,8 @@ ONE_ROUND, TWO_ROUNDS = [(1, 1)], [(0.25, 1), (0.75, 1)]
 THREE_ROUNDS = [(0.15, 1), (0.45, 1), (0.4, 0.7)]
 
 
-def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
-    """Fine-tune the trunk, whose scores say which tiles are hard, or else start from nothing."""
+def fit(corpus: Corpus, trunk: Trunk | None, tf: str) -> Model:
+    """Fine-tune the trunk, whose scores say which tiles are hard, or else the shipped model."""
     summits, background = corpus.training_summits(tf), corpus.background
     sites = peak_examples.gather_sites(corpus.genome, summits)
     unbound = peak_examples.is_unbound(
@@ -51,12 +51,14 @@ def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
     batches = Batches(sites, background.tiles[unbound], background, np.random.default_rng(0))
     # A factor with few sites does best close to the trunk.
     steps = int(np.clip(min(len(sites), 1550 + len(sites) / 3), 500, 10_000))
-    rounds = TWO_ROUNDS if len(sites) >= MIN_SITES_TO_MINE else ONE_ROUND
+    rounds = TWO_ROUNDS if trunk is None or len(sites) >= MIN_SITES_TO_MINE else ONE_ROUND
     if tf in corpus.settings.get("thorough", ()):
         steps, rounds = int(np.clip(2 * len(sites), steps, MOST_STEPS)), THREE_ROUNDS
     rate = peak_recipe.RATE * min(len(sites) / 4000, 1) ** 0.5
     start = Design("dssca", WINDOW, {})
-    if steps < MOST_STEPS:  # with more, the trunk is no help
+    if trunk is None:
+        start = scanner.load_model(tf)
+    elif steps < MOST_STEPS:  # with more, the trunk is no help, and it starts from nothing
         start, logits = trunk.of_factor(tf)
         logits = logits[unbound]
         odds = np.average(np.exp(logits.clip(max=0)), weights=background.weights(batches.tiles))
@@ -67,7 +69,7 @@ def fit(corpus: Corpus, trunk: Trunk, tf: str) -> Model:
             if number:
                 peak_recipe.mine_hard_negatives(learner, batches, 1, None)
             peak_recipe.train_round(learner, batches, int(share * steps), factor * rate, None)
-        motif = as_published(peak_recipe.motif_of(learner, sites), tf)
+        motif = own_motif(peak_recipe.motif_of(learner, sites), tf)
     card = {
         "name": tf,
         "architecture": "dssca",
@@ -95,6 +97,13 @@ def calibrate_and_measure(corpus: Corpus, model: Model) -> Model:
     return replace(model, card=card)
 
 
+def trunk_in(work: Path, corpus: Corpus) -> Trunk:
+    with FileLock(work / "trunk.lock"):
+        if not (work / "trunk.pt").exists():
+            train_trunk(corpus, work / "trunk.pt")
+    return Trunk(work / "trunk.pt")
+
+
 def is_worth_shipping(model: Model) -> bool:
     measured = model.card["measured"]
     bar = max(measured.get("matrix_average_precision", 0), MIN_TIMES_CHANCE * measured["chance"])
@@ -107,15 +116,20 @@ def is_worth_shipping(model: Model) -> bool:
 @click.argument("factors", nargs=-1)
 @settings_option
 @click.option("--ship-to", type=Path, default=SHIPPED, help="By default, into the package.")
-def main(data: Path, work: Path, factors: tuple[str, ...], settings: Path, ship_to: Path) -> None:
+@click.option("--from-shipped", is_flag=True, help="Fine-tune the shipped models, with no trunk.")
+def main(
+    data: Path,
+    work: Path,
+    factors: tuple[str, ...],
+    settings: Path,
+    ship_to: Path,
+    from_shipped: bool,
+) -> None:
     for folder in (work, ship_to):
         folder.mkdir(parents=True, exist_ok=True)
     corpus = Corpus(data, settings)
-    with FileLock(work / "trunk.lock"):
-        if not (work / "trunk.pt").exists():
-            train_trunk(corpus, work / "trunk.pt")
-    trunk = Trunk(work / "trunk.pt")
-    for tf in factors or trunk.factors:
+    trunk = None if from_shipped else trunk_in(work, corpus)
+    for tf in factors or (trunk.factors if trunk else [it.name for it in scanner.shipped_models()]):
         path = work / f"{tf}.safetensors"
         with contextlib.suppress(Timeout), FileLock(work / f"{tf}.lock", timeout=0):
             if not path.exists() and len(corpus.test_summits(tf)) >= MIN_TEST_SUMMITS:

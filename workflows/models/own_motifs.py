@@ -1,0 +1,62 @@
+"""Give each model its factor's own motif, and measure again the peaks of those that change.
+
+python workflows/models/own_motifs.py DATA [FACTOR…]    # DATA is as for build.py
+
+The weights stay as they are, and so do the tracks and the fits for cell types.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+from cards import own_motif
+from corpus import SHIPPED, Corpus, settings_option
+
+import scanner
+from scanner.accessibility.cell_types import FITS_FILE
+from scanner.core.paths import written_whole
+from scanner.engines.base import create_engine
+from scanner.models.model import Model
+from scanner.training.calibration import best_threshold, calibrate, cut_off_table
+
+
+def with_peaks_measured(corpus: Corpus, model: Model) -> Model:
+    outcomes, _ = corpus.outcomes(model, create_engine("fused", model).base_logits)
+    measured, table = model.card["measured"], cut_off_table(outcomes)
+    figures = calibrate(model, outcomes, measured["region"])[0].card["measured"]
+    card = {
+        "threshold": best_threshold(table),
+        "cut_offs": table,
+        "measured": measured | figures | {"summits": measured["summits"]},
+    }
+    return replace(model, card=model.card | card)
+
+
+def keep_fit(fits: Path, before: Model, after: Model) -> None:
+    """The fits know a model by a checksum that covers its motif."""
+    text = fits.read_text().replace(before.checksum, after.checksum)
+    with written_whole(fits) as partial:
+        partial.write_text(text.replace(before.format1_checksum, after.format1_checksum))
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.argument("factors", nargs=-1)
+@settings_option
+@click.option("--models", type=Path, default=SHIPPED, help="By default, the package's folder.")
+@click.option("--fits", type=Path, default=FITS_FILE, help="By default, the package's.")
+def main(data: Path, factors: tuple[str, ...], settings: Path, models: Path, fits: Path) -> None:
+    corpus = Corpus(data, settings)
+    for tf in factors or sorted(path.stem for path in models.glob("*.safetensors")):
+        before = scanner.load_model(path := models / f"{tf}.safetensors")
+        motif = own_motif(before.motif, tf, turn=False)  # users' strands stay as they are
+        after = replace(before, card=before.card | {"motif": motif and motif.as_card()})
+        is_changed = after.checksum != before.checksum
+        if is_changed:
+            with_peaks_measured(corpus, after).save(path)
+            keep_fit(fits, before, after)
+        print(tf, "rewritten" if is_changed else "unchanged", flush=True)
+
+
+if __name__ == "__main__":
+    main()
