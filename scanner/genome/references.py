@@ -166,6 +166,8 @@ def _open(path: Path) -> Genome:
     with FileLock(folder / "lock", mode=PRIVATE_FILE):
         genome = _open_cached(path, form, folder)
         require_all_indexed(genome, fai)  # of any date, since a cut makes the file the newer one
+        if path.is_symlink():  # workflow managers link the file without its index
+            require_all_indexed(genome, Path(f"{path.resolve()}.fai"))
         if form != "plain" and not path.with_suffix("").exists():  # compressed after its indexing
             require_all_indexed(genome, path.with_suffix(".fai"))
         # The user never asked for this index, so a file that ends as written ones do is let by.

@@ -50,6 +50,13 @@ def test_a_cut_file_that_was_then_compressed_is_refused(tmp_path, writer):
     assert open_genome(packed).lengths["three"] == 9
 
 
+def test_a_link_to_a_cut_file_is_refused_by_the_index_beside_that(tmp_path):
+    indexed(tmp_path / "g.fa", TEXT).write_text(TEXT[:-9])
+    (link := tmp_path / "link.fa").symlink_to("g.fa")
+    with pytest.raises(ScanError, match=r"cut short.*g\.fa\.fai"):
+        open_genome(link)
+
+
 def test_the_cached_index_shows_a_cut_but_lets_a_file_be_written_anew(tmp_path):
     path = tmp_path / "g.fa"
     path.write_text(TEXT)
