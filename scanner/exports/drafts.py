@@ -117,8 +117,10 @@ def _explained(target: Target) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        is_another = error.filename and name_ending(target.path) not in str(error.filename)
+        other = f"{error.filename}: " if is_another else ""  # such as one of the store's
         raise ScanError(
-            f"cannot write {target.path}: {error.strerror or error}\n"
+            f"cannot write {target.path}: {other}{error.strerror or error}\n"
             "The store keeps the scan, and the same command writes the files that are missing."
         ) from error
 

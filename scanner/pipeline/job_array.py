@@ -71,6 +71,14 @@ def _planned(store: Store) -> tuple[Plan, list[Scan]]:
     if (planned := store.header.plan) is None:
         raise ScanError(f"{store.path} has no plan; run tfbs-scan plan first")
     scans = [each for each in store.scans if each.id in planned.scans and not each.is_complete]
+    latest = store.latest_scans
+    for output in planned.outputs:
+        for name in (output.factor, *dict(output.others)):
+            if latest[name].id not in planned.scans and not latest[name].finished:
+                raise ScanError(
+                    f"another command has begun {name} again in {store.path} since the plan; "
+                    "run that command to its end, or plan again"
+                )
     for each in scans:
         if not each.finished and (made_by := each.record.versions["tfbs-scan"]) != VERSION:
             raise ScanError(

@@ -44,6 +44,7 @@ class Reuse:
     scans: dict[str, Scan] = field(default_factory=dict)  # where the other factors are, or will be
     damage: list[str] = field(default_factory=list)  # the keys of the files that are made again
     damaged_chunks: dict[Scan, list[int]] = field(default_factory=dict)
+    other_model: str | None = None  # how a stored model differs from the one of its name
 
     @property
     def needs_scanning(self) -> bool:
@@ -71,9 +72,15 @@ def review(storage: Storage, work: Work, force: bool) -> Reuse:
         renewed = {model.name for model in reuse.new}
         holders = [*latest.items(), *((name, it.scan) for name, it in store.results.items())]
         kept = list(dict.fromkeys(scan for name, scan in holders if name not in renewed))
-        if not (difference := _other_bases(store, kept, work)):
-            return reuse
-    return _afresh(store, f"{store.path} was made with {difference}", latest, work, force)
+        difference = _other_bases(store, kept, work)
+    if difference:
+        return _afresh(store, f"{store.path} was made with {difference}", latest, work, force)
+    if reuse.other_model:  # only now is it known that the others can stay
+        raise ScanError(
+            f"{store.path} was made with {reuse.other_model}; choose another --out or --store, "
+            "or pass --force to scan the factors named again, which keeps the store's others"
+        )
+    return reuse
 
 
 def _beyond_repair(error: DamagedFileError) -> str:
@@ -102,7 +109,12 @@ def _reusable(store: Store, work: Work) -> Reuse:
     damage = {scan: find_damage(scan) for scan in holders}
     for model in work.models:
         scan = latest.get(model.name)
-        if scan is None or model.name in damage[scan].factors or not _serves(scan, model, work):
+        if scan is None or model.name in damage[scan].factors:
+            reuse.new.append(model)
+        elif difference := _other_model(scan.models[scan.names.index(model.name)], model):
+            reuse.other_model = reuse.other_model or difference
+            reuse.new.append(model)
+        elif not _serves(scan, model, work):
             reuse.new.append(model)
         else:
             reuse.scans[model.name] = scan
@@ -116,11 +128,6 @@ def _reusable(store: Store, work: Work) -> Reuse:
 
 def _serves(scan: Scan, model: Model, work: Work) -> bool:
     """Tell whether a scan has, or will have, what is asked of the model of this name."""
-    if difference := _other_model(scan.models[scan.names.index(model.name)], model):
-        raise ScanError(
-            f"{scan.storage.location} was made with {difference}; choose another --out or --store, "
-            f"or pass --force to scan the factors named again, which keeps the store's others"
-        )
     if not scan.finished and (made_by := scan.record.versions["tfbs-scan"]) != VERSION:
         logger.warning(f"tfbs-scan {made_by} left {model.name} unfinished; beginning it afresh")
         return False
@@ -154,6 +161,8 @@ def _other_settings(store: Store, work: Work) -> str | None:
             return f"--{name.replace('_', '-')} {value}, not {getattr(new, name)}"
     if store.header.layout == work.layout.checksum:
         store.root.layout = work.layout  # the stored one may be damaged
+    elif store.root.files.damaged():  # which the command that made the store repairs
+        return "another genome or other regions"
     if changed := store.layout.contig_lengths.items() ^ work.layout.contig_lengths.items():
         return f"another genome (they differ in the contig {min(changed)[0]})"
     if not np.array_equal(store.layout.regions, work.layout.regions):
@@ -166,8 +175,14 @@ def _other_bases(store: Store, scans: Sequence[Scan], work: Work) -> str | None:
         return None
     logger.info(f"checking that {work.genome.path} is the genome that {store.path} was made from")
     for scan in scans:
-        if region := changed_region(work.genome, scan):
-            return f"another genome (the bases differ in {region})"
+        try:
+            if region := changed_region(work.genome, scan):
+                return f"another genome (the bases differ in {region})"
+        except DamagedFileError as error:  # its own command could stop at this one's damage
+            raise ScanError(
+                f"{error.finding}, so the genome cannot be checked; copy the store again, "
+                f"or add these factors to the command to repair them: {', '.join(scan.names)}"
+            ) from error
     return None
 
 

@@ -1,5 +1,6 @@
 """A store: the genome's layout, the scans made of it, and their results by factor."""
 
+import logging
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.core.errors import ScanError, require_choice
+from scanner.core.errors import ScanError, first_few, require_choice
 from scanner.core.paths import PathLike
 from scanner.core.scores import probability
 from scanner.genome.regions import read_regions
@@ -24,6 +25,8 @@ from scanner.store.storage import Url, first_contact, locate, storage_at
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+logger = logging.getLogger(__name__)
 
 _COLUMN_NAMES = {
     "bioframe": {"contig": "chrom"},
@@ -104,6 +107,8 @@ class Store:
         """Resolve `--tf` among the store's factors; without it, take them all."""
         names = [name for name in factor_names(tf) if name.lower() != "all"]
         results = map(self.result, names) if names else self.results.values()
+        if not names and self.results and (left := self.latest_scans.keys() - self.results.keys()):
+            logger.warning(f"leaving out {first_few(sorted(left))}, whose scan is unfinished")
         return list(dict.fromkeys(results)) or [self.result()]
 
     def track(self, region: str, tf: str | None = None) -> NDArray[np.float32]:

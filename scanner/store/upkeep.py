@@ -81,18 +81,17 @@ def migrate(store: Store) -> None:
     """Bring a store of format 1 to the present one, by adding checksums to what passes its checks.
 
     No result is rewritten and the header changes last, so at every step the store opens whole.
+    A scan that is too damaged is tried again each time, as its files may have been restored.
     """
-    root = store.root
-    if root.header.format_version == FORMAT_VERSION:
-        return
-    layout, sites = root.layout, root.open_sites()
-    factors = {scan.id: scan.names for scan in store.scans}
     for scan in store.scans:
-        if scan.finished and scan.record.files is None:
-            damage = find_damage(scan)
-            if not damage.factors:
-                _add_checksums(scan, damage.chunks)
-    root.write_arrays(layout, sites, factors=factors)
+        with contextlib.suppress(DamagedFileError):  # of a record, which its own command replaces
+            if scan.finished and scan.record.files is None:
+                damage = find_damage(scan)
+                if not damage.factors:
+                    _add_checksums(scan, damage.chunks)
+    if (root := store.root).header.format_version != FORMAT_VERSION:
+        factors = {scan.id: scan.names for scan in store.scans}
+        root.write_arrays(root.layout, root.open_sites(), factors=factors)
 
 
 def _add_checksums(scan: Scan, damaged_chunks: list[int]) -> None:
@@ -108,7 +107,8 @@ def _add_checksums(scan: Scan, damaged_chunks: list[int]) -> None:
     checksums |= dict.fromkeys(map(track_file, damaged_chunks), _LOST)
     checksums[MODEL_FILES] = checksum(scan.storage.read(scan.files.prefix + MODEL_FILES))
     rows = [count for first in scan.first_of_each_table for count in scan.row_counts(first)]
-    scan.seal(checksums, rows, [*scan.bases_checksums().values()], [*scan.filled_bins.values()])
+    by_chunk = [*scan.bases_checksums().values()], [*scan.filled_bins.values()]
+    scan.seal(checksums, rows, *by_chunk, bin=scan.layout.bin)
 
 
 def sweep(store: Store) -> None:

@@ -128,3 +128,31 @@ def test_a_lost_header_needs_force_and_names_what_that_costs(scan, tmp_path):
     with pytest.raises(scanner.ScanError, match=r"zarr/zarr.json is missing.* results for random"):
         scan(out=tmp_path / "{tf}.bw")
     assert scan(out=tmp_path / "{tf}.bw", force=True).store.factors == ["ref"]
+
+
+def test_two_damaged_scans_and_a_moved_genome_do_not_wait_for_each_other(scan, genome, tmp_path):
+    out, models = tmp_path / "{tf}.bw", [REFERENCE, random_model(1, filters=4)]
+    for model in models:
+        store = scan(out=out, model=model).store.path
+    right, moved = contents(store), shutil.copy(genome, tmp_path / "moved.fa")
+    for file in store.glob("scans/*/chunks/checksum/c.0"):
+        file.unlink()
+    with pytest.raises(scanner.ScanError, match=r"checksum/c\.0 .* add these factors .*: random$"):
+        scan(out=out, genome=moved)
+    scan(out=out, genome=moved, model=models)
+    assert contents(store) == right
+
+
+def test_what_the_scans_own_command_repairs_is_not_called_lost(scan):
+    store = scan(regions="chr2").store.path
+    (store / "regions/c.0.0").unlink()
+    with pytest.raises(scanner.ScanError, match="was made with another genome or other regions"):
+        scan()
+
+
+def test_an_export_names_a_file_that_it_cannot_read(scan, tmp_path):
+    store = scan().store.path
+    (file := next(store.glob("scans/*/track/c.0.0"))).unlink()
+    file.mkdir()
+    with pytest.raises(scanner.ScanError, match=str(file)):
+        scanner.export(store, tmp_path / "again.bw")

@@ -65,7 +65,9 @@ def test_a_store_opens_whole_and_takes_another_factor(released, name):
     store = add_factor(released, name)
     assert (store.record["format_version"], store.factors) == (2, [*before, "random"])
     require_same_exports(released, name, before)
-    members = zarr.open_group(store.path, mode="r").members(max_depth=None)
+    root = zarr.open_group(store.path, mode="r")
+    assert {root[each.key].attrs["bin"] for each in store.scans} == {root.attrs["options"]["bin"]}
+    members = root.members(max_depth=None)
     assert all(it[...].shape == it.shape for _, it in members if isinstance(it, zarr.Array))
 
     spoil(file := next(store.path.glob(f"{store.scans[0].key}/*/0/logit/c.0")), "flipped")
@@ -136,6 +138,17 @@ def test_a_lost_chunk_of_format_1_is_repaired_and_not_taken_for_whole(released, 
     require_same_exports(released, "networks", "MAX")
     with pytest.raises(scanner.ScanError, match=r"track/c\.0\.1"):
         require_same_exports(released, "networks", "CTCF")
+
+
+def test_a_scan_too_damaged_to_migrate_does_so_once_it_is_restored(released):
+    store = scanner.open_store(released / "networks.zarr")
+    folder = store.path / store.result("MAX").scan.key
+    (folder / "peaks/0/logit/c.0").rename(released / "copy")
+    add_factor(released, "networks")
+    (released / "copy").rename(folder / "peaks/0/logit/c.0")
+    (folder / "track/c.0.1").unlink()
+    scan_again(released, ["MAX"])
+    require_same_exports(released, "networks", "MAX")
 
 
 def test_a_finished_command_leaves_format_1_as_it_is(released, written):

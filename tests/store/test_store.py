@@ -195,6 +195,28 @@ def test_factors_that_force_cannot_keep_are_named(three, tmp_path, contigs, chan
     assert "results for A, B" in caplog.text
 
 
+def test_force_is_not_said_to_keep_what_another_genome_would_cost(three, tmp_path, contigs):
+    other = write_fasta(tmp_path / "other.fa", {**contigs, "chr10": contigs["chr10"][::-1]})
+    with pytest.raises(scanner.ScanError, match=r"--force to discard it, .* results for B$"):
+        three("A", seed=5, genome=other)
+
+
+def test_a_factor_begun_again_since_the_plan_is_named(three, genome, tmp_path, written, caplog):
+    out, store = tmp_path / "{tf}.bw", tmp_path / "factors.zarr"
+    scanner.plan(genome, model=random_model(2, name="C"), out=out, parts=1)
+    written.limit = 0
+    for force in (True, False):
+        with pytest.raises(KeyboardInterrupt):
+            three("C", force=force)
+        with pytest.raises(scanner.ScanError, match="has begun C again"):
+            scanner.finish(store)
+    scanner.export(store, tmp_path / "all.tsv")
+    assert "leaving out C, whose scan is unfinished" in caplog.text
+    written.limit = None
+    three("C")
+    assert scanner.finish(store).factors == ["A", "B", "C"]
+
+
 def test_an_interrupted_force_is_not_advised_again(command, genome, written):
     written.limit = 1
     result = command(
