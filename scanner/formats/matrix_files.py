@@ -103,6 +103,8 @@ def _text(path: Path) -> str:
             f"{path} is over the limit of 16 MB or {MAX_LINES:,} lines for a matrix file; "
             "give a part of it"
         )
+    if text.lstrip().startswith("<"):  # XML needs the commas that end its lines
+        return text.lstrip()
     # A spreadsheet pads its lines with empty cells, and may quote a title.
     lines = (line.strip().strip(",; \t") for line in text.split("\n"))
     lines = (it.replace('"', "") if re.match(r'"(>|#|"|[^"]*+"$)', it) else it for it in lines)
@@ -117,7 +119,7 @@ def read_matrices(source: PathLike) -> list[Counts]:
         raise ScanError(f"{nothing}; give counts or frequencies, as in a JASPAR or MEME file")
     if layout.read is None:
         raise ScanError(f"{nothing}: it looks like {layout.name}; {layout.cure}")
-    if not text.lstrip().startswith("<") and max(map(len, text.split("\n"))) > MAX_LINE_LENGTH:
+    if not text.startswith("<") and max(map(len, text.split("\n"))) > MAX_LINE_LENGTH:
         raise ScanError(f"{nothing}: a line is over the limit of {MAX_LINE_LENGTH:,} characters")
     try:
         blocks = list(itertools.islice(layout.read(text), MAX_MATRICES + 1))

@@ -83,7 +83,7 @@ def _read_meme_xml(text: str) -> Iterator[Block]:
     if "<!ENTITY" in text:  # MEME declares none, and they can swell without bound
         raise UnusableError("declares XML entities; give the program's text output instead")
     try:
-        root = ElementTree.fromstring(text.lstrip())
+        root = ElementTree.fromstring(text)
     except ElementTree.ParseError as error:
         raise CutShortError(f"is damaged at line {error.position[0]}") from error
     for motif in root.iter("motif"):
@@ -137,7 +137,7 @@ def _read_transfac(text: str) -> Iterator[Block]:
 # Lines above a table that hold its identifier, and its factor: CIS-BP's, then UniPROBE's.
 _IDENTIFIERS = (r"Motif[\s,;]++(\S++)$", r"Gene[\s,;]++(\S++)$")
 _FACTORS = (r"TF[ _]Name[\s,;]++(\S++)", r"#?\s*+(?:Gene|Protein):\s*+(\S++)")
-_LONE_NAME = r"(?![A-Za-z]++\s)([\w.:()/-]++)(?:\s++\S++)?$"
+_LONE_NAME = r"(?![A-Za-z]++\s|//)([\w.:()/-]++)(?:\s++\S++)?$"
 # Before its frequencies, UniPROBE may have a seed, and tables of scores and energies.
 _UNIPROBE_SEED = re.compile(r"\d++\s++[ACGT.]{4,}+\s++\S++$")
 _UNIPROBE_SCORES = re.compile(r"(?i)Enrichment score matrix|(Energy|Reverse compl).* for enoLOGOS")
@@ -186,7 +186,8 @@ def _tables(text: str) -> Iterator[tuple[Block, list[str], list[int]]]:
         if is_row and block.is_lettered:
             ends = _is_whole(block.rows, after_gap) and (after_gap or is_letter(cells[0]))
         elif is_row and after_gap and block.rows:
-            ends = cells[0].isalpha() and len(cells) != len(block.rows[-1][1])
+            is_unlike = len(cells) != len(block.rows[-1][1]) or is_counting(cells[1:])
+            ends = cells[0].isalpha() and is_unlike
         else:
             ends = not is_row and bool(block.rows or block.header)
         if len(header) > 4 and header == block.header and block.rows and not after_gap:

@@ -36,7 +36,7 @@ Names = Callable[[Counts], list[str]]
 Key = Callable[[str], str]
 
 MAX_MOTIFS = 10_000
-_FACTOR_FIRST = re.compile(r"(?:[A-Z]\$|\()?((?:[^\s_./()]|\.\d)++)")
+_FACTOR_FIRST = re.compile(r"(?:[A-Z]\$|\()?((?:(?!-primary|-secondary)[^\s_./()]|\.\d)++)")
 _JASPAR_NAMES = re.compile(r"jaspar:.*|(MA\d{4}(\.\d+)?,?)+", re.IGNORECASE)
 
 

@@ -203,3 +203,20 @@ def test_any_damage_gives_counts_or_a_message(saved):
             outcomes.add("left out" if it.fault else "read")
             assert it.fault or (it.table.shape[1] in (4, 16) and 0 <= it.table.min() < np.inf)
     assert outcomes == {"refused", "left out", "read"}
+
+
+def test_memes_xml_may_define_its_elements_over_several_lines(saved):
+    body = written("meme's xml", [("M1", "X", COUNTS)])
+    body = body[body.rindex("<MEME") :]
+    definition = "<!DOCTYPE MEME[\n<!ELEMENT MEME (\n  model,\n  motifs\n)>\n]>\n"
+    (plain,) = read_counts(saved(body))
+    (defined,) = read_counts(saved(f"\n<?xml version='1.0'?>\n{definition}{body}"))
+    np.testing.assert_array_equal(defined.table, plain.table)
+    assert len(defined.table) == len(COUNTS)
+
+
+def test_a_factor_finds_uniprobes_primary_and_secondary_matrices(saved):
+    table = rows(shares(COUNTS).T, ["A:", "C:", "G:", "T:"])
+    names = ["Nkx2-5-primary", "Nkx2-5-secondary", "Nkx2-9-primary"]
+    path = saved("".join(f"Gene:  {name}  Motif:  AGCAGC\n{table}\n" for name in names))
+    assert [it.name for it in load_motifs(path, "NKX2-5")] == names[:2]
