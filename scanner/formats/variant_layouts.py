@@ -13,24 +13,28 @@ _MAX_COLUMNS = 1000  # that are looked at
 # A column's titles, the most trusted first. They are patterns for a title's letters and digits.
 _BUILD = r"(hg|b|build|grch)\d\d"
 _CHROM = (
-    "chr(om(osome)?)? (chr|chromosome)(name|id) (snp|variant)chr(om(osome)?)? seqnames? contig "
-    f"(chr|chrom|chromosome){_BUILD}"
+    "chr(om(osome)?)? (chr|chromosome)(scaffold)?(name|id) (snp|variant)chr(om(osome)?)? "
+    f"seqnames? contig (chr|chrom|chromosome){_BUILD}"
 )
 _POS = (
     r"pos(ition)? bp basepair(location|position)? (chr|chrom|bp|snp|variant)pos(ition)? "
     rf"pos(ition)?bp ps genpos pos0 (pos|position|bp){_BUILD}|{_BUILD}(pos|position) "
     "loc(ation)? coord(inate)?"
 )
-_START = "(chrom)?start startpos(ition)?"
-_END = "(chrom)?end endpos(ition)? stop"
+_START = "(chrom(osome)?)?(scaffoldposition)?start startpos(ition)?"
+_END = "(chrom(osome)?)?(scaffoldposition)?end endpos(ition)? stop"
 _ID = (
-    "id snp rsids? rs(number)? snp(id|name) marker(name|id)? variant(id)? varid "
-    "name predictor chrpos(id)? cptid locus"
+    "id snp rsids? rs(number)? snp(id|name) marker(name|id)? variant(id|name)? varid "
+    "name predictor chr(om(osome)?)?(pos(ition)?|bp)(id)? cptid locus"
 )
-_REF = "ref(erence)?(allele|base)? alleleref"
-_ALT = "alt(ernate|ernative)?(allele|base)?s? alt1 allelealt (var|variant|mut|mutant)allele"
+_REF = "ref(erence)?(genome)?(allele|base)? alleleref"
+_ALT = "alt(ernate|ernative)?(allele|base)?s? alt1 allelealt (var(iant)?|mut(ant|atedto)?)allele"
 _EFFECT = "(effect|eff|tested|coded|risk|assessed|inc)allele ea a1effect"
 _OTHER = "(other|noneffect|noneff|noncoded|nonrisk|dec|baseline)allele nea oa a2other"
+_JOINED = "(variant)?alleles"
+_BOTH = "ean?[eo]a (effect|risk)(allele)?(other|noneffect|nonrisk)alleles?"  # in one cell
+# PheWeb, FinnGen and GBMI; Pan-UK Biobank; the eQTL Catalogue
+_EFFECT_OF_ALT = ".*sebeta betameta(hq)? moleculartraitid"
 
 
 class Layout(NamedTuple):
@@ -40,6 +44,7 @@ class Layout(NamedTuple):
     order: Order
     effect: str = ""
     sign: str = ""  # a column that only this layout has
+    begins: str = ""  # a pattern for its titles, with spaces between them
     chrom: str = _CHROM
     pos: str = _POS
     id: str = _ID
@@ -60,6 +65,11 @@ _GWAS_SSF = _with_effect("GWAS-SSF", "effectallele", "otherallele", "basepairloc
     contig_codes={"25": "MT"}
 )
 
+# Others write this header too, with A1 as the effect allele. The genome tells them apart.
+LIKE_MUNGED = _with_effect("summary statistics", "a1", "a2")._replace(
+    begins="snp chr bp a1 a2(?!.*(a1|mtag))"
+)
+
 # The first that fits is taken.
 LAYOUTS = (
     _with_effect("a harmonised GWAS Catalog file", "hmeffectallele", "hmotherallele")._replace(
@@ -73,7 +83,8 @@ LAYOUTS = (
     Layout("summary statistics", _REF, _ALT, Order.PROVISIONAL, effect=_EFFECT),
     _with_effect("summary statistics", _EFFECT, f"{_OTHER} a2 allele2 {_REF} {_ALT}"),
     _with_effect("GWAMA's results", "referenceallele", "otherallele"),
-    Layout("PheWeb's or FinnGen's results", "ref", "alt", Order.STATED, "alt", "sebeta"),
+    Layout("summary statistics", _BOTH, _BOTH, Order.UNKNOWN, _BOTH),
+    Layout("a biobank's or catalogue's results", "ref", "alt", Order.STATED, "alt", _EFFECT_OF_ALT),
     Layout("ClinVar's summary", "referenceallelevcf", "alternateallelevcf", Order.STATED)._replace(
         pos="positionvcf"
     ),
@@ -83,11 +94,12 @@ LAYOUTS = (
     _with_effect("METAL's results", "allele1", "allele2", "direction stderr freq1 markername"),
     _with_effect("BOLT-LMM's, REGENIE's or GEMMA's results", "allele1 a1", "allele0 a0"),
     _with_effect("SNPTEST's results", "alleleb", "allelea"),
+    LIKE_MUNGED,
     _with_effect("PLINK's, GCTA's or LDSC's results", "a1", "a2 omitted ax"),
     Layout(
         "a table of variants", "allele1 major(allele)?", "allele2 minor(allele)?", Order.UNKNOWN
     ),
-    Layout("a table of variants", "alleles", "alleles", Order.PROVISIONAL, strand="strand"),
+    Layout("a table of variants", _JOINED, _JOINED, Order.PROVISIONAL, strand="strand"),
     Layout("summary statistics", "", "", Order.PROVISIONAL, effect=f"{_EFFECT} a1"),
     Layout("a list of identifiers", "", "", Order.PROVISIONAL),
     _untitled("BED or ANNOVAR's input", "chr start end ref alt id …"),
@@ -96,9 +108,11 @@ LAYOUTS = (
     _untitled("BEDOPS's vcf2bed", "chr start end id score ref alt …"),
     _with_effect("PLINK's .bim", "a1", "a2")._replace(titles="chr id cm pos a1 a2"),
     _untitled("VEP's input", "chr start end alleles strand id …"),
+    _untitled("BED", "chr start end id alleles …"),
     _untitled("ChromBPNet's list", "chr pos ref alt id …"),
     _untitled("a VCF's first columns", "chr pos id ref alt …", Order.STATED),
     _untitled("ChromBPNet's PLINK 2 list", "chr id pos ref alt"),
+    _with_effect("PRS-CS's weights", "a1", "a2")._replace(titles="chr id pos a1 a2 beta"),
     _untitled("a list of variants", "id chr pos ref alt …", Order.UNKNOWN),
     Layout("a list of identifiers", "", "", Order.PROVISIONAL, titles="variant …"),
 )
@@ -127,7 +141,7 @@ _TYPES: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(["ref", "alt", "a1", "a2"], _ALLELE.fullmatch),
     "chr": re.compile(r"(?!rs\d)").match,
     "alleles": _ALLELES.fullmatch,
-    "cm": NUMBER.fullmatch,
+    **dict.fromkeys(["cm", "beta"], NUMBER.fullmatch),
     "strand": {"+", "-", ".", "1", "-1"}.__contains__,
     "variant": _has_alleles,
 }
@@ -168,7 +182,11 @@ def is_header(cells: Cells) -> bool:
 
 
 def _plain(title: str) -> str:
-    return re.sub(r"[\W_]", "", title.lower())
+    """Drop a remark in brackets, but for an origin or another unit, and TwoSampleMR's ending."""
+    title = title[:200].lower()
+    if re.match(r"(pos|bp).*\b(0|zero).(based|indexed)", title):
+        return "pos0"
+    return re.sub(r"(?<=\w) ?\((?![kcm][bm]\b).*\)$|\.(exposure|outcome)$|[\W_]", "", title)
 
 
 def find_columns(header: Cells, sample: list[Cells]) -> Columns:
@@ -217,7 +235,8 @@ def _titles_by_type(layout: Layout, has_row_names: bool, sample: list[Cells]) ->
 
 def _has_titles(layout: Layout, titles: Cells) -> bool:
     needed = filter(None, (layout.sign, layout.ref, layout.alt, layout.effect))
-    return all(_matches(titles, patterns) for patterns in needed)
+    begins = re.match(layout.begins, " ".join(titles))
+    return bool(begins) and all(_matches(titles, patterns) for patterns in needed)
 
 
 def _columns(layout: Layout, titles: Cells, sample: list[Cells]) -> Columns | None:
@@ -239,7 +258,6 @@ def _columns(layout: Layout, titles: Cells, sample: list[Cells]) -> Columns | No
         find, (layout.ref, layout.alt, layout.effect, layout.strand, layout.chrom)
     )
     ids = [at for found in _matches(titles, layout.id) for at in found]
-    name = ids[0] if ids else None
     place = next((at for at in ids if any(map(_has_alleles, cells(at)))), None)
     if ref is None and place is None:
         return None
@@ -259,6 +277,7 @@ def _columns(layout: Layout, titles: Cells, sample: list[Cells]) -> Columns | No
         place = next((at for at in ids if any(map(PLACE_IN_ID.fullmatch, cells(at)))), None)
         if place is None:
             return None
+    name = next((at for at in ids if at != start), None)
     return Columns(layout, chrom, start, end, origin, name, place, ref, alt, effect, strand)
 
 
@@ -297,6 +316,11 @@ def _refusal(titles: Cells, sample: list[Cells]) -> str:
         return f"is no VCF, BCF or known table of variants; {named}"
     fitting = (it for it in LAYOUTS if it.ref and not it.titles and _has_titles(it, titles))
     if (layout := next(fitting, None)) is None:
+        if has("strongestsnpriskallele"):
+            return (
+                "looks like the GWAS Catalog's associations, which name only the risk allele; add "
+                "the columns effect_allele and other_allele, or give the study's summary statistics"
+            )
         if has(f"{_EFFECT} a1"):
             return (
                 "looks like association results with one allele, as PLINK's .assoc.linear has; add "

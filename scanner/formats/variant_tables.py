@@ -15,6 +15,7 @@ from scanner.formats.text import BinaryFileError, read_text
 from scanner.formats.tsv import KEEP_BYTES
 from scanner.formats.variant_layouts import (
     BASES,
+    LIKE_MUNGED,
     PLACE_IN_ID,
     Columns,
     find_columns,
@@ -131,6 +132,7 @@ def _variants(table: Table, stated: Order = Order.STATED, unended: Container[int
         vcf.in_batches(records()),
         has_effect_allele=effect is not None,
         contig_codes=layout.contig_codes,
+        may_be_munged=layout is LIKE_MUNGED,
     )
 
 
@@ -160,7 +162,7 @@ def _record(number: int, cells: Cells, at: Columns, order: Order) -> Record:
         if at.end is not None:
             pos, ref, alt = _spanned(pos, vcf.position(cells[at.end]), at.origin, ref, alt)
     name = optional(at.id)
-    effect = None if at.effect is None else _allele(cells[at.effect])
+    effect = None if at.effect is None else _allele(cells[at.effect]).partition("/")[0]
     return Record(
         number,
         chrom,

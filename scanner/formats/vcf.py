@@ -55,6 +55,7 @@ class Variants(NamedTuple):
     from_plink: bool = False
     has_effect_allele: bool = False
     contig_codes: Mapping[str, str] = {}  # that have a meaning of their own in this format
+    may_be_munged: bool = False  # its header is MungeSumstats', whose effect allele is A2, not A1
 
     @property
     def declared_lengths(self) -> dict[str, int]:

@@ -98,6 +98,14 @@ WITH_EFFECT_ALLELE_X = {
     "GWAMA": ("rs_number reference_allele other_allele", "chr1:{pos} {x} {y}"),
     "PGC": ("##contig=<ID=1>\nCHROM ID POS A1 A2", "1 rs{n} {pos} {x} {y}"),
     "eQTLGen": ("SNPChr SNPPos AssessedAllele OtherAllele GeneChr", "1 {pos} {x} {y} 2"),
+    "remarks": ("Chr Position(cM) Position(GRCh37) EA(risk) NEA", "1 0.5 {pos} {x} {y}"),
+    "one cell": ("SNP Chr Position EA/NEA OR", "rs{n} 1 {pos} {x}/{y} 1.1"),
+    "DIAGRAM": ("Chr:Position Allele1 Allele2 StdErr", "1:{pos} {x} {y} 0.1"),
+    "TwoSampleMR": (
+        "chr.exposure pos.exposure effect_allele.exposure other_allele.exposure",
+        "1 {pos} {x} {y}",
+    ),
+    "PRS-CS": ("", "1 rs{n} {pos} {x} {y} -1.2e-04"),
     "any": ("Position_hg19 EA NEA Chr", "{pos} {x} {y} chr1"),
 }
 WITHOUT_EFFECT_ALLELE = {
@@ -111,6 +119,12 @@ WITHOUT_EFFECT_ALLELE = {
     "ChromBPNet": ("", "chr1 {pos} {x} {y} rs{n}"),
     "titled ChromBPNet": ("chr pos allele1 allele2 variant_id", "chr1 {pos} {x} {y} rs{n}"),
     "from 0": ("CHR POS0 REF ALT", "chr1 {pos0} {ref} {alt}"),
+    "said to be from 0": ("chr position(0-based) ref alt", "chr1 {pos0} {ref} {alt}"),
+    "BED with joined alleles": ("", "chr1 {pos0} {end} rs{n} {ref}/{alt}"),
+    "ICGC": (
+        "chromosome chromosome_start chromosome_end reference_genome_allele mutated_to_allele",
+        "1 {pos} {end} {ref} {alt}",
+    ),
     "numeric ids": ("", "1 {pos} 88888{n} {ref} {alt}"),
     "ids first": ("", "rs{n} 1 {pos} {x} {y}"),
     "titled twice": ("chr chrom pos ref alt", "1 chr1 {pos} {ref} {alt}"),
@@ -134,6 +148,28 @@ def test_each_layout_scores_as_the_vcf_does(score, name):
             assert list(found.effect_allele) == [it[1 + n % 2] for n, it in enumerate(SNVS)]
         else:
             assert list(found) == RELEASED
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "effect"),
+    [
+        ("SNP CHR BP A1 A2 FRQ", "rs{n} 1 {pos} {ref} {alt} 0.1", "{alt}"),  # MungeSumstats
+        ("SNP CHR BP A1 A2 FRQ", "rs{n} 1 {pos} {x} {y} 0.1", "{x}"),
+        ("SNP CHR BP A1 A2 A1FREQ", "rs{n} 1 {pos} {ref} {alt} 0.1", "{ref}"),
+        ("CHR SNP BP A1 A2 FRQ", "1 rs{n} {pos} {ref} {alt} 0.1", "{ref}"),
+        ("chr pos ref alt beta_meta", "1 {pos} {ref} {alt} 0.1", "{alt}"),
+    ],
+)
+def test_the_effect_allele_follows_the_header_and_the_genome(score, header, row, effect):
+    variants = [*map(snv, range(400, 430))]
+    found = score(table(header, row, variants))
+    assert_as_vcf(score, found, variants)
+    assert list(found.effect_allele) == table("", effect, variants).split()
+
+
+def test_the_gwas_catalogs_associations_are_named(score):
+    with pytest.raises(ScanError, match=r"GWAS Catalog's associations.*other_allele"):
+        score("CHR_ID,CHR_POS,STRONGEST SNP-RISK ALLELE,SNPS\n1,401,rs1-G,rs1\n")
 
 
 @pytest.mark.parametrize("name", ["GWAS-SSF", "bim", "BED", "GTEx"])

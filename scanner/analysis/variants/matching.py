@@ -61,6 +61,7 @@ class Matcher:
         self._statuses: Counter[str] = Counter()
         self._causes: Counter[str] = Counter()  # the mismatches, by what would explain them
         self._neither = 0  # the mismatches in which either allele might have been REF
+        self._is_munged: bool | None = None if variants.may_be_munged else False
         self._decided: Counter[tuple[Order, bool]] = Counter()  # by whether they were swapped
 
     def matched(self, batches: Iterable[list[Record]]) -> Iterator[tuple[list[Record], Edits]]:
@@ -116,7 +117,20 @@ class Matcher:
                 records[index] = _swapped(records[index]) if swap else records[index]
                 found[index] = self._edits(contig, records[index], OK)
         self._statuses.update(it if isinstance(it, str) else OK for each in found for it in each)
-        return records, found
+        if self._is_munged is None:
+            self._is_munged = self._shows_munging(records, found)
+        return [*map(_with_other_effect, records)] if self._is_munged else records, found
+
+    def _shows_munging(self, records: list[Record], found: Edits) -> bool:
+        """MungeSumstats makes A1 the genome's allele, and A2 the effect allele."""
+        scored = (it for it, its in zip(records, found, strict=True) if isinstance(its[0], Edit))
+        is_ref = Counter(it.effect_allele == it.ref for it in scored)
+        if is_munged := bool(_nearly_all(is_ref[False], is_ref[True])):
+            logger.warning(
+                f"{self._file.source}: A1 is the genome's allele throughout, as MungeSumstats "
+                "writes it, so the effect allele is A2; if it is A1, call that column effect_allele"
+            )
+        return is_munged
 
     @cached_property
     def _aliases(self) -> dict[str, str]:
@@ -207,9 +221,7 @@ class Matcher:
         kept, swapped = self._decided[order, False], self._decided[order, True]
         if order is Order.PROVISIONAL and not swapped:
             return False
-        if kept + swapped >= _ENOUGH_TO_SHOW_ORDER and 100 * min(kept, swapped) <= kept + swapped:
-            return swapped > kept
-        return None
+        return _nearly_all(kept, swapped)
 
     def _edits(self, contig: Contig | str, record: Record, fit: str) -> list[Edit | str]:
         if isinstance(contig, str):
@@ -250,6 +262,16 @@ class Matcher:
             f"{self._file.source}: {problem} from the genome in {share}, {first}: "
             f"{contig}:{record.pos:,} is {bases}, not {given}; {', or '.join([*causes, cure])}"
         )
+
+
+def _nearly_all(noes: int, ayes: int) -> bool | None:
+    is_clear = noes + ayes >= _ENOUGH_TO_SHOW_ORDER and 100 * min(noes, ayes) <= noes + ayes
+    return ayes > noes if is_clear else None
+
+
+def _with_other_effect(record: Record) -> Record:
+    other = record.alts[0] if record.effect_allele == record.ref else record.ref
+    return record._replace(effect_allele=None if other == "." else other)
 
 
 def _swapped(record: Record) -> Record:
