@@ -45,7 +45,7 @@ def read_open_sites(
         peaks = signal_peaks(file, thread_count(workers))
     else:
         names, rows = read_intervals(given, lengths, MAX_PEAKS)
-        peaks = _as_open_peaks(path, rows)
+        peaks = as_open_peaks(path, rows)
         matched = match_names(names, lengths, path)
         present = RegionSet(names, rows).renamed([matched.get(name) for name in names])
         on_genome = np.array([name in matched for name in names], bool)[peaks["contig"]]
@@ -65,7 +65,7 @@ def read_open_sites(
     return OpenSites.of(peaks[known], None if grades is None else grades[known])
 
 
-def _as_open_peaks(path: str, rows: IntervalRows) -> OpenPeaks:
+def as_open_peaks(path: str, rows: IntervalRows) -> OpenPeaks:
     """Refuse other things that are written as BED, which would open the whole genome."""
     peaks = np.zeros(len(rows), OPEN_PEAK)
     for column in ("contig", "start", "end", "summit", "has_summit"):

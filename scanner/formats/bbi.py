@@ -7,7 +7,7 @@ no peak, when over 65,535 contigs have one, and after Ctrl-C.
 import shutil
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
@@ -15,6 +15,8 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple, TypeVar
 
 import deflate
+
+from scanner.core.errors import ScanError
 
 MAX_CONTIG_LENGTH = 2**31 - 1  # IGV and UCSC's tools hold positions in signed 32 bits
 _VERSION = 4
@@ -39,6 +41,17 @@ class Kind(NamedTuple):
             return False
         with path.open("rb") as file:
             return file.read(4) in (struct.pack(order + "I", self.signature) for order in "<>")
+
+
+@contextmanager
+def explained(path: Path, kind: str) -> Iterator[None]:
+    """Put pybigtools' failures to read a file in plain words."""
+    try:
+        yield
+    except BaseException as error:  # a damaged block gives a panic, which has no public class
+        if type(error).__name__ not in ("BBIReadError", "PanicException"):
+            raise
+        raise ScanError(f"{path} is cut short or damaged; give a whole {kind}") from error
 
 
 class Block(NamedTuple):

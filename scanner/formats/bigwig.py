@@ -8,8 +8,7 @@ read them all back for the zoom levels.
 import struct
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from pathlib import Path
 
@@ -51,7 +50,7 @@ class Reader:
         self.path, self._lock = path, threading.Lock()
         file = path.open("rb")  # given a path, pybigtools goes by its ending
         weakref.finalize(self, file.close)
-        with self._explained():
+        with bbi.explained(path, "bigWig"):
             self._file = pybigtools.open(file)
         if not self._file.is_bigwig:
             raise ScanError(f"{path} is a bigBed file; give a bigWig, or peaks as BED text")
@@ -59,17 +58,8 @@ class Reader:
 
     def values(self, contig: str, start: int, end: int) -> NDArray[np.float64]:
         """Return each base's value: 0 where there is none, and beyond the contig's ends."""
-        with self._lock, self._explained():
+        with self._lock, bbi.explained(self.path, "bigWig"):
             return self._file.values(contig, start, end, fillna=0, oob=0)
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:  # a damaged block gives a panic, which has no public class
-            if type(error).__name__ not in ("BBIReadError", "PanicException"):
-                raise
-            raise ScanError(f"{self.path} is cut short or damaged; give a whole bigWig") from error
 
 
 class Encoder:

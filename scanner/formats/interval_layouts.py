@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
@@ -29,10 +30,11 @@ _CONTIG = (
     "chrom chr chromosome seqnames seqname seqid contig chrname chromname chromosomename "
     "chromosomescaffoldname genoname scaffold peakchr peakchrom space"
 )
-_START = "chromstart start peakstart txstart genostart genestartbp startposition startpos startbp"
-_END = "chromend end peakend txend genoend geneendbp endposition endpos endbp stop"
+_START = "chromstart start peakstart regionstart txstart genostart genestart startposition startpos"
+_END = "chromend end peakend regionend txend genoend geneend endposition endpos stop"
 _NAME = "name peakid geneid id peakname intervalid repname genestableid"
-_STRENGTHS = "signalvalue foldenrichment signal logit", "score"
+_STRENGTHS = "signalvalue foldenrichment enrichment signal meansignal peakheight logit", "score"
+_UNIT = re.compile(r"(?<=.)(bp|(hg|mm|dm|grc[hm])\d\d?|[01]based)+$")  # as in "Start (hg19)"
 _UNNAMED = re.compile(r"(unnamed|col|column|[vx])?\d*")
 _ROW_NAMES = "", "unnamed0", "index", "x"
 _LIKE_SUMMITS = (5, "region"), (6, "thickstart"), (9, "peak|summit|point|offset")
@@ -81,10 +83,13 @@ def _has_statistics(rows: list[Cells]) -> bool:
 
 
 def _has_summits(rows: list[Cells]) -> bool:
-    """Summits lie in their peaks, and most are far from the edges. Appended counts do not."""
+    """Summits lie in their peaks, far from the edges and to either side. Counts do not."""
     given = [cells for cells in rows if not cells[9].startswith("-1")]
     offsets, widths = _column(given, 9), (_column(given, 2) - _column(given, 1)).clip(1)
-    is_central = len(given) < 20 or median(widths) < 4 or 0.15 < median(offsets / widths) < 0.85
+    lean = abs(np.sign(offsets - widths // 2)[abs(offsets - widths // 2) > 1].sum())
+    is_even = lean <= len(given) / 2 + 3 * len(given) ** 0.5
+    is_too_little = len(given) < 20 or median(widths) < 4
+    is_central = is_too_little or (is_even and 0.15 < median(offsets / widths) < 0.85)
     outside = int(((offsets < 0) | (offsets > widths)).sum())
     is_contig = len(given) > 1 and all(cells[9] == cells[0] for cells in given)
     return _has_statistics(rows) and is_central and outside <= len(given) / 20 and not is_contig
@@ -99,6 +104,10 @@ def _has_name_first(rows: list[Cells]) -> bool:
 
 def _has_widths_from_one(rows: list[Cells]) -> bool:
     return bool((_column(rows, 3) == _column(rows, 2) - _column(rows, 1) + 1).all())
+
+
+def _has_widths_and_offsets(rows: list[Cells]) -> bool:
+    return _has_widths_from_one(rows) and bool((_column(rows, 4) <= _column(rows, 3)).all())
 
 
 def _repeats_contig(rows: list[Cells]) -> bool:
@@ -156,7 +165,7 @@ _NAME_FIRST = Layout(
     "SAF or HOMER", origin=1, label=0, contig=1, start=2, end=3, strand=4, strengths=(5,)
 )
 _BY_WIDTH = Layout("a table without its header", check=_has_widths_from_one, origin=1)
-_FIFTH = ((4, _position),)
+_MACS = replace(_BY_WIDTH, name="MACS 2 or 3", strengths=(7,))
 _RANGES = Layout("ranges", origin=1, start=None, end=None, strengths=_STRENGTHS)
 
 # For a header that names a contig, a start and an end. The first layout that fits is taken.
@@ -174,12 +183,13 @@ TITLED = (
     replace(_HOMER, titles="strand stat parentfiles"),
     replace(_HOMER, mark=r"(?m)^# ?HOMER|\(cmd ?=|peakid chr start end strand"),
     replace(_FROM_ONE, name="SAF or featureCounts", mark="geneid chr start end strand"),
-    replace(_FROM_ONE, name="GRanges", titles="seqnames"),
     replace(_FROM_ONE, name="DiffBind", titles="conc fold", strengths=("conc",)),
+    replace(_FROM_ONE, name="GRanges", titles="seqnames"),
     replace(_FROM_ONE, name="GFF", titles="seqid source type"),
     replace(_FROM_ONE, name="GFF", titles="seqname source feature"),
     replace(_FROM_ONE, name="BioMart", titles="chromosomescaffoldname"),
     replace(_FROM_ONE, name="BioMart", titles="chromosomename startposition"),
+    replace(_FROM_ONE, mark=r"(?i)start\W{0,3}1.based"),
     replace(_TABLE, name="bioframe's narrowPeak", titles="relsummit", strengths=("fc", "score")),
     _TABLE,
 )
@@ -199,12 +209,23 @@ UNTITLED = (
     Layout("interval list", types=".wws", mark=r"(?m)^@SQ\s", origin=1, label=4, strand=3),
     replace(_NAME_FIRST, types="t.ww[sw]", check=_has_name_first),
     replace(_NAME_FIRST, types="..ww[sw]", mark=r"(?m)^# ?HOMER|\.saf(\.gz)?$"),
+    # R appends digits to a row name that recurs, so Seurat repeats the range as it was.
+    replace(_RANGES, types=".{7}r", mark="pvaladj cluster gene", contig="gene"),
     replace(_RANGES, types="r"),
-    replace(_BY_WIDTH, name="MACS 2 or 3", types=".wwww[wn]{4}", strengths=(7,), summits=_FIFTH),
+    replace(
+        _MACS,
+        name="MACS 1.4",
+        types=".wwwww[wn]{2,3}$",
+        check=_has_widths_and_offsets,
+        summits=((4, _offset_from_one),),
+    ),
+    replace(_MACS, types=".wwww[wn]{4}", summits=((4, _position),)),
+    replace(_MACS, types=".www[wn]{4}t", strengths=(6,), label=8),
     replace(_BY_WIDTH, name="GRanges", types=".wwws", strand=4),
     Layout("SEACR", types=".ww[wn][wn]r", strengths=(4, 3), summits=((5, _middle_of_range),)),
     replace(_BED6, name="gappedPeak", types=".ww..s[ws]{2}.w..[wn]{3}", strengths=(12, 4)),
     replace(_NARROW, mark=r"(?im)type=narrowPeak|\.(narrow|region)Peak(\.(b?gz|bz2|xz|bb))?$"),
+    replace(_BROAD, mark=r"(?i)[=.]broadPeak\b"),
     replace(_BED6, types=".ww..sww", check=_has_thick_base, summits=((6, _position),)),
     replace(_BED6, types=".ww..sww", check=_has_thick_part),
     replace(_NARROW, check=_has_summits),
@@ -244,6 +265,9 @@ def _types(cells: Cells) -> str:
 def _titles(header: Cells) -> Cells:
     """R turns other signs into points, and HOMER adds its command in brackets."""
     titles = [re.sub(r"\W|_", "", re.split(r"\W\Wcmd\b", title.lower())[0]) for title in header]
+    bare = [_UNIT.sub("", title[:100]) for title in titles]
+    uses = Counter(bare)  # a table may give two assemblies
+    titles = [it if uses[it] == 1 else title for it, title in zip(bare, titles, strict=True)]
     is_narrow = "signalvalue" in titles or "peak" in titles[9:11]
     return ["name" if title == "peak" and not is_narrow else title for title in titles]
 
@@ -279,7 +303,7 @@ def find_layout(table: Table, rows: list[Cells], contigs: Container[str]) -> Lay
         titles = titles[1:]  # there are no row names: the header lacks its last title
     titled = _titled(titles, rows, marks) if is_header(table.header) else None
     if titled and _has_positions(titled, rows) and not _may_continue_as_bed(titled, titles):
-        return titled
+        return _with_bed_columns(table, titled, titles, rows) if "v5" in titles else titled
     if not titles and _may_be_numbered(rows):
         raise ScanError(
             f"{table.path}: the first column may hold contigs or row numbers; "
@@ -294,7 +318,7 @@ def find_layout(table: Table, rows: list[Cells], contigs: Container[str]) -> Lay
     named = table.header or (rows[0] if set(_types(rows[0])) <= {"t", "s"} else [])
     if named and not titled and named[0] not in contigs and rows[0] is table.sample[0][1]:
         raise ScanError(
-            f"{table.path} holds no regions: it begins with {first_few(named)}; "
+            f"{table.path} holds no regions: it begins with {first_few([*filter(None, named)])}; "
             "give BED, or a table whose header names chrom, start and end"
         )
     return titled or Layout("BED")  # which refuses the first faulty row
@@ -308,6 +332,21 @@ def _may_continue_as_bed(layout: Layout, titles: Cells) -> bool:
     rest = titles[first + 3 :]
     has_summit = any(re.search(like, "".join(rest[at - 3 : at - 2])) for at, like in _LIKE_SUMMITS)
     return not layout.summits and (has_summit or all(map(_UNNAMED.fullmatch, rest)))
+
+
+def _with_bed_columns(table: Table, layout: Layout, titles: Cells, rows: list[Cells]) -> Layout:
+    """ChIPseeker and GRanges keep a BED file's further columns, which R calls V4, V5 and so on."""
+    assert isinstance(layout.start, int) and isinstance(layout.end, int)
+    kept = [at for at, title in enumerate(titles) if re.fullmatch(r"v\d+", title)]
+    if titles[kept[0]] != "v4" or layout.summits or min(map(len, rows)) <= kept[-1]:
+        return layout
+    starts, ends = _column(rows, layout.start) - layout.origin, _column(rows, layout.end)
+    bed = [
+        ["chr", str(start), str(end), *(cells[at] for at in kept)]
+        for start, end, cells in zip(starts, ends, rows, strict=True)
+    ]
+    rest = _resolved(_untitled(table, bed, table.path.name, ()) or Layout("BED"), [], kept[0] - 3)
+    return replace(layout, label=rest.label, strengths=rest.strengths, summits=rest.summits)
 
 
 def _may_be_numbered(rows: list[Cells]) -> bool:
@@ -339,7 +378,8 @@ def _titled(titles: Cells, rows: list[Cells], marks: str) -> Layout:
 
 def _has_positions(layout: Layout, rows: list[Cells]) -> bool:
     ends = [it for it in (layout.start, layout.end) if isinstance(it, int)]
-    return any(all(re.match(r"\d", "".join(row[it : it + 1])) for it in ends) for row in rows)
+    cells = (["".join(row[it : it + 1]).partition(";")[0] for it in ends] for row in rows)
+    return any(set(_types(two)) <= {"w", "n"} for two in cells)
 
 
 def _untitled(

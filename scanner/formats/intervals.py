@@ -208,18 +208,13 @@ def _opened(source: Source) -> AbstractContextManager[Table]:
 def _bigbed_table(path: Path) -> Iterator[Table]:
     import pybigtools
 
-    try:
-        with path.open("rb") as raw, pybigtools.open(raw) as file:
-            rows = (
-                [contig, str(start), str(end), *_with_whole_name(rest)]
-                for contig in file.chroms()
-                for start, end, *rest in file.records(contig)
-            )
-            yield table_of_cells(path, [], rows)
-    except BaseException as error:  # a damaged block gives a panic, which has no public class
-        if type(error).__name__ not in ("BBIReadError", "PanicException"):
-            raise
-        raise ScanError(f"{path} is cut short or damaged; give a whole bigBed") from error
+    with bbi.explained(path, "bigBed"), path.open("rb") as raw, pybigtools.open(raw) as file:
+        rows = (
+            [contig, str(start), str(end), *_with_whole_name(rest)]
+            for contig in file.chroms()
+            for start, end, *rest in file.records(contig)
+        )
+        yield table_of_cells(path, [], rows)
 
 
 def _with_whole_name(words: Cells) -> Cells:

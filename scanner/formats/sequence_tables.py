@@ -102,7 +102,9 @@ def _header(above: list[str], separator: str, column: int, width: int) -> tuple[
     for index, line in enumerate(above):
         cells = _cells(line.lstrip("#"), separator)
         title = "".join(cells[column : column + 1])
-        if _BASES.search(title) and not _is_comment(line):
+        letters = re.sub(r"[\W\d_]", "", title)  # of AC-GT, or 5'-ACGT-3'
+        is_faulty = _BASES.search(title) or (len(letters) > 3 and _is_sequence(letters))
+        if is_faulty and not _is_comment(line):
             return index, header
         # A comment has its own number of words, and a row of units no title for the sequences.
         if (len(cells) == width or not _is_comment(line)) and (title or not header):

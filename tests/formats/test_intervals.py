@@ -58,6 +58,8 @@ LAYOUTS = {
         "xn",
     ),
     "MACS 2 with no header": ("", "chr2|{s1}|{e}|{w}|{m1}|{i}|8.1|{x}|7.1|p{i}", "mx"),
+    "MACS 2 broad with no header": ("", "chr2|{s1}|{e}|{w}|{i}|8.1|{x}|7.1|p{i}", "xn"),
+    "MACS 1.4 with no header": ("", "chr2|{s1}|{e}|{w}|{o1}|{i}|80.1|{x}|0.00", "mx"),
     "GRanges with no header": ("", GRANGES, "d"),
     "two intervals": ("", "chr2|{s}|{e}|chr2|{m}|{e}|9", ""),
     "broadPeak and an interval": ("", "2|{s}|{e}|p{i}|0|-|{x}|3.1|2.1|2|{m}|{e}", "xnd"),
@@ -69,6 +71,7 @@ LAYOUTS = {
         "xnd",
     ),
     "mergePeaks": ("#name (cmd = mergePeaks a b)|chr|start|end|strand|Stat", HOMER, "xnd"),
+    "pos2bed": ("#PeakID|chr|start|end|strand", "2|{s}|{e}|2-{i}|{x}|-", "xd"),
     "HOMER with no header": ("", "p{i}|chr2|{s1}|{e}|1", "nd"),
     "GFF": ("##gff-version 3", GFF + "ID=p{i};Note=a, b", "xnd"),
     "GTF": ("#!genome-build x", GFF + 'gene_id "p{i}"; level 2;', "xnd"),
@@ -97,6 +100,20 @@ LAYOUTS = {
         "mxnd",
     ),
     "DiffBind": ("Chr,Start,End,Conc,Fold,FDR", "chr2,{s1},{e},{x},-1.5,1e-9", "x"),
+    "DiffBind's GRanges": ("seqnames,start,end,Conc,Fold", "chr2,{s1},{e},{x},-1.5", "x"),
+    "ChIPseeker": (
+        "seqnames|start|end|width|strand|V4|V5|V6|V7|V8|V9|V10|annotation|geneStart|geneId",
+        "chr2|{s1}|{e}|{w}|*|p{i}|{i}|.|{x}|3.1|2.1|{o}|Distal Intergenic|77|12",
+        "mxn",
+    ),
+    "assembly in titles": ("ID,Chr,Start (hg19),End (hg19),Signal", "p{i},2,{s},{e},{x}", "xn"),
+    "two assemblies": ("chr,start_hg18,end_hg18,start,end", "2,1,2,{s},{e}", ""),
+    "origin in titles": ("Chr,Start (1-based),End", "chr2,{s1},{e}", ""),
+    "Signac's markers": (
+        ",p_val,avg_log2FC,pct.1,pct.2,p_val_adj,cluster,gene",
+        "chr2-{s1}-{e}1,0,1.5,0.5,0.1,0,{i},chr2-{s1}-{e}",
+        "",
+    ),
     "widths from 1": ("chr|start|end|width", "chr2|{s1}|{e}|{w}", ""),
     "widths from 0": ("seqnames|start|end|width", "chr2|{s}|{e}|{w}", ""),
     "pyranges": ("Chromosome,Start,End,Score", "chr2,{s},{e},{x}", "x"),
@@ -312,3 +329,9 @@ def test_damaged_files_give_intervals_or_a_clear_error(file, rounds=250):
             assert (rows["summit"] <= rows["end"]).all() and (rows["end"] <= 90_000).all()
             read += 1
     assert rounds / 10 < read < rounds
+
+
+@pytest.mark.parametrize(("name", "rows"), [("counts.broadPeak.txt", 3), ("counts.bed", 200)])
+def test_a_count_after_broad_peaks_is_no_summit_though_it_points_into_them(file, name, rows):
+    lines = (f"chr2|{i * 400}|{i * 400 + 300}|p|0|.|3.5|2.1|1.1|{60 + i % 80}" for i in range(rows))
+    assert not read_intervals(file("\n".join(lines), name))[1]["has_summit"].any()

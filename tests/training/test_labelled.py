@@ -60,6 +60,7 @@ def test_every_form_of_table_gives_the_same_set(tmp_path, text):
         (lines("{s}\t{y}\n") + BOUND[0], "line 12: '' is no label"),
         (lines("{s}\n") + f"{BOUND[0]} 0\n", "line 12"),
         ("AC-GT,1\n" + lines("{s},{y}\n"), "line 1: 'AC-GT' is no DNA"),
+        ("AC-GT\n" + lines("{s}\n"), "line 1: 'AC-GT' is no DNA"),
         (lines("{s},{y},1\n"), "columns 2 and 3 could each be the label"),
         (lines("{s},0\n"), "no bound sequence"),
         (lines("{s},{y}\n") + "ACGTACGT,0\n", "8 to 101 bases"),
@@ -68,7 +69,7 @@ def test_every_form_of_table_gives_the_same_set(tmp_path, text):
         (lines("{s},{y},peak\n") + f"{BOUND[0]},?,peak\n", r"line 12: '\?' is no label"),
         (f"{BOUND[0]}\nmissing\n" + lines("{s}\n"), "line 2: 'missing' is no DNA"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_doubtful_table_is_refused(tmp_path, text, message):
     (tmp_path / "set.csv").write_text(text)

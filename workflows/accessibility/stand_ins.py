@@ -4,8 +4,9 @@ import numpy as np
 import pybigtools
 from study import Study
 
-from scanner.accessibility.open_site_files import read_open_sites, read_peaks
+from scanner.accessibility.open_site_files import as_open_peaks, read_open_sites
 from scanner.accessibility.open_sites import OpenSites, distinct
+from scanner.formats.intervals import read_intervals
 
 _BIN = 10
 _SPREAD = 60  # of a site's reads, in bases
@@ -14,8 +15,8 @@ _BACKGROUND = 0.02  # reads per base
 
 
 def _peaks(study: Study, cell: str) -> list[tuple[str, np.ndarray]]:
-    names, peaks = read_peaks(study.accessibility[cell])
-    peaks = distinct(peaks)
+    names, rows = read_intervals(study.accessibility[cell])
+    peaks = distinct(as_open_peaks(cell, rows))
     return [(name, peaks[peaks["contig"] == number]) for number, name in enumerate(names)]
 
 
