@@ -264,6 +264,7 @@ def _types(cells: Cells) -> str:
 
 def _titles(header: Cells) -> Cells:
     """R turns other signs into points, and HOMER adds its command in brackets."""
+    header = ["unnamed" if it == "#NAME?" else it for it in header]  # Excel's, for -log10(pvalue)
     titles = [re.sub(r"\W|_", "", re.split(r"\W\Wcmd\b", title.lower())[0]) for title in header]
     bare = [_UNIT.sub("", title[:100]) for title in titles]
     uses = Counter(bare)  # a table may give two assemblies

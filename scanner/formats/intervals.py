@@ -1,5 +1,6 @@
 """The one reader of peaks and regions: text in any layout, bigBed and data frames."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -34,6 +35,8 @@ from scanner.formats.interval_layouts import (
     split_ranges,
 )
 
+logger = logging.getLogger(__name__)
+
 IntervalRows = NDArray[np.void]
 Rows = dict[str, NDArray[np.int64]]  # by contig, n × (start, end, summit)
 
@@ -56,6 +59,7 @@ MAX_INTERVALS = 10_000_000
 _BLOCK_CELLS = 2**14
 _STRANDS = {"+": 1, "-": -1, "1": 1, "-1": -1}
 _HOMER_STRANDS = {"+": 1, "-": -1, "0": 1, "1": -1}
+_OVERRUNNING = re.compile("HOMER|MACS|narrowPeak")  # they widen peaks past a contig's start
 _GFF_NAME = re.compile(r'(?:^|;) ?(?:ID|Name|gene_id)[= ]"?([^";]*)')
 
 
@@ -77,6 +81,9 @@ def read_intervals(
                 )
             parts.append(_parsed(table, layout, rows, numbers, strengths))
     found = np.concatenate(parts)
+    if overruns := (found["start"] < 0).sum():
+        logger.warning(f"{table.path}: clipped {overruns:,} peak(s) at the start of their contig")
+        found["start"] = found["start"].clip(0)
     candidates = [column.as_array() for column in strengths]
     known = [values[np.isfinite(values)] for values in candidates]
     best = max((0, 1), key=lambda i: (len(known[i]) and np.ptp(known[i]) > 0, len(known[i]) > 0))
@@ -155,18 +162,22 @@ def _parsed(
     if layout.start is None:
         names, first, last, strands = split_ranges(names)
     starts, ends = whole_numbers(first), whole_numbers(last)
-    faulty = (starts < 0) | (starts - layout.origin > ends) | (ends < 0)
+    faulty = starts < 0
+    if faulty.any() and _OVERRUNNING.search(layout.name):
+        before = whole_numbers([it[1:] if it.startswith("-") else "" for it in first])
+        starts, faulty = np.where(before < 0, starts, -before), faulty & (before < 0)
+    faulty |= (starts - layout.origin > ends) | (ends < 0)
     if faulty.any() or not all(names):
         at = int((faulty | [not name for name in names]).argmax())
         raise table.error(lines[at], _fault(layout, names[at], first[at], last[at]))
-    starts = (starts - layout.origin).clip(0)  # SAF that was made from BED may start at 0
+    starts = np.where(starts, starts - layout.origin, 0)  # SAF made from BED may start at 0
 
     found = np.empty(len(rows), INTERVAL)
     summits = np.full(len(rows), -1)
     for index, read in layout.summits:
         summits = read(column(index), starts, layout.origin)
-    found["has_summit"] = inside = (starts <= summits) & (summits < ends)
-    found["summit"] = np.where(inside, summits, (starts + ends) // 2)
+    found["has_summit"] = inside = (starts.clip(0) <= summits) & (summits < ends)
+    found["summit"] = np.where(inside, summits, (starts + ends).clip(0) // 2)
     found["start"], found["end"], found["line"] = starts, ends, lines
     found["contig"] = list(map(numbers.__getitem__, names))
     signs = _HOMER_STRANDS if "HOMER" in layout.name else _STRANDS

@@ -57,6 +57,11 @@ LAYOUTS = {
         "chr2|{s1}|{e}|{w}|{i}|8.1|{x}|7.1|p{i}",
         "xn",
     ),
+    "MACS 2 through Excel": (
+        f"{MACS}abs_summit|pileup|#NAME?|fold_enrichment|#NAME?|name",
+        "chr2|{s1}|{e}|{w}|{m1}|{i}|8.1|{x}|7.1|p{i}",
+        "mxn",
+    ),
     "MACS 2 with no header": ("", "chr2|{s1}|{e}|{w}|{m1}|{i}|8.1|{x}|7.1|p{i}", "mx"),
     "MACS 2 broad with no header": ("", "chr2|{s1}|{e}|{w}|{i}|8.1|{x}|7.1|p{i}", "xn"),
     "MACS 1.4 with no header": ("", "chr2|{s1}|{e}|{w}|{o1}|{i}|80.1|{x}|0.00", "mx"),
@@ -335,3 +340,19 @@ def test_damaged_files_give_intervals_or_a_clear_error(file, rounds=250):
 def test_a_count_after_broad_peaks_is_no_summit_though_it_points_into_them(file, name, rows):
     lines = (f"chr2|{i * 400}|{i * 400 + 300}|p|0|.|3.5|2.1|1.1|{60 + i % 80}" for i in range(rows))
     assert not read_intervals(file("\n".join(lines), name))[1]["has_summit"].any()
+
+
+@pytest.mark.parametrize(
+    ("layout", "row"),
+    [
+        ("findPeaks", "p|chr2|-19|180|+|5"),
+        ("MACS 1.4", "chr2|-19|180|200|101|5|80.1|3.5|0.00"),
+        ("narrowPeak", "chr2|-20|180|.|0|.|3.5|-1|2.1|100"),
+    ],
+)
+def test_a_peak_that_its_caller_widened_past_the_first_base_is_clipped(file, caplog, layout, row):
+    above, rest = LAYOUTS[layout][0], written(layout).split("\n")[-31:]
+    _, found = read_intervals(file("\n".join([above, row, *rest])))
+    assert found[["start", "end", "summit"]][0].tolist() == (0, 180, 80)
+    assert found["start"][1:].tolist() == STARTS.tolist()
+    assert "clipped 1 peak" in caplog.text
