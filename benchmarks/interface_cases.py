@@ -192,6 +192,13 @@ CASES = [  # the longest first
     Case("view --no-serve", 30 * MB, "bp", from_store("view", "--no-serve", "--out", "v")),
     Case("cobinding, 16 factors", 2 * MB, "bp",
          from_store("cobinding", "--out", "c.tsv", factors=16), least=20_000),
+    *(Case(f"annotate --by {by}, all candidates of 16 factors", 2 * MB, "bp",
+           from_store("annotate", "--by", by, "--threshold", 0.01, "--out", "a.tsv", factors=16))
+      for by in ("peak", "gene")),
+    Case("scan, a gene by name", 1, "", lambda at, _: scan(at.chr20, 5000, "--regions", "ID1+2kb")),
+    Case("score --regions to .h5ad", 10_000, f"of {SITE} bp", lambda at, n: command(
+         "score", "--tf", "CTCF", "--genome", at.chr20, "--regions", at.scattered(n),
+         "--out", "s.h5ad", windows=2 * n * SITE, read=n * SITE)),
     Case("open_store: track, frame, peaks, dask_track", 30 * MB, "bp", in_python),
     Case("score, short records", 300_000, "of 101 bp", lambda at, n: score(at.records(n, 101), n)),
     Case("score, one record", 10 * MB, "bp", lambda at, n: score(at.gzipped(n), n)),

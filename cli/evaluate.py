@@ -21,6 +21,7 @@ from .train import sources
 )
 @options.regions
 @options.exclude
+@options.genes
 @click.option("--plot", metavar="FILE", help="Draw precision against recall: .png, .svg or .pdf.")
 @click.option("--json", "as_json", is_flag=True, help="Print an object instead of a table.")
 @options.workers

@@ -18,8 +18,9 @@ from . import options
     "--regions",
     metavar="X",
     multiple=True,
-    help="Sites to explain, or where to look for them: a BED file, a contig, or chr20:1,001-1,100.",
+    help="Sites to explain, or where to seek them: a BED file, contig, gene, or chr20:1,001-1,100.",
 )
+@options.genes
 @click.option("--sequence", metavar="BASES", help="Explain this site instead.")
 @click.option("--sites", type=int, default=3, metavar="N", help="Sites to show.  [default: 3]")
 @click.option(

@@ -24,12 +24,8 @@ from . import options
 @click.option(
     "--bin", type=int, metavar="N", help="Bases per row of a table.  [default: as scanned]"
 )
-@click.option(
-    "--regions",
-    metavar="X",
-    multiple=True,
-    help="Only these rows of a table: a BED file, a contig, or chr20:1,000,001-2,000,000.",
-)
+@options.regions
+@options.genes
 @options.workers
 @click.option("--force", is_flag=True, help="Replace a file that this store did not write.")
 @options.quiet

@@ -61,7 +61,12 @@ regions = click.option(
     "--regions",
     metavar="X",
     multiple=True,
-    help="Only these: a BED file, a contig, or chr20:1,000,001-2,000,000.",
+    help="Only these: a BED file, a contig, a gene, or chr20:1,000,001-2,000,000.",
+)
+genes = click.option(
+    "--genes",
+    metavar="FILE",
+    help="GTF, GFF3 or BED.  [default: GENCODE's, for hg19, hg38, mm10 and mm39]",
 )
 exclude = click.option(
     "--exclude", metavar="X", multiple=True, help="Not these; written as for --regions."

@@ -40,6 +40,7 @@ scan_options = options.together(
     ),
     options.regions,
     options.exclude,
+    options.genes,
     click.option(
         "--contigs",
         type=click.Choice(["primary", "all"]),

@@ -11,6 +11,7 @@ from . import options
 @options.genome
 @options.regions
 @options.exclude
+@options.genes
 @click.option(
     "--out",
     metavar="FILE",

@@ -29,6 +29,7 @@ sources = options.together(
 @click.option("--start", metavar="NAME|FILE", help="Fine-tune this model; for few peaks.")
 @options.regions
 @options.exclude
+@options.genes
 @options.assembly
 @click.option(
     "--recipe", type=click.Choice(["paper", "best"]), help="For --sequences.  [default: best]"

@@ -8,6 +8,7 @@ from scanner.core.errors import UsageError as UsageError
 from scanner.core.version import VERSION
 
 if TYPE_CHECKING:
+    from scanner.analysis.annotation import annotate as annotate
     from scanner.analysis.best_windows import score_sequences as score_sequences
     from scanner.analysis.cobinding import cobinding as cobinding
     from scanner.analysis.explain.explanation import explain as explain
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that --help is quick and the engines need neither zarr nor Dask.
 _HOMES = {
+    "annotate": "analysis.annotation",
     "cobinding": "analysis.cobinding",
     "discover_motifs": "motifs.discovery",
     "evaluate": "training.evaluation",

@@ -34,6 +34,10 @@ def _peaks():
     return "".join(f"chr20\t{START + site - 50}\t{START + site + 50}\n" for site in SITES)
 
 
+def _genes():
+    return f'chr20\t.\tgene\t{START + 1}\t{START + 5000}\t.\t+\t.\tgene_id "A";\n'
+
+
 def _matrix():
     counts = np.where(np.array(list(CTCF_SITE)) == np.array(list("ACGT"))[:, None], 17, 1)
     rows = (
@@ -63,6 +67,7 @@ MAKERS = {
     r".+\.(fa|fasta)(\.gz)?": _text(_sequences),
     r".+\.vcf(\.gz)?": _text(_variants),
     r".+\.(bed|narrowPeak)(\.gz)?": _text(_peaks),
+    r".+\.gtf": _text(_genes),
     r".+\.jaspar": _text(_matrix),
     r".+\.safetensors": lambda path: shutil.copy(REFERENCE_FILE, path),
     r".+\.zarr": _store,

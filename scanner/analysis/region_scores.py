@@ -1,17 +1,18 @@
 """Regions × factors: the highest score in each region, from a store or from the engines."""
 
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scanner.core.bases import Integers
-from scanner.core.errors import ScanError, UsageError
-from scanner.core.paths import PathLike, listed, safe_name
+from scanner.core.errors import ScanError, UsageError, require_extra
+from scanner.core.paths import PathLike, Source, listed, safe_name, written_whole
 from scanner.core.progress import progress_bar
 from scanner.core.scores import probability, track_values
 from scanner.core.threads import map_ahead, thread_count
@@ -59,17 +60,23 @@ class Values(NamedTuple):
     last: Integers
 
 
-Source = Callable[[Pieces], Iterator[Values]]
+Scorer = Callable[[Pieces], Iterator[Values]]
 
 
 def highest_in_regions(
-    regions: RegionSet, source: Source, factors: int, workers: int, label: str | None = None
+    regions: RegionSet,
+    lengths: Mapping[str, int],
+    source: Scorer,
+    factors: int,
+    workers: int,
+    label: str | None = None,
 ) -> Scores:
     """Return regions × factors, NaN where a region has no value."""
     rows = regions.rows
     if len(rows) * factors > MAX_SCORES:
         raise ScanError(f"the limit is {MAX_SCORES:,} scores; give fewer regions or factors")
     counts = -(-(rows["end"] - rows["start"]) // _CHUNK)
+    counts *= np.array([name in lengths for name in regions.contig_names], bool)[rows["contig"]]
     owners = np.arange(len(rows)).repeat(counts)
     starts = rows["start"][owners]
     starts += (np.arange(len(owners)) - (counts.cumsum() - counts)[owners]) * _CHUNK
@@ -143,6 +150,7 @@ def score_regions(
     store: PathLike | Store | None = None,
     tf: Factors = None,
     model: ModelFiles = None,
+    genes: Source | None = None,
     out: PathLike | None = None,
     engine: str = "auto",
     workers: int | None = None,
@@ -151,12 +159,16 @@ def score_regions(
 ) -> "DataFrame | Path":
     """Find each factor's highest probability in each region, by scoring `genome` or from `store`.
 
-    Return a data frame with a row for each region, in their order, or write that table to `out`.
+    Return a data frame with a row for each region, in their order, or write that table to `out`:
+    as text, or as AnnData if the name ends in `.h5ad`.
     """
     if (genome is None) == (store is None) or (store is not None and listed(model)):
         raise UsageError("--regions needs --genome and models to score it with, or a --store")
     threads = thread_count(workers)
-    path = checked_output(out, force, [genome, *listed(regions), *listed(model), *listed(tf)])
+    inputs = [genome, genes, *listed(regions), *listed(model), *listed(tf)]
+    path = checked_output(out, force, inputs, ".tsv, .tsv.gz or .h5ad")
+    if is_anndata := str(out).lower().endswith(".h5ad"):
+        require_extra("anndata", "anndata", "writing .h5ad")
     if store is not None:
         opened = store if isinstance(store, Store) else open_store(store)
         results, lengths = opened.chosen(tf), opened.layout.contig_lengths
@@ -166,16 +178,22 @@ def score_regions(
         engines = [engine_for_sequences(engine, it) for it in join_factors(models)]
         lengths, source = reference.lengths, partial(from_engines, reference, engines)
         notice_other_species(recognise(lengths), (it.card for it in models))
-    found, names = read_region_set(regions, lengths), [safe_name(it.name) for it in models]
+    # The rows must line up with the user's own, also where the genome lacks a contig.
+    found = read_region_set(regions, lengths, genes, keep_absent=True)
+    names = [safe_name(it.name) for it in models]
     if taken := _PLACES.keys() & names:
         raise ScanError(f"a factor named {min(taken)} would hide that column; rename its model")
-    scores = highest_in_regions(found, source, len(names), threads, None if quiet else "scoring")
+    scores = highest_in_regions(
+        found, lengths, source, len(names), threads, None if quiet else "scoring"
+    )
     rows = found.rows
     places = (
         np.array(found.contig_names, object)[rows["contig"]],
         *(rows[column] for column in ("start", "end", "name")),
         np.array([*".+-"], object)[rows["strand"]],
     )
+    if path and is_anndata:
+        return _write_anndata(path, dict(zip(_PLACES, places, strict=True)), names, scores)
     if path:
         columns = {**_PLACES, **dict.fromkeys(names, ("float32", ".4g"))}
         return write_text(path, table_text(columns, _blocks(places, scores)))
@@ -186,6 +204,24 @@ def score_regions(
         pd.DataFrame(scores, None, names),
     )
     return pd.concat(frames, axis=1)
+
+
+def _write_anndata(
+    path: Path, places: Mapping[str, NDArray[Any]], factors: list[str], scores: Scores
+) -> Path:
+    import anndata
+    import pandas as pd
+
+    named = zip(*(places[it].tolist() for it in ("name", "chrom", "start", "end")), strict=True)
+    labels = [name or f"{contig}:{start}-{end}" for name, contig, start, end in named]
+    # Plain objects, since AnnData writes the strings of pandas 3 in a form that few versions read.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of repeated names
+        rows = anndata.utils.make_index_unique(pd.Index(labels, object)).astype(object)
+    regions = pd.DataFrame({name: pd.Series(it, rows, it.dtype) for name, it in places.items()})
+    data = anndata.AnnData(scores, regions, pd.DataFrame(index=pd.Index(factors, object)))
+    with written_whole(path) as partial:
+        data.write_h5ad(partial, convert_strings_to_categoricals=False)
+    return path
 
 
 def _blocks(places: Sequence[NDArray[np.generic]], scores: Scores) -> Iterator[list[Row]]:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from scanner.core.errors import UsageError
-from scanner.core.paths import PathLike, listed, new_output, written_whole
+from scanner.core.paths import PathLike, Source, listed, new_output, written_whole
 from scanner.core.progress import progress_bar
 from scanner.core.threads import thread_count
 from scanner.exports.output_format import require_contigs_within
-from scanner.exports.tracks import Floats, Source, write_bigwig
+from scanner.exports.tracks import Floats, write_bigwig
+from scanner.exports.tracks import Source as TrackSource
 from scanner.formats.bbi import MAX_CONTIG_LENGTH
 from scanner.formats.contigs import Genome
 from scanner.formats.tsv import as_text, checked_output, is_stream, require_own_format, write_text
@@ -37,6 +38,7 @@ def shape_tracks(
     *,
     regions: Selection = None,
     exclude: Selection = None,
+    genes: Source | None = None,
     out: PathLike | None = None,
     workers: int | None = None,
     force: bool = False,
@@ -47,7 +49,7 @@ def shape_tracks(
     `out` is a table (.tsv, .tsv.gz, or "-" for standard output), or names five bigWig files:
     shape.bw gives shape.EP.bw and so on, unless it holds {shape}. The paths are returned.
     """
-    threads, inputs = thread_count(workers), [genome, *listed(regions), *listed(exclude)]
+    threads, inputs = thread_count(workers), [genome, genes, *listed(regions), *listed(exclude)]
     require_own_format(out or "", ".bw, .tsv or .tsv.gz")
     table, tracks = None, []
     if out is None or is_stream(out) or str(out).lower().endswith(_TABLES):
@@ -55,7 +57,7 @@ def shape_tracks(
     else:
         tracks = [new_output(path, force, inputs) for path in _track_paths(str(out))]
     reference = open_genome(genome)
-    chosen = select_regions(reference.lengths, regions, exclude)
+    chosen = select_regions(reference.lengths, regions, exclude, genes=genes)
     if tracks:
         layout = Layout.of_genome(reference.lengths, chosen, 1)
         _write_bigwigs(tracks, reference, layout, threads, quiet)
@@ -97,7 +99,7 @@ def _write_bigwigs(
     total = len(paths) * layout.total_bases
     with ExitStack() as files, progress_bar("shape", total, unit="", shown=not quiet) as bar:
         for path, table in zip(paths, shape_table().astype(np.float32), strict=True):
-            source = Source(layout, partial(values, table))
+            source = TrackSource(layout, partial(values, table))
             write_bigwig(files.enter_context(written_whole(path)), source, threads)
 
 

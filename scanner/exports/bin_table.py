@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from scanner.core.bases import Integers
 from scanner.core.compiling import kernel, routine
 from scanner.core.errors import UsageError
-from scanner.core.paths import listed, safe_name
+from scanner.core.paths import safe_name
 from scanner.core.scores import NO_VALUE, TRACK_SCALE, Track
 from scanner.core.threads import map_ahead
 from scanner.exports.output_format import Format, Request, gzipped_if
 from scanner.formats.tsv import as_text
-from scanner.genome.regions import Selection, select_regions
+from scanner.genome.regions import Regions
 from scanner.store.layout import Layout
 from scanner.store.queries import Store
 from scanner.store.results import Result
@@ -34,7 +34,7 @@ class BinTable(Format):
         store: Store,
         results: Sequence[Result],
         bin: int | None,
-        regions: Selection,
+        regions: Regions | None,
         compressed: bool,
     ) -> None:
         self._results, self._compressed = results, compressed
@@ -46,9 +46,8 @@ class BinTable(Format):
         if not 0 < bin < 2**31 or bin % stored.bin:
             raise UsageError(f"--bin must be a multiple of the store's {stored.bin}, not {bin}")
         self._rows = stored.with_bin(bin)
-        if listed(regions):
-            chosen = select_regions(stored.contig_lengths, regions, None)
-            self._rows = Layout.of_genome(stored.contig_lengths, chosen, bin)
+        if regions:
+            self._rows = Layout.of_genome(stored.contig_lengths, regions, bin)
 
     def recipe(self, request: Request) -> str:
         columns = [(result.scan.id, result.index) for result in self._results]

@@ -103,8 +103,10 @@ def notice_empty(store: Store, thresholds: Mapping[str, float]) -> None:
 
 
 def _request(results: dict[str, Result], target: Target, threads: int) -> Request:
-    others = tuple(Request(results[name], threshold, threads) for name, threshold in target.others)
-    return Request(results[target.factor], target.threshold, threads, others)
+    others = tuple(
+        Request(results[name], it, threads, (), target.part) for name, it in target.others
+    )
+    return Request(results[target.factor], target.threshold, threads, others, target.part)
 
 
 def _recipes(results: dict[str, Result], target: Target) -> list[str]:

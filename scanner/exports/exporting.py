@@ -5,15 +5,16 @@ import io
 import json
 import os
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 from scanner.core.errors import ScanError, UsageError, require_extra
-from scanner.core.paths import PathLike, listed, new_output, written_whole
+from scanner.core.paths import PathLike, Source, listed, new_output, written_whole
 from scanner.core.threads import thread_count
 from scanner.exports import PEAK_FORMATS, TABLE_ENDINGS, TRACK_FORMATS
 from scanner.exports.drafts import claim, notice_empty, write_targets
 from scanner.exports.targets import Target, check_targets, file_targets, hit_targets, thresholds_of
-from scanner.genome.regions import Selection
+from scanner.genome.regions import Selection, select_regions
 from scanner.models.catalog import Factors, load_model
 from scanner.models.cutoffs import CutOff
 from scanner.models.model import Model
@@ -33,13 +34,14 @@ def export(
     p_value: float | None = None,
     bin: int | None = None,
     regions: Selection = None,
+    genes: Source | None = None,
     workers: int | None = None,
     force: bool = False,
 ) -> list[Path]:
     """Write tracks, peaks or a table from a store, as `out`'s ending says; return the paths.
 
-    `bin` and `regions` choose the rows of a factor × bin table. In place of `out`, `hits` gets
-    every hit of the weight matrices.
+    `regions` limits any of them, and `bin` sets the rows of a factor × bin table. In place of
+    `out`, `hits` gets every hit of the weight matrices.
     """
     cut_off, regions = CutOff(threshold, precision, p_value), listed(regions)
     threads = thread_count(workers)
@@ -49,19 +51,24 @@ def export(
     results, name = opened.chosen(tf), os.fspath(path).lower()
     models = [result.model for result in results]
     cut_off.require_use(models)
+    lengths = opened.layout.contig_lengths
+    chosen = select_regions(lengths, regions, None, genes=genes) if regions else None
     if out and name.endswith(TABLE_ENDINGS):
         from scanner.exports.bin_table import BinTable
 
-        table = BinTable(opened, results, bin, regions, compressed=name.endswith(".gz"))
+        table = BinTable(opened, results, bin, chosen, compressed=name.endswith(".gz"))
         targets = [Target(Path(out).expanduser(), table, results[0].model.name, 0)]
-    elif bin is not None or regions:
-        raise UsageError(f"--bin and --regions are for tables, --out X.tsv, not for {path}")
+    elif bin is not None:
+        raise UsageError(f"--bin is for tables, --out X.tsv, not for {path}")
     elif hits:
         targets = hit_targets(hits, models, cut_off)
     else:
         formats = TRACK_FORMATS | PEAK_FORMATS | {"table": TABLE_ENDINGS}
         targets = file_targets("--out", path, formats, models, cut_off)
-    check_targets(targets, opened.path, regions)
+    if chosen:
+        part = opened.layout.within(chosen)
+        targets = [replace(target, part=part) for target in targets]
+    check_targets(targets, opened.path, [genes, *regions])
     by_name = opened.results
     for target in targets:
         target.format.check(opened.layout)

@@ -14,6 +14,7 @@ from scanner.core.scores import bases_of
 from scanner.exports.output_format import Format, Request, gzipped_if
 from scanner.formats.tsv import as_text
 from scanner.models.weight_matrix import WeightMatrix
+from scanner.store.layout import inside
 from scanner.store.scans import Scan
 
 _HEADER = (
@@ -64,7 +65,7 @@ def _texts(request: Request) -> Iterator[str]:
         f"{safe_name(card.get('motif_id') or card['name'])}\t{safe_name(card.get('factor') or '')}"
     )
     width, scores = sites.width, _scores(request, sites)
-    for hits in request.result.hit_blocks(request.threshold):
+    for hits in inside(request.part, result.hit_blocks(request.threshold)):
         cells = {it: as_text(names[it]) for it in np.unique(hits["contig"]).tolist()}
         words = decode(bases_of(hits, width))
         columns = hits["contig"], hits["summit"] - width // 2, hits["strand"] < 0, hits["logit"]

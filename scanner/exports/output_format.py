@@ -17,6 +17,7 @@ class Request:
     threshold: float
     threads: int
     others: tuple["Request", ...] = ()  # for the same file
+    part: Layout | None = None  # the regions to write, if not all
 
 
 class Format(ABC):
@@ -28,7 +29,8 @@ class Format(ABC):
     def recipe(self, request: Request) -> str:
         """Name all that decides the file's content."""
         result = request.result
-        return f"{result.scan.id} {result.index} {type(self).__name__} {request.threshold}"
+        whole = f"{result.scan.id} {result.index} {type(self).__name__} {request.threshold}"
+        return f"{whole} {request.part.checksum}" if request.part else whole
 
     @abstractmethod
     def write(self, request: Request, path: Path) -> None: ...

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from scanner.core.errors import quiet_pysam
 from scanner.core.paths import safe_name
-from scanner.core.scores import PEAK, probability
+from scanner.core.scores import PEAK, Peaks, probability
 from scanner.exports.output_format import Format, Request, require_contigs_within
 from scanner.formats import bbi
-from scanner.store.layout import Layout
+from scanner.store.layout import Layout, inside
+from scanner.store.results import Result
 
 _ROWS_AT_ONCE = 4096
 
@@ -28,17 +29,23 @@ class Columns(NamedTuple):
     logit: list[float]
 
 
-def peak_columns(request: Request) -> Iterator[Columns]:
+def peak_names(result: Result, peaks: Peaks) -> list[str]:
     """Name each peak after its summit, so that it keeps its name at every cut-off."""
-    names, factor = request.result.scan.layout.names, safe_name(request.result.model.name)
-    for block in request.result.peak_blocks(request.threshold):
+    contigs, factor = result.scan.layout.names, safe_name(result.model.name)
+    summits = zip(peaks["contig"].tolist(), peaks["summit"].tolist(), strict=True)
+    return [f"{factor}_{contigs[on]}_{at + 1}" for on, at in summits]
+
+
+def peak_columns(request: Request) -> Iterator[Columns]:
+    names = request.result.scan.layout.names
+    for block in inside(request.part, request.result.peak_blocks(request.threshold)):
         for first in range(0, len(block), _ROWS_AT_ONCE):
             peaks = block[first : first + _ROWS_AT_ONCE]
             numbers, start, end, summit, logit, strand = (
                 peaks[it].tolist() for it in PEAK.names or ()
             )
             contig = [names[number] for number in numbers]
-            name = [f"{factor}_{on}_{at + 1}" for on, at in zip(contig, summit, strict=True)]
+            name = peak_names(request.result, peaks)
             score = (1000 * probability(peaks["logit"])).round().astype(int).tolist()
             yield Columns(
                 contig, start, end, name, score, [".+-"[it] for it in strand], summit, logit

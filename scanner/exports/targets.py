@@ -21,6 +21,7 @@ from scanner.exports.hit_table import HitTable
 from scanner.exports.output_format import Format
 from scanner.models.cutoffs import CutOff
 from scanner.models.model import Model
+from scanner.store.layout import Layout
 from scanner.store.records import PlannedOutput
 from scanner.store.storage import Location, locate
 
@@ -34,6 +35,7 @@ class Target:
     factor: str
     threshold: float  # 0 for a track
     others: tuple[tuple[str, float], ...] = ()  # further factors in the file, with their thresholds
+    part: Layout | None = None  # the regions to write, if not all
 
     def as_record(self) -> PlannedOutput:
         return PlannedOutput(str(self.path.absolute()), self.factor, self.threshold, [*self.others])

@@ -82,7 +82,10 @@ class BigWig(Format):
         require_contigs_within(layout, bbi.MAX_CONTIG_LENGTH, "bigWig", "pass --no-track")
 
     def write(self, request: Request, path: Path) -> None:
-        write_bigwig(path, Source.of(request.result), request.threads)
+        source = Source.of(request.result)
+        if request.part:
+            source = source._replace(layout=request.part.with_bin(source.layout.bin))
+        write_bigwig(path, source, request.threads)
 
 
 def write_bigwig(path: Path, source: Source, threads: int) -> None:

@@ -53,6 +53,7 @@ class Table:
     sample: list[Row]  # the first rows, which `rows` gives too
     rows: Iterator[Row]  # may differ in length, and can be read once
     unit: str = "line"  # what the rows' numbers count
+    separator: str = "\t"
 
     def error(self, line: int, fault: object) -> ScanError:
         return ScanError(f"{self.path}, {self.unit} {line:,}: {fault}")
@@ -97,7 +98,7 @@ def read_table(
     if header and _has_row_names(header, [cells for _, cells in sample]):
         header = ["", *header]
     above = above[:end] + [it for it in above[end:] if is_comment(it[1])]
-    return Table(path, above, header, sample, chain(sample, rows))
+    return Table(path, above, header, sample, chain(sample, rows), separator=separator)
 
 
 def table_of_cells(path: Path, header: Cells, cells: Iterable[Cells]) -> Table:

@@ -279,6 +279,10 @@ def _find(column: Column, titles: Cells) -> int | None:
     return next((titles.index(title) for title in column.split() if title in titles), None)
 
 
+def column_titled(table: Table, titles: str) -> int | None:
+    return _find(titles, _titles(table.header))
+
+
 def is_header(cells: Cells) -> bool:
     titles = _titles(cells)
     return all(_find(column, titles) is not None for column in (_CONTIG, _START, _END))

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from itertools import count, islice, repeat, takewhile, zip_longest
 from pathlib import Path
 
@@ -57,7 +58,7 @@ INTERVAL = np.dtype(
 
 MAX_INTERVALS = 10_000_000
 _BLOCK_CELLS = 2**14
-_STRANDS = {"+": 1, "-": -1, "1": 1, "-1": -1}
+STRANDS = {"+": 1, "-": -1, "1": 1, "-1": -1}
 _HOMER_STRANDS = {"+": 1, "-": -1, "0": 1, "1": -1}
 _OVERRUNNING = re.compile("HOMER|MACS|narrowPeak")  # they widen peaks past a contig's start
 _GFF_NAME = re.compile(r'(?:^|;) ?(?:ID|Name|gene_id)[= ]"?([^";]*)')
@@ -70,16 +71,24 @@ def read_intervals(
 
     `contigs` are the genome's names, which tell a faulty first row from a title.
     """
+    with open_intervals(source) as table:
+        return table_intervals(table, contigs, limit)
+
+
+def table_intervals(
+    table: Table, contigs: Container[str] = (), limit: int = MAX_INTERVALS, label: int | None = None
+) -> tuple[list[str], IntervalRows]:
+    """As `read_intervals`. `label` is the column of the names, if not the layout's own."""
     numbers: dict[str, int] = defaultdict(count().__next__)
     parts, strengths, total = [np.empty(0, INTERVAL)], (Numbers(), Numbers()), 0
-    with _opened(source) as table:
-        for layout, rows in _blocks(table, contigs):
-            if (total := total + len(rows)) > limit:
-                raise ScanError(
-                    f"{table.path} is over the limit of {limit:,} intervals; merge them, "
-                    "or call peaks first if they are reads or signal"
-                )
-            parts.append(_parsed(table, layout, rows, numbers, strengths))
+    for layout, rows in _blocks(table, contigs):
+        if (total := total + len(rows)) > limit:
+            raise ScanError(
+                f"{table.path} is over the limit of {limit:,} intervals; merge them, "
+                "or call peaks first if they are reads or signal"
+            )
+        labelled = layout if label is None else replace(layout, label=label)
+        parts.append(_parsed(table, labelled, rows, numbers, strengths))
     found = np.concatenate(parts)
     if overruns := (found["start"] < 0).sum():
         logger.warning(f"{table.path}: clipped {overruns:,} peak(s) at the start of their contig")
@@ -104,11 +113,11 @@ def _blocks(table: Table, contigs: Container[str]) -> Iterator[tuple[Layout, lis
             yield Layout("BED"), [(number, cells)]
     if not table.sample:
         return
-    sample = [*takewhile(_is_no_sequence, table.sample)] or table.sample
+    sample = [*takewhile(is_no_sequence, table.sample)] or table.sample
     main = find_layout(table, [cells for _, cells in sample], contigs)
     rows: Iterator[Row] = table.rows
     if main.name == "GFF":
-        rows = takewhile(_is_no_sequence, rows)
+        rows = takewhile(is_no_sequence, rows)
     elif "SAF" in main.name:
         rows = _exons(rows, main)
     widths = {len(cells) for _, cells in table.sample}
@@ -124,7 +133,7 @@ def _blocks(table: Table, contigs: Container[str]) -> Iterator[tuple[Layout, lis
             yield layouts.get(width, main), alike
 
 
-def _is_no_sequence(row: Row) -> bool:
+def is_no_sequence(row: Row) -> bool:
     """GFF may end with FASTA."""
     return not row[1][0].startswith(">")
 
@@ -169,7 +178,7 @@ def _parsed(
     faulty |= (starts - layout.origin > ends) | (ends < 0)
     if faulty.any() or not all(names):
         at = int((faulty | [not name for name in names]).argmax())
-        raise table.error(lines[at], _fault(layout, names[at], first[at], last[at]))
+        raise table.error(lines[at], fault_of_row(layout, names[at], first[at], last[at]))
     starts = np.where(starts, starts - layout.origin, 0)  # SAF made from BED may start at 0
 
     found = np.empty(len(rows), INTERVAL)
@@ -180,9 +189,10 @@ def _parsed(
     found["summit"] = np.where(inside, summits, (starts + ends).clip(0) // 2)
     found["start"], found["end"], found["line"] = starts, ends, lines
     found["contig"] = list(map(numbers.__getitem__, names))
-    signs = _HOMER_STRANDS if "HOMER" in layout.name else _STRANDS
+    signs = _HOMER_STRANDS if "HOMER" in layout.name else STRANDS
     found["strand"] = list(map(signs.get, strands, repeat(0)))
-    labels = column(layout.label)
+    is_own_name = layout.start is None and layout.label is None  # a range
+    labels = column(layout.contig if is_own_name else layout.label)
     if layout.name == "GFF" and layout.label == 8:
         labels = [match[1] if (match := _GFF_NAME.search(it)) else "" for it in labels]
     found["name"] = labels
@@ -192,7 +202,7 @@ def _parsed(
     return found
 
 
-def _fault(layout: Layout, contig: str, first: str, last: str) -> str:
+def fault_of_row(layout: Layout, contig: str, first: str, last: str) -> str:
     if layout.start is None and not last:
         return f"{first.strip()[:40]!r} is no range; write it like chr20:1001-2000"
     if not (contig and first and last):
@@ -204,7 +214,7 @@ def _fault(layout: Layout, contig: str, first: str, last: str) -> str:
     return f"the start {start} lies after the end {end}; swap them"
 
 
-def _opened(source: Source) -> AbstractContextManager[Table]:
+def open_intervals(source: Source) -> AbstractContextManager[Table]:
     if is_frame(source):
         return nullcontext(frame_table(source))
     path = Path(source)

@@ -26,7 +26,7 @@ _STDOUT = Path("/dev/stdout")
 _HELD_AT_ONCE = 2**22
 _FORMULA_OR_QUOTE = ("=", "+", "-", "@", '"')
 _OTHER_FORMATS = re.compile(
-    r"(?i)\.(bb|bed|bedgraph|bg|bz2|csv|json|np[yz]|parquet|wig|xlsx?|xz|zarr|zip|zst)(\.b?gz)?$"
+    r"(?i)\.(bb|bed|bedgraph|bg|bz2|csv|h5|h5ad|json|np[yz]|parquet|wig|xlsx?|xz|zarr|zip|zst)(\.b?gz)?$"
 )
 
 
@@ -41,7 +41,7 @@ def is_stream(out: PathLike) -> bool:
 
 
 def require_own_format(out: PathLike, endings: str) -> None:
-    if match := _OTHER_FORMATS.search(str(out)):
+    if (match := _OTHER_FORMATS.search(str(out))) and match[0].lower() not in endings.split():
         raise UsageError(f"--out {out}: {match[0]} is not written here; end it in {endings}")
 
 

@@ -18,6 +18,7 @@ def match_names(
     contigs: Mapping[str, int],
     source: str,
     aliases: Mapping[str, str] | None = None,
+    keep_absent: bool = False,
 ) -> dict[str, str]:
     """Map each name to the genome's, exactly or else by its alias, leaving out those it lacks."""
     matched = {name: name for name in names if name in contigs}
@@ -39,8 +40,9 @@ def match_names(
             "use its names"
         )
     if unknown := [name for name in names if name not in matched]:
-        logger.warning(f"{source}: leaving out {first_few(unknown)}, which the genome lacks")
-    return matched
+        outcome = "no value for" if keep_absent else "leaving out"
+        logger.warning(f"{source}: {outcome} {first_few(unknown)}, which the genome lacks")
+    return matched | {name: name for name in unknown if keep_absent}
 
 
 def unambiguous_aliases(contigs: Mapping[str, int], assembly: str | None = None) -> dict[str, str]:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -13,13 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanner.core.bases import Codes, Integers
-from scanner.core.errors import ScanError
+from scanner.core.errors import ScanError, first_few
 from scanner.core.paths import Source, input_file, is_frame, listed, source_name
 from scanner.formats.contigs import Genome
+from scanner.formats.gene_files import Gene
 from scanner.formats.interval_layouts import RANGE
 from scanner.formats.intervals import INTERVAL, IntervalRows, Rows, read_intervals
-from scanner.genome.assemblies import suggest_assembly
-from scanner.genome.contig_names import match_names
+from scanner.genome.assemblies import plain_name, suggest_assembly
+from scanner.genome.contig_names import match_names, unambiguous_aliases
+from scanner.genome.genes import Genes, NoSuchGeneError, genes_of, range_of
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +32,7 @@ Selection = Source | Iterable[Source] | None
 
 _FILE_NAME = re.compile(r"(?i)^[^:]*(/|\.(bed|bb|gz|txt|[ct]sv|xls|g[ft]f|saf|\w+peak)$)")
 _RANGE = re.compile(r"(.+):\s*(\d[\d,]{0,18})\s*(?:[-–]\s*(\d[\d,]{0,18}))?")
+_WITH_FLANKS = re.compile(r"(?i)(.+)\+(\d{1,9}) ?(?:(kb?)|bp)?")  # MYC+10kb
 
 
 def merge(intervals: NDArray[np.int64]) -> Intervals:
@@ -75,12 +79,16 @@ class RegionSet:
         bounds = np.column_stack([self.rows["start"], self.rows["end"]])
         return {contig: merge(bounds[its]) for contig, its in self.by_contig().items()}
 
-    def fitted(self, lengths: Mapping[str, int], source: str) -> "RegionSet":
+    def fitted(
+        self, lengths: Mapping[str, int], source: str, keep_absent: bool = False
+    ) -> "RegionSet":
         """Return the rows on the genome's contigs, under its names and clipped to their ends."""
-        matched = match_names(self.contig_names, lengths, source)
+        matched = match_names(self.contig_names, lengths, source, keep_absent=keep_absent)
         found = self.renamed([matched.get(name) for name in self.contig_names])
         rows = found.rows
-        limits = np.array([lengths[name] for name in found.contig_names], np.int64)[rows["contig"]]
+        limits = np.array([lengths.get(it, 2**62) for it in found.contig_names], np.int64)[
+            rows["contig"]
+        ]
         overruns = rows["end"] > limits
         if (beyond := overruns & (rows["start"] >= limits)).any():
             reach = {name: int(rows["end"][its].max()) for name, its in found.by_contig().items()}
@@ -116,78 +124,138 @@ def _joined(sets: list[RegionSet]) -> RegionSet:
     return RegionSet(names, rows).renamed(names)
 
 
-def _typed(texts: list[str], lengths: Mapping[str, int]) -> RegionSet:
-    """Read contigs, and ranges as IGV writes them."""
-    source = f"the region {texts[0]}" if len(texts) == 1 else "the list of regions"
-    names, bounds = [], []
-    for text in texts:
+def genes_as_regions(genes: Genes, lengths: Mapping[str, int]) -> RegionSet:
+    """Return all genes that the genome has, and refuse those of another assembly."""
+    contigs = genes.listed.contigs
+    regions = RegionSet(contigs, genes.listed.rows).renamed(list(map(genes.contigs.get, contigs)))
+    return regions.fitted(lengths, genes.listed.source)
+
+
+class _TypedRegions:
+    """Reads contigs, ranges as IGV writes them, and genes' names, in that order of preference."""
+
+    def __init__(self, lengths: Mapping[str, int], genes: Source | None) -> None:
+        self._lengths, self._gene_source = lengths, genes
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        return unambiguous_aliases(self._lengths)
+
+    @cached_property
+    def _genes(self) -> Genes:
+        genes = genes_of(self._lengths, self._gene_source)
+        genes_as_regions(genes, self._lengths)
+        return genes
+
+    def _is_contig(self, name: str) -> bool:
+        return name in self._lengths or plain_name(name) in self._aliases
+
+    def read(self, texts: list[str]) -> RegionSet:
+        source = f"the region {texts[0]}" if len(texts) == 1 else "the list of regions"
+        names, strands, labels, starts, ends, _ = zip(*map(self._place, texts), strict=True)
+        rows = np.zeros(len(texts), INTERVAL)
+        rows["contig"], rows["name"], rows["strength"] = np.arange(len(texts)), labels, np.nan
+        rows["start"], rows["end"], rows["strand"] = starts, ends, strands
+        rows["summit"] = (rows["start"] + rows["end"]) // 2
+        return RegionSet(list(names), rows).renamed(names).fitted(self._lengths, source)
+
+    def _place(self, text: str) -> Gene:
+        """A contig or a range is returned as a gene too, with its text for a name."""
         # Names such as HLA-A*01:01 look like ranges, so an exact name comes first.
-        match = None if text in lengths else _RANGE.fullmatch(text) or RANGE.fullmatch(text)
-        if not match and ":" in text and text not in lengths:
-            raise ScanError(
-                f"cannot read the region {text!r}; write it like chr20:1,000,001-2,000,000"
-            )
-        first, last = 1, -1
-        if match:
-            first, last = (int(it.replace(",", "")) for it in (match[2], match[3] or match[2]))
-            if not 1 <= first <= last < 2**62:
+        match = None if text in self._lengths else _RANGE.fullmatch(text) or RANGE.fullmatch(text)
+        if not self._is_contig(name := match[1] if match else text):
+            return self._gene(text, name)
+        if not match:
+            own = name if name in self._lengths else self._aliases[plain_name(name)]
+            return Gene(name, 0, text, 0, self._lengths[own])
+        first, last = (int(it.replace(",", "")) for it in (match[2], match[3] or match[2]))
+        if not 1 <= first <= last < 2**62:
+            raise ScanError(f"the region {text} must start at 1 or later, and not after its end")
+        return Gene(name, 0, text, first - 1, last)
+
+    def _gene(self, text: str, contig: str) -> Gene:
+        """A gene's name may look like a range or a path, as IGHV3-30-2 and THRA1/BTR do."""
+        flanked = _WITH_FLANKS.fullmatch(text)
+        try:
+            gene = self._genes.find(flanked[1] if flanked else text)
+        except NoSuchGeneError as error:
+            if _FILE_NAME.search(text) or (text and Path(text).expanduser().is_dir()):
+                input_file(text, "BED")
+            if ":" in text and contig == text:
                 raise ScanError(
-                    f"the region {text} must start at 1 or later, and not after its end"
-                )
-        names.append(match[1] if match else text)
-        bounds.append((first - 1, last))
-    # Each name is matched alone, so that a mistyped one is an error and is not just left out.
-    matched = {it: match_names([it], lengths, source)[it] for it in dict.fromkeys(names)}
-    names = [matched[name] for name in names]
-    rows = np.zeros(len(texts), INTERVAL)
-    rows["contig"], rows["name"], rows["strength"] = np.arange(len(texts)), "", np.nan
-    rows["start"], ends = np.array(bounds).T
-    rows["end"] = np.where(ends < 0, [lengths[name] for name in names], ends)
-    rows["summit"] = (rows["start"] + rows["end"]) // 2
-    return RegionSet(names, rows).renamed(names).fitted(lengths, source)
+                    f"cannot read the region {text!r}; write it like chr20:1,000,001-2,000,000"
+                ) from None
+            raise ScanError(
+                f"the region {text} names {contig}, but the genome has {first_few(self._lengths)}"
+                + ("; use its names" if ":" in text else f". As for genes, {error}")
+            ) from None
+        flank = int(flanked[2]) * (1000 if flanked[3] else 1) if flanked else 0
+        end = min(gene.end + flank, self._lengths[gene.contig])
+        gene = gene._replace(start=max(gene.start - flank, 0), end=end)
+        logger.info(f"{text} is {range_of(gene)} in {self._genes.listed.source}")
+        return gene
 
 
-def read_peaks(source: Source, lengths: Mapping[str, int], what: str = "peak") -> RegionSet:
+def read_peaks(
+    source: Source, lengths: Mapping[str, int], what: str = "peak", keep_absent: bool = False
+) -> RegionSet:
     """Read a file or a data frame of intervals, in the genome's names and within its contigs."""
     given = source if is_frame(source) else input_file(source, what)
     if not (found := RegionSet(*read_intervals(given, lengths))):
         logger.warning(f"{source_name(given)} holds no interval")
-    return found.fitted(lengths, source_name(given))
+    return found.fitted(lengths, source_name(given), keep_absent)
 
 
-def read_region_set(selection: Selection, lengths: Mapping[str, int]) -> RegionSet:
-    """Read files, data frames, contigs and ranges, one after the other."""
+def read_region_set(
+    selection: Selection,
+    lengths: Mapping[str, int],
+    genes: Source | None = None,
+    keep_absent: bool = False,
+) -> RegionSet:
+    """Read files, data frames, contigs, ranges and genes' names, one after the other.
+
+    `genes` replaces the genes that come with the package. With `keep_absent`, a file's rows on
+    contigs that the genome lacks stay.
+    """
 
     def is_typed(item: Source) -> bool:
         if is_frame(item):
             return False
-        text = os.fspath(item).strip()
-        return text in lengths or not (Path(item).expanduser().exists() or _FILE_NAME.search(text))
+        path = Path(item).expanduser()
+        return os.fspath(item).strip() in lengths or path.is_dir() or not path.exists()
 
-    sets = []
+    if genes is not None and not is_frame(genes):
+        input_file(genes, "gene")  # even if no name needs it
+    sets, reader = [], _TypedRegions(lengths, genes)
     for typed, items in groupby(listed(selection), is_typed):
         if typed:
-            sets.append(_typed([os.fspath(item).strip() for item in items], lengths))
+            sets.append(reader.read([os.fspath(item).strip() for item in items]))
         else:
-            sets += [read_peaks(item, lengths, "BED") for item in items]
+            sets += [read_peaks(item, lengths, "BED", keep_absent) for item in items]
     return _joined(sets)
 
 
-def read_regions(selection: Selection, lengths: Mapping[str, int]) -> Regions:
-    return read_region_set(selection, lengths).merged()
+def read_regions(
+    selection: Selection, lengths: Mapping[str, int], genes: Source | None = None
+) -> Regions:
+    return read_region_set(selection, lengths, genes).merged()
 
 
 def select_regions(
-    lengths: Mapping[str, int], regions: Selection, exclude: Selection, skipped: Iterable[str] = ()
+    lengths: Mapping[str, int],
+    regions: Selection,
+    exclude: Selection,
+    skipped: Iterable[str] = (),
+    genes: Source | None = None,
 ) -> Regions:
     """Return `regions`, or without them all contigs but those `skipped`, less `exclude`."""
     if listed(regions):
-        chosen = read_regions(regions, lengths)
+        chosen = read_regions(regions, lengths, genes)
     else:
         chosen = {name: np.array([[0, length]]) for name, length in lengths.items() if length}
         for name in skipped:
             chosen.pop(name, None)
-    for contig, removed in read_regions(exclude, lengths).items():
+    for contig, removed in read_regions(exclude, lengths, genes).items():
         if contig in chosen:
             chosen[contig] = subtract(chosen[contig], removed)
     chosen = {contig: intervals for contig, intervals in chosen.items() if len(intervals)}
@@ -206,8 +274,8 @@ def read_bed(source: Source, lengths: Mapping[str, int]) -> Rows:
 _CONTIG_BITS = 40
 
 
-def places(contigs: Integers | int, positions: Integers) -> Integers:
-    return (np.int64(contigs) << _CONTIG_BITS) + positions
+def places(contigs: Integers | int, positions: Integers | int) -> Integers:
+    return (np.asarray(contigs, np.int64) << _CONTIG_BITS) + positions
 
 
 def contigs_of(places: Integers) -> Integers:

@@ -43,6 +43,7 @@ class ScanOptions:
     bin_stat: BinStat = "mean"
     regions: Selection = None
     exclude: Selection = None
+    genes: Source | None = None
     contigs: str = "primary"
     assembly: str | None = None
     track: bool = True

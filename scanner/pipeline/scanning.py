@@ -54,7 +54,7 @@ class Setup:
         device = options.device if scans_here else "cpu"
         self.devices = choose_devices(device, self.engine, models, options.workers)
         self._aim(models, CutOff() if in_cell_type else cut_off)
-        inputs = [options.genome, options.accessibility, *regions, *exclude, *files]
+        inputs = [options.genome, options.accessibility, options.genes, *regions, *exclude, *files]
         check_targets(self.targets, self.location, inputs)
 
         self.genome_file, genome = GenomeFile.opened(input_file(options.genome, "genome"))
@@ -62,7 +62,7 @@ class Setup:
         assembly = choose_assembly(options.assembly, lengths)
         notice_other_species(assembly, (model.card for model in models))
         skipped = skipped_contigs(lengths, None if regions else assembly, options.contigs)
-        chosen = select_regions(lengths, regions, exclude, skipped)
+        chosen = select_regions(lengths, regions, exclude, skipped, options.genes)
         scoring = Scoring(int(options.bin), options.bin_stat, options.strand)
         header = Header(FORMAT, FORMAT_VERSION, self.genome_file, assembly, scoring, [], {})
         self._sites: OpenSites | None = None

@@ -1,6 +1,7 @@
 """The axis that a store's tracks share: every contig's bins end to end, and the part scanned."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -8,7 +9,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from scanner.core.bases import Integers
-from scanner.genome.regions import Regions
+from scanner.core.errors import ScanError
+from scanner.core.scores import Peaks
+from scanner.genome.regions import Regions, contains, contigs_of, places, subtract
 
 
 class Pieces(NamedTuple):
@@ -39,6 +42,20 @@ class Layout:
 
     def with_bin(self, bin: int) -> Self:
         return self if bin == self.bin else replace(self, bin=bin)
+
+    @cached_property
+    def region_places(self) -> Integers:
+        """n × (start, end), with all contigs on one axis."""
+        return places(self.regions[:, :1], self.regions[:, 1:])
+
+    def within(self, regions: Regions) -> Self:
+        """Keep only what these regions share with the layout's own."""
+        ours = self.region_places
+        theirs = self.of_genome(self.contig_lengths, regions, self.bin).region_places
+        if not len(shared := subtract(ours, subtract(ours, theirs))):
+            raise ScanError("no base of --regions was scanned; choose others, or scan them first")
+        contigs = contigs_of(shared[:, :1])
+        return replace(self, regions=np.hstack([contigs, shared - places(contigs, 0)]))
 
     @property
     def checksum(self) -> str:
@@ -99,3 +116,10 @@ class Layout:
         contig, start, end, *_ = self.pieces(bins)
         last = "" if contig[0] == contig[-1] else f"{self.names[contig[-1]]}:"
         return f"{self.names[contig[0]]}:{start[0] + 1:,}-{last}{end[-1]:,}"
+
+
+def inside(part: Layout | None, blocks: Iterator[Peaks]) -> Iterator[Peaks]:
+    """Keep the peaks or hits whose summit lies in the regions of `part`, or without it all."""
+    if part is None:
+        return blocks
+    return (it[contains(part.region_places, places(it["contig"], it["summit"]))] for it in blocks)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanner.core.errors import ScanError, first_few, require_choice
-from scanner.core.paths import PathLike
+from scanner.core.paths import PathLike, Source
 from scanner.core.scores import probability
 from scanner.genome.regions import read_regions
 from scanner.models.catalog import Factors, factor_key, factor_names
@@ -111,11 +111,15 @@ class Store:
             logger.warning(f"leaving out {first_few(sorted(left))}, whose scan is unfinished")
         return list(dict.fromkeys(results)) or [self.result()]
 
-    def track(self, region: str, tf: str | None = None) -> NDArray[np.float32]:
+    def track(
+        self, region: str, tf: str | None = None, *, genes: Source | None = None
+    ) -> NDArray[np.float32]:
         """Return the probability in each bin that `region` touches, NaN where there is none."""
-        return self.result(tf).values(self._bins(region)[1])
+        return self.result(tf).values(self._bins(region, genes)[1])
 
-    def dask_track(self, region: str | None = None, tf: str | None = None) -> Any:
+    def dask_track(
+        self, region: str | None = None, tf: str | None = None, *, genes: Source | None = None
+    ) -> Any:
         """Return `track` as a lazy Dask array, in the store's chunks.
 
         Without a region it holds all contigs end to end, in the order of `layout.names`.
@@ -125,7 +129,7 @@ class Store:
 
         result = self.result(tf)
         result.require_track()
-        bins = self._bins(region)[1] if region else slice(0, int(self.layout.first_bins[-1]))
+        bins = self._bins(region, genes)[1] if region else slice(0, int(self.layout.first_bins[-1]))
         size = result.scan.record.chunk_bins * result.scan.layout.bin // self.layout.bin
         edges = [bins.start, *range((bins.start // size + 1) * size, bins.stop, size), bins.stop]
         name = f"track-{result.scan.id}-{result.index}-{bins.start}-{bins.stop}"
@@ -136,22 +140,22 @@ class Store:
         graph = HighLevelGraph.from_collections(name, tasks)
         return dask.array.Array(graph, name, (tuple(np.diff(edges).tolist()),), np.float32)
 
-    def frame(self, region: str, tf: Factors = None) -> "DataFrame":
+    def frame(self, region: str, tf: Factors = None, *, genes: Source | None = None) -> "DataFrame":
         """Return the bins of `track` with their chrom, start and end, and a column a factor."""
         import pandas as pd
 
-        layout, (contig, bins) = self.layout, self._bins(region)
+        layout, (contig, bins) = self.layout, self._bins(region, genes)
         starts = (np.arange(bins.start, bins.stop) - layout.first_bins[contig]) * layout.bin
         ends = np.minimum(starts + layout.bin, layout.lengths[contig])
         tracks = {each.model.name: each.values(bins) for each in self.chosen(tf)}
         return pd.DataFrame({"chrom": layout.names[contig], "start": starts, "end": ends, **tracks})
 
-    def _bins(self, region: str) -> tuple[int, slice]:
+    def _bins(self, region: str, genes: Source | None) -> tuple[int, slice]:
         """Return a region's contig, and the bins that it touches."""
         layout = self.layout
-        regions = read_regions(region, layout.contig_lengths)
+        regions = read_regions(region, layout.contig_lengths, genes)
         if sum(map(len, regions.values())) != 1:
-            raise ScanError(f"{region} is not one contig or range, such as chr20:1,001-2,000")
+            raise ScanError(f"{region} is not one contig, gene or range, such as chr20:1,001-2,000")
         ((name, ((start, end),)),) = regions.items()
         contig = layout.names.index(name)
         first, last = layout.first_bins[contig] + np.array([start, end - 1]) // layout.bin

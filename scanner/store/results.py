@@ -23,7 +23,7 @@ from scanner.core.scores import (
     probability,
     track_values,
 )
-from scanner.genome.regions import places
+from scanner.genome.regions import contains, places
 from scanner.models.model import Model
 from scanner.models.weight_matrix import STEPS, WeightMatrix
 from scanner.store.layout import Layout
@@ -60,8 +60,7 @@ def check_rows(rows: Peaks, scan: Scan, model: Model, table: PeakTable, block: i
     require((summit >= 0) & (summit < layout.lengths[contig]), "summit", "contig")
     positions = places(contig, summit)
     require(np.diff(positions) >= 0, "summit", "contig")
-    regions = places(layout.regions[:, :1], layout.regions[:, 1:]).ravel()
-    require(regions.searchsorted(positions, "right") % 2, "summit", "contig")
+    require(contains(layout.region_places, positions), "summit", "contig")
     require(np.isfinite(logit), "logit")
     if scan.holds_hits:
         require((rows["strand"] != 0) & (abs(rows["strand"].astype(int)) <= OUTSCORED), "strand")

@@ -9,6 +9,7 @@ from scanner.core.errors import UsageError
 from scanner.core.paths import (
     PLOT_ENDINGS,
     PathLike,
+    Source,
     listed,
     new_output,
     require_ending,
@@ -49,6 +50,7 @@ def evaluate(
     peaks: PeakFiles = None,
     regions: Selection = None,
     exclude: Selection = None,
+    genes: Source | None = None,
     plot: PathLike | None = None,
     sequences: Files = None,
     negatives: Files = None,
@@ -65,7 +67,14 @@ def evaluate(
     and its `pr_auc`.
     """
     require_one_source(
-        {"peaks": peaks, "genome": genome, "regions": regions, "exclude": exclude, "plot": plot},
+        {
+            "peaks": peaks,
+            "genome": genome,
+            "regions": regions,
+            "exclude": exclude,
+            "genes": genes,
+            "plot": plot,
+        },
         {"sequences": sequences, "negatives": negatives, "strand": strand},
     )
     if genome is None:
@@ -74,10 +83,10 @@ def evaluate(
     if rivals and chosen.kind.is_baseline == rivals[0].kind.is_baseline:
         raise UsageError("peaks belong to one factor; give one --tf, --model or --motif-name")
     require_ending("--plot", plot, *PLOT_ENDINGS)
-    plot_path = None if plot is None else new_output(plot, force, [])
+    plot_path = None if plot is None else new_output(plot, force, [genes])
     reference = open_genome(genome)
     notice_other_species(recognise(reference.lengths), [chosen.card])
-    summits = read_summits(peaks, reference, regions, exclude)
+    summits = read_summits(peaks, reference, regions, exclude, genes)
     workers, label = thread_count(workers), None if quiet else f"scoring {chosen.name}"
     report, curves = measure(reference, summits, measured_track(chosen), rivals, workers, label)
     if plot_path:

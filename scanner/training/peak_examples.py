@@ -102,11 +102,16 @@ def without_sites_of(files: Iterable[Rows], other: Summits) -> list[Rows]:
 
 
 def read_summits(
-    peaks: PeakFiles, genome: Genome, regions: Selection = None, exclude: Selection = None
+    peaks: PeakFiles,
+    genome: Genome,
+    regions: Selection = None,
+    exclude: Selection = None,
+    genes: Source | None = None,
 ) -> Summits:
     """Pool the summits of BED or narrowPeak files."""
     files = [read_bed(source, genome.lengths) for source in listed(peaks)]
-    if not (summits := pool_summits(files, select_regions(genome.lengths, regions, exclude))):
+    chosen = select_regions(genome.lengths, regions, exclude, genes=genes)
+    if not (summits := pool_summits(files, chosen)):
         raise ScanError(
             f"no peak of {', '.join(map(source_name, listed(peaks)))} lies in the regions in use"
         )

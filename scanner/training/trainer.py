@@ -60,6 +60,7 @@ def train(
     start: PathLike | Model | None = None,
     regions: Selection = None,
     exclude: Selection = None,
+    genes: Source | None = None,
     assembly: str | None = None,
     sequences: Files = None,
     negatives: Files = None,
@@ -89,6 +90,7 @@ def train(
             "start": start,
             "regions": regions,
             "exclude": exclude,
+            "genes": genes,
             "assembly": assembly,
         },
         {
@@ -109,7 +111,7 @@ def train(
         raise UsageError("--start brings its own network; leave out --arch and its options")
     run = _Run(_checked_name(name, Path(out)), design, seed, device, quiet)
     path = new_output(
-        out, force, [genome, start, *peaks, *regions, *exclude, *sequences, *negatives]
+        out, force, [genome, genes, start, *peaks, *regions, *exclude, *sequences, *negatives]
     )
 
     if genome is None:
@@ -117,7 +119,7 @@ def train(
     else:
         first = start if start is None or isinstance(start, Model) else load_model(start)
         model = _train_on_peaks(
-            run, genome, peaks, first, regions, exclude, assembly, thread_count(workers)
+            run, genome, peaks, first, regions, exclude, genes, assembly, thread_count(workers)
         )
         measured = model.card["measured"]
         figures = (
@@ -136,6 +138,7 @@ def _train_on_peaks(
     start: Model | None,
     regions: Selection,
     exclude: Selection,
+    genes: Source | None,
     assembly: str | None,
     workers: int,
 ) -> Model:
@@ -146,7 +149,7 @@ def _train_on_peaks(
         raise UsageError(f"--start needs a D-SSCA of one layer and 101 bp, not {start.name}")
     where, rng = choose_device(run.device), np.random.default_rng(run.seed)
     reference = open_genome(genome)
-    summits = read_summits(peaks, reference, regions, exclude)
+    summits = read_summits(peaks, reference, regions, exclude, genes)
     sites = peak_examples.gather_sites(reference, summits)
     _require_enough_sites(len(sites), len(summits), start is not None)
     background = peak_examples.sample_background(reference, summits.regions, rng)

@@ -53,3 +53,21 @@ def test_the_command_writes_that_table(command, bed, genome):
     np.testing.assert_allclose(found["reference"], expected["ref"], rtol=1e-3)
     assert found["name"][1] == "'=whole"
     assert command(*words).status == 2
+
+
+def test_anndata_has_a_row_for_each_region_under_its_own_name(command, bed, genome):
+    import anndata
+
+    bed.write_text(BED + "absent\t1\t9\t.\t0\t.\n")
+    words = "score", "--model", REFERENCE_FILE, "--genome", genome, "--regions", bed, "chr2:391-410"
+    run = command(*words, "--out", "x.h5ad")
+    assert run.status == 0 and "no value for absent" in run.err
+    data = anndata.read_h5ad("x.h5ad")
+    names = "site =whole long base empty gap site-1 absent:1-9 chr2:391-410"
+    assert (list(data.obs_names), list(data.var_names)) == (names.split(), ["reference"])
+    expected = scanner.score_regions([bed, "chr2:391-410"], genome=genome, model=REFERENCE)
+    np.testing.assert_array_equal(data.X[:, 0], expected["ref"])
+    assert data.obs.to_numpy().tolist() == expected.iloc[:, :5].to_numpy().tolist()
+    assert np.isnan(data.X[-2, 0]) and data.X[-1, 0] > 0.5
+    refused = command("score", "--tf", "CTCF", "--sequences", genome, "--out", "y.h5ad")
+    assert ".h5ad is not written here" in refused.err

@@ -53,7 +53,7 @@ def test_factors_and_regions_choose_columns_and_rows(store_of, command, tmp_path
     "words, message",
     [
         (["x.tsv", "--bin", 15], "multiple of the store's 10"),
-        (["x.bw", "--bin", 20], "are for tables"),
+        (["x.bw", "--bin", 20], "is for tables"),
         (["x.csv"], ".tsv, .tsv.gz"),
     ],
 )

@@ -255,3 +255,31 @@ def test_help_and_errors_name_every_format(scan, command):
             command("--tf", "CTCF", "--genome", "genome.fa", option, "x.gff").err,
         ]
         assert all(endings_of(formats) in " ".join(text.split()) for text in texts)
+
+
+def test_regions_cut_peaks_and_tracks_and_the_files_follow_them(scan, tmp_path):
+    whole = scan(exclude="chr2:1,196-1,300")
+    store, (bed, track) = whole.store.path, (tmp_path / it for it in ("part.bed", "part.bw"))
+    rows = read_rows(whole.peaks)
+    summit = next(row[6] for row in rows if row[0] == "chr2")
+    for first, last in (summit, 1250), (summit + 1, 2503):
+        for path in bed, track:
+            scanner.export(store, path, regions=f"chr2:{first + 1}-{last}")
+        assert read_rows(bed) == [it for it in rows if it[0] == "chr2" and first <= it[6] < last]
+        expected = read_track(whole.track, "chr2")
+        expected[:first] = expected[last:] = np.nan
+        np.testing.assert_array_equal(read_track(track, "chr2"), expected)
+    scanner.export(store, bed)
+    assert read_rows(bed) == rows
+    with pytest.raises(scanner.ScanError, match="no base of --regions was scanned"):
+        scanner.export(store, bed, regions="chr2:1,201-1,210")
+
+
+def test_regions_cut_the_hits_of_every_matrix(genome, tmp_path):
+    matrices = [scanner.load_motif(it) for it in ("MA0139.1", "MA1929.1")]
+    store = scanner.scan(genome, model=matrices, hits=tmp_path / "all.tsv", p_value=0.001).path
+    scanner.export(store, hits=tmp_path / "part.tsv", regions="chr2", p_value=0.001)
+    header, *rows = read_rows(tmp_path / "all.tsv")
+    kept = [row for row in rows if row[2] == "chr2"]
+    assert read_rows(tmp_path / "part.tsv") == [header, *kept]
+    assert len(kept) < len(rows) and len({row[0] for row in kept}) == 2

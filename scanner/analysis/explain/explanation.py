@@ -14,7 +14,7 @@ from scanner.analysis.explain.site_search import Search
 from scanner.analysis.explain.subjects import InGenome, Simulated, given_site
 from scanner.core.bases import WINDOW
 from scanner.core.errors import UsageError, require_between, require_choice
-from scanner.core.paths import PathLike, listed, new_output, require_ending, write_together
+from scanner.core.paths import PathLike, Source, listed, new_output, require_ending, write_together
 from scanner.core.threads import thread_count
 from scanner.engines.base import create_engine, resolve_engine
 from scanner.formats.text import readable
@@ -63,6 +63,7 @@ def explain(
     model: ModelFiles = None,
     genome: PathLike | None = None,
     regions: Selection = None,
+    genes: Source | None = None,
     sequence: str | None = None,
     sites: int = 3,
     taxon: str = "vertebrates",
@@ -91,7 +92,7 @@ def explain(
     require_choice("--taxon", taxon, TAXA)
     is_dssca = is_fused(chosen)
     endings = ["sites.tsv", *(_MODEL_FILES if is_dssca else ()), "html"]
-    paths = {} if out is None else _outputs(out, endings, force, [genome, *regions, *files])
+    paths = {} if out is None else _outputs(out, endings, force, [genome, genes, *regions, *files])
 
     in_torch = resolve_engine("auto", chosen) == "torchscript"
     search = Search(
@@ -104,7 +105,7 @@ def explain(
         quiet=quiet,
     )
     given = None if sequence is None else given_site(search.engine, sequence)
-    subjects = _subjects(search, chosen, genome, regions)
+    subjects = _subjects(search, chosen, genome, regions, genes)
     shown, site_source = given or subjects.sites(sites)
     learnt, source = None, None
     if is_dssca:
@@ -133,7 +134,7 @@ def explain(
 
 
 def _subjects(
-    search: Search, model: Model, genome: PathLike | None, regions: Selection
+    search: Search, model: Model, genome: PathLike | None, regions: Selection, genes: Source | None
 ) -> InGenome | Simulated:
     if genome is None:
         return Simulated(search, "No genome was given")
@@ -141,7 +142,7 @@ def _subjects(
     lengths, assembly = opened.lengths, recognise(opened.lengths)
     notice_other_species(assembly, [model.card])
     whole = select_regions(lengths, None, None, skipped_contigs(lengths, assembly, "primary"))
-    named = select_regions(lengths, regions, None) if regions else {}
+    named = select_regions(lengths, regions, None, genes=genes) if regions else {}
     return InGenome(search, opened, named, whole)
 
 
