@@ -10,7 +10,13 @@ from urllib.parse import unquote
 from scanner.core.errors import ScanError
 from scanner.core.paths import Source
 from scanner.formats.delimited import Table, whole_number
-from scanner.formats.interval_layouts import Layout, column_titled, find_layout
+from scanner.formats.interval_layouts import (
+    Layout,
+    column_titled,
+    find_layout,
+    is_row,
+    refuse_other_formats,
+)
 from scanner.formats.intervals import (
     STRANDS,
     fault_of_row,
@@ -39,6 +45,14 @@ class Gene(NamedTuple):
     start: int
     end: int
     id: str = ""
+
+
+def is_list_of_names(table: Table) -> bool:
+    """Tell a table with one word on each line, and no range."""
+    refuse_other_formats(table)
+    return bool(table.sample) and not any(
+        any(cells[1:]) or is_row(cells) for _, cells in table.sample
+    )
 
 
 def read_genes(source: Source) -> list[Gene]:

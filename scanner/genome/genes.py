@@ -23,6 +23,10 @@ ASSEMBLIES = ("hg19", "hg38", "mm10", "mm39")  # whose genes come with the packa
 class NoSuchGeneError(ScanError):
     """A name is no gene's, or the genome's genes are not known."""
 
+    def __init__(self, message: str, genes: "GeneList | None" = None) -> None:
+        super().__init__(message)
+        self.genes = genes  # those that were searched
+
 
 @dataclass(frozen=True, eq=False)
 class GeneList:
@@ -40,10 +44,10 @@ class GeneList:
         """The genes as intervals, whose contig is an index into `contigs`."""
         rows = np.zeros(len(self.genes), INTERVAL)
         numbers = {contig: number for number, contig in enumerate(self.contigs)}
-        contigs, rows["strand"], rows["name"], rows["start"], rows["end"], _ = zip(
-            *self.genes, strict=True
-        )
-        rows["contig"] = list(map(numbers.get, contigs))
+        rows["contig"] = [numbers[gene.contig] for gene in self.genes]
+        for column in ("strand", "name", "start", "end"):
+            rows[column] = [getattr(gene, column) for gene in self.genes]
+        rows["summit"], rows["strength"] = (rows["start"] + rows["end"]) // 2, np.nan
         return rows
 
     @functools.cached_property
@@ -61,17 +65,16 @@ class GeneList:
     def named(self, name: str) -> list[Gene]:
         """Case counts only where it tells genes apart, as for the fly's `dl` and `Dl`."""
         if not (found := self._by_name.get(name.upper())):
-            start = name[:1].upper()
-            close = difflib.get_close_matches(
-                name.upper()[:60], (it for it in self._by_name if it[0] == start), cutoff=0.75
-            )
-            hint = " or ".join(self._by_name[it][0].name for it in close)
-            raise NoSuchGeneError(
-                f"{self.source} has no gene of that name"
-                + (f" (do you mean {hint}?)" if hint else "")
-                + "; a gene may be listed under an older name, or give its range"
-            )
+            raise NoSuchGeneError(f"{self.source} has no gene of that name", self)
         return [gene for gene in found if gene.name == name] or found
+
+    def advice(self, unknown: str) -> str:
+        """Finish the message about a name that no gene has."""
+        alike = (name for name in self._by_name if name[0] == unknown[0].upper())
+        close = difflib.get_close_matches(unknown.upper()[:60], alike, cutoff=0.75)
+        names = " or ".join(self._by_name[name][0].name for name in close)
+        hint = f" (do you mean {names}?)" if close else ""
+        return f"{hint}; try its older names, or give its range, or other genes with --genes"
 
 
 @dataclass(frozen=True)

@@ -15,14 +15,15 @@ from numpy.typing import NDArray
 
 from scanner.core.bases import Codes, Integers
 from scanner.core.errors import ScanError, first_few
-from scanner.core.paths import Source, input_file, is_frame, listed, source_name
+from scanner.core.paths import Source, input_file, is_frame, listed
 from scanner.formats.contigs import Genome
-from scanner.formats.gene_files import Gene
+from scanner.formats.delimited import Table
+from scanner.formats.gene_files import Gene, is_list_of_names
 from scanner.formats.interval_layouts import RANGE
-from scanner.formats.intervals import INTERVAL, IntervalRows, Rows, read_intervals
+from scanner.formats.intervals import INTERVAL, IntervalRows, Rows, open_intervals, table_intervals
 from scanner.genome.assemblies import plain_name, suggest_assembly
 from scanner.genome.contig_names import match_names, unambiguous_aliases
-from scanner.genome.genes import Genes, NoSuchGeneError, genes_of, range_of
+from scanner.genome.genes import GeneList, Genes, NoSuchGeneError, genes_of, range_of
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,8 @@ Selection = Source | Iterable[Source] | None
 _FILE_NAME = re.compile(r"(?i)^[^:]*(/|\.(bed|bb|gz|txt|[ct]sv|xls|g[ft]f|saf|\w+peak)$)")
 _RANGE = re.compile(r"(.+):\s*(\d[\d,]{0,18})\s*(?:[-–]\s*(\d[\d,]{0,18}))?")
 _WITH_FLANKS = re.compile(r"(?i)(.+)\+(\d{1,9}) ?(?:(kb?)|bp)?")  # MYC+10kb
+_CHROMOSOME = re.compile(r"(?i)(chr)?(\d+|[IVX]+|Y|MT?)|chr.*_.*|N[CTW]_[\d.]+")
+_UNPLACED = "at several places, or on a contig that the genome lacks"
 
 
 def merge(intervals: NDArray[np.int64]) -> Intervals:
@@ -152,19 +155,23 @@ class _TypedRegions:
 
     def read(self, texts: list[str]) -> RegionSet:
         source = f"the region {texts[0]}" if len(texts) == 1 else "the list of regions"
-        names, strands, labels, starts, ends, _ = zip(*map(self._place, texts), strict=True)
-        rows = np.zeros(len(texts), INTERVAL)
-        rows["contig"], rows["name"], rows["strength"] = np.arange(len(texts)), labels, np.nan
-        rows["start"], rows["end"], rows["strand"] = starts, ends, strands
-        rows["summit"] = (rows["start"] + rows["end"]) // 2
-        return RegionSet(list(names), rows).renamed(names).fitted(self._lengths, source)
+        return self._as_set([self._place(text) for text in texts], source)
+
+    def _as_set(self, found: list[Gene], source: str) -> RegionSet:
+        listed = GeneList(source, found)
+        return RegionSet(listed.contigs, listed.rows).fitted(self._lengths, source)
 
     def _place(self, text: str) -> Gene:
         """A contig or a range is returned as a gene too, with its text for a name."""
         # Names such as HLA-A*01:01 look like ranges, so an exact name comes first.
         match = None if text in self._lengths else _RANGE.fullmatch(text) or RANGE.fullmatch(text)
         if not self._is_contig(name := match[1] if match else text):
-            return self._gene(text, name)
+            try:  # a gene's name may look like a range or a path, as IGHV3-30-2 and THRA1/BTR do
+                gene = self._gene(text)
+            except NoSuchGeneError as error:
+                raise self._unknown(text, name, error) from None
+            logger.info(f"{text} is {range_of(gene)} in {self._genes.listed.source}")
+            return gene
         if not match:
             own = name if name in self._lengths else self._aliases[plain_name(name)]
             return Gene(name, 0, text, 0, self._lengths[own])
@@ -173,37 +180,72 @@ class _TypedRegions:
             raise ScanError(f"the region {text} must start at 1 or later, and not after its end")
         return Gene(name, 0, text, first - 1, last)
 
-    def _gene(self, text: str, contig: str) -> Gene:
-        """A gene's name may look like a range or a path, as IGHV3-30-2 and THRA1/BTR do."""
+    def _gene(self, text: str) -> Gene:
         flanked = _WITH_FLANKS.fullmatch(text)
-        try:
-            gene = self._genes.find(flanked[1] if flanked else text)
-        except NoSuchGeneError as error:
-            if _FILE_NAME.search(text) or (text and Path(text).expanduser().is_dir()):
-                input_file(text, "BED")
-            if ":" in text and contig == text:
-                raise ScanError(
-                    f"cannot read the region {text!r}; write it like chr20:1,000,001-2,000,000"
-                ) from None
-            raise ScanError(
-                f"the region {text} names {contig}, but the genome has {first_few(self._lengths)}"
-                + ("; use its names" if ":" in text else f". As for genes, {error}")
-            ) from None
+        gene = self._genes.find(flanked[1] if flanked else text)
         flank = int(flanked[2]) * (1000 if flanked[3] else 1) if flanked else 0
         end = min(gene.end + flank, self._lengths[gene.contig])
-        gene = gene._replace(start=max(gene.start - flank, 0), end=end)
-        logger.info(f"{text} is {range_of(gene)} in {self._genes.listed.source}")
-        return gene
+        return gene._replace(start=max(gene.start - flank, 0), end=end)
+
+    def _unknown(self, text: str, contig: str, error: NoSuchGeneError) -> ScanError:
+        """Speak of what the text most looks like: a path, a range, a contig or a gene."""
+        if _FILE_NAME.search(text) or (text and Path(text).expanduser().is_dir()):
+            input_file(text, "BED")
+        contigs = first_few(self._lengths)
+        if not text or (":" in text and contig == text):
+            return ScanError(
+                f"cannot read the region {text!r}; write it like chr20:1,000,001-2,000,000"
+            )
+        if ":" in text or _CHROMOSOME.fullmatch(contig):
+            return ScanError(
+                f"the region {text} names {contig}, but the genome has {contigs}; use its names"
+            )
+        advice = error.genes.advice(text) if error.genes else ""
+        return ScanError(
+            f"{text} is no file and no contig of the genome ({contigs}), and {error}{advice}"
+        )
+
+    def gene_list(self, table: Table) -> RegionSet:
+        """Read a name from each row. Few long lists are free of synonyms, and many have a title."""
+        try:
+            genes = self._genes.listed
+        except NoSuchGeneError as error:
+            raise ScanError(
+                f"{table.path} holds no regions, though it may list genes: {error}"
+            ) from None
+        found: list[Gene] = []
+        left_out: dict[str, list[str]] = {f"that {genes.source} lacks": [], _UNPLACED: []}
+        unknown, unplaced = left_out.values()
+        for line, (name, *rest) in table.rows:
+            if any(rest):
+                raise table.error(line, "expected one gene's name on each line")
+            try:
+                found.append(self._gene(name))
+            except ScanError as error:
+                (unknown if isinstance(error, NoSuchGeneError) else unplaced).append(name)
+        if len(unknown) > len(found) + len(unplaced):
+            raise ScanError(
+                f"{table.path} holds no regions, and {first_few(unknown)} are no genes of "
+                f"{genes.source}; give BED, or one gene's name on each line"
+            )
+        for reason, names in left_out.items():
+            if names:
+                logger.warning(
+                    f"{table.path}: leaving out {len(names):,} name(s) {reason}: {first_few(names)}"
+                )
+        return self._as_set(found, str(table.path))
 
 
-def read_peaks(
-    source: Source, lengths: Mapping[str, int], what: str = "peak", keep_absent: bool = False
-) -> RegionSet:
+def read_peaks(source: Source, lengths: Mapping[str, int], what: str = "peak") -> RegionSet:
     """Read a file or a data frame of intervals, in the genome's names and within its contigs."""
-    given = source if is_frame(source) else input_file(source, what)
-    if not (found := RegionSet(*read_intervals(given, lengths))):
-        logger.warning(f"{source_name(given)} holds no interval")
-    return found.fitted(lengths, source_name(given), keep_absent)
+    with open_intervals(source if is_frame(source) else input_file(source, what)) as table:
+        return _intervals_of(table, lengths)
+
+
+def _intervals_of(table: Table, lengths: Mapping[str, int], keep_absent: bool = False) -> RegionSet:
+    if not (found := RegionSet(*table_intervals(table, lengths))):
+        logger.warning(f"{table.path} holds no interval")
+    return found.fitted(lengths, str(table.path), keep_absent)
 
 
 def read_region_set(
@@ -230,8 +272,13 @@ def read_region_set(
     for typed, items in groupby(listed(selection), is_typed):
         if typed:
             sets.append(reader.read([os.fspath(item).strip() for item in items]))
-        else:
-            sets += [read_peaks(item, lengths, "BED", keep_absent) for item in items]
+            continue
+        for item in items:
+            with open_intervals(item if is_frame(item) else input_file(item, "BED")) as table:
+                if is_list_of_names(table):
+                    sets.append(reader.gene_list(table))
+                else:
+                    sets.append(_intervals_of(table, lengths, keep_absent))
     return _joined(sets)
 
 

@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import REFERENCE, REFERENCE_FILE
 
@@ -98,6 +99,20 @@ def test_contigs_and_files_win_but_folders_do_not(tmp_path, monkeypatch, gtf):
 def test_nothing_is_guessed(name, lengths, message):
     with pytest.raises(ScanError, match=message):
         place(name, lengths)
+
+
+def test_a_file_may_list_names(tmp_path, caplog):
+    (path := tmp_path / "hits.txt").write_text('"gene"\r\nTP53\r\n1-Mar\r\nSHOX\r\n\r\nmyc+1kb\r\n')
+    found = read_region_set(path, HG19).rows
+    assert found[["name", "start"]].tolist() == [("TP53", 7_565_096), ("MYC", 128_746_679)]
+    assert "2 name(s) that hg19 lacks: gene, 1-Mar" in caplog.text
+    assert "1 name(s) at several places, or on a contig that the genome lacks: SHOX" in caplog.text
+    assert len(read_region_set(pd.DataFrame({"gene": ["MYC", "TP53"]}), HG19)) == 2
+    with pytest.raises(ScanError, match=r"may list genes.*--genes"):
+        read_region_set(path, SMALL)
+    path.write_text("TP53\nrs123\nrs456\n")
+    with pytest.raises(ScanError, match="rs123, rs456 are no genes of hg19"):
+        read_region_set(path, HG19)
 
 
 def test_a_file_replaces_the_packages_genes(gtf):
