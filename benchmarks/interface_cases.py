@@ -44,6 +44,7 @@ def size(path: Path) -> int:
 
 def scan(genome: Path, bases: int, *words: object, factors: int = 1, read: float = 0) -> Job:
     tf = {1: "CTCF", 16: SIXTEEN, SHIPPED: "all"}[factors]
+    words = *words, "--network", "dssca"
     words = "--tf", tf, "--genome", genome, "--out", "{tf}.bw", "--store", "s.zarr", *words
     return command(*words, "--device", "cpu", windows=2 * bases * factors, read=bases + read)
 

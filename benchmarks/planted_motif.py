@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 import scanner
-from scanner.models.design import Design
 from scanner.models.layers import Inputs, build_network
 from scanner.models.model import Model
+from scanner.models.network_spec import Design
 from scanner.motifs.logos import probability_logo
 from scanner.training.labelled_sequences import Labelled, read_labelled
 from scanner.training.learners import GenericLearner, loss_of

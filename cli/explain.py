@@ -9,6 +9,7 @@ from . import options
 
 @options.command
 @click.option("--tf", metavar="NAME", multiple=True, help="A factor by name, in any case.")
+@options.network
 @options.model
 @options.motif
 @click.option(

@@ -40,16 +40,30 @@ def together(*options: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
+    from scanner.formats.tsv import as_text
+
     def cell(value: Any) -> str:
         if isinstance(value, float):
             return f"{value:.4g}"
-        return "NA" if value is None else safe_name(str(value))
+        return "NA" if value is None else as_text(str(value))
 
     return "\n".join(["\t".join(rows[0]), *("\t".join(map(cell, row.values())) for row in rows)])
 
 
-tf = click.option(
-    "--tf", metavar="NAME[,NAME…]", multiple=True, help="Factors by name, in any case, or 'all'."
+network = click.option(
+    "--network",
+    type=click.Choice(["auto", "dssca", "atlas"]),
+    default="auto",
+    help="auto, the default, takes a named factor's own D-SSCA if it has one, and else the atlas.",
+)
+tf = together(
+    click.option(
+        "--tf",
+        metavar="NAME[,NAME…]|FILE",
+        multiple=True,
+        help="Factors by name, in any case; 'all'; or those that a file of gene names holds.",
+    ),
+    network,
 )
 model = click.option(
     "--model", metavar="FILE", multiple=True, help="A .safetensors or .pth model file."

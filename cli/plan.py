@@ -10,10 +10,6 @@ from . import options
 from .scan import scan_options
 
 
-def _size(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 1):.0f} MB"
-
-
 def _duration(seconds: float) -> str:
     if seconds >= 7200:
         return f"{seconds / 3600:,.1f} h"
@@ -35,6 +31,8 @@ def plan(no_track: bool, as_json: bool, **arguments: Any) -> None:
         tfbs-scan part all.zarr 1    # and so on to 200, anywhere and in any order
         tfbs-scan finish all.zarr
     """
+    from scanner.core.progress import in_bytes
+
     expected = scanner.plan(track=not no_track, **arguments)
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(expected)))
@@ -45,7 +43,7 @@ def plan(no_track: bool, as_json: bool, **arguments: Any) -> None:
         f"parts\t{expected.parts}\n"
         f"work\t{expected.bases:,} bp in {expected.chunks:,} chunks\n"
         f"time\tabout {each} a part and {_duration(seconds)} in all, on one core like this one\n"
-        f"disk\tabout {_size(expected.store_bytes)} for the store "
-        f"and {_size(expected.export_bytes)} for the exports\n"
+        f"disk\tabout {in_bytes(expected.store_bytes)} for the store "
+        f"and {in_bytes(expected.export_bytes)} for the exports\n"
         f"files\tabout {expected.files:,} at the most"
     )

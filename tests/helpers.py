@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 
 from scanner.models.model import Model
-from scanner.models.networks.dssca import dssca_shapes
+from scanner.models.networks.dssca import tensor_sizes
 
 DATA = Path(__file__).parent / "data"
 SLICE = DATA / "chr20_slice.fa.gz"
@@ -40,7 +40,7 @@ def random_model(seed, filters=128, hidden=8, name="random"):
     """Weights of a trained model's size, with batch-norm scales of both signs and one of zero."""
     rng = np.random.default_rng(seed)
     tensors = {
-        key: rng.normal(0, 0.15, shape) for key, shape in dssca_shapes(filters, hidden).items()
+        key: rng.normal(0, 0.15, shape) for key, shape in tensor_sizes(filters, hidden).items()
     }
     for branch in ("seq", "shape"):
         tensors[f"convolution_{branch}_1.2.weight"] = np.r_[0, rng.normal(0, 1, filters - 1)]

@@ -12,9 +12,9 @@ import numpy as np
 
 from scanner.core.paths import written_whole
 from scanner.engines.base import sequence_logits
-from scanner.models.design import Design, trained_strand
 from scanner.models.model import Model
 from scanner.models.model_files import read_model
+from scanner.models.network_spec import Design, trained_strand
 from scanner.training import sequence_recipes
 from scanner.training.labelled_sequences import Labelled
 from scanner.training.metrics import metrics

@@ -21,8 +21,10 @@ from scanner.accessibility.states import DISTANCES, SHAPE, STEP, States
 from scanner.core.compiling import kernel, routine
 from scanner.core.errors import first_few
 from scanner.engines.base import Logits
-from scanner.models.catalog import factor_key
+from scanner.models.families import factor_key
 from scanner.models.model import Model
+
+logger = logging.getLogger(__name__)
 
 Floats = NDArray[np.float64]
 Lines = NDArray[np.float32]  # by state: the logit at the knot, and the three slopes
@@ -105,8 +107,6 @@ def _apply_lines_in_steps(logits: Logits, states: States, lines: Lines, step: in
         logits[i] = _on_line(logits[i], lines, states[(i * step + step // 2) // STEP])
 
 
-logger = logging.getLogger(__name__)
-
 FITS_FILE = Path(__file__).parent / "data" / "fits.json"
 _COLUMNS = "threshold", "precision", "recall", "peaks"
 _NOTICES = {
@@ -129,7 +129,7 @@ def _fit_for(model: Model) -> tuple[str, dict[str, Any]]:
     if (shared := model.kind.shared_cell_type_fit) != "pooled":
         return shared, fits[shared]
     own = fits["factors"].get(factor_key(model.name))
-    if own and own["checksum"] in (model.checksum, model.format1_checksum):
+    if own and own["checksum"] == model.checksum:
         return "own", own
     if model.threshold is None:
         return "uncalibrated", own or fits["pooled"]

@@ -1,1 +1,1 @@
-"""The commands that study sequences and results: score, shape, explain and cobinding."""
+"""The commands that study sequences and results: variants, score, shape, explain and cobinding."""

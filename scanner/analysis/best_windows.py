@@ -1,5 +1,6 @@
 """`score`: each sequence's best window for each factor."""
 
+import logging
 import math
 import os
 import re
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.core.bases import Codes, encode
+from scanner.core.bases import WINDOW, Codes, encode
 from scanner.core.compiling import kernel
 from scanner.core.errors import ScanError
 from scanner.core.paths import PathLike, listed, safe_name
@@ -42,6 +43,7 @@ from scanner.models.model import Model, join_factors
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+logger = logging.getLogger(__name__)
 
 # `position` is the window's centre, from 0. With no window the logit is minus infinity.
 BEST = np.dtype([("logit", "f4"), ("position", "i8"), ("is_forward", "?")])
@@ -114,6 +116,7 @@ def score_sequences(
     sequences: Sequences,
     *,
     tf: Factors = None,
+    network: str = "auto",
     model: ModelFiles = None,
     out: PathLike | None = None,
     engine: str = "auto",
@@ -131,7 +134,7 @@ def score_sequences(
     if isinstance(sequences, str | os.PathLike):
         sequences = input_stream(sequences, "FASTA")
     threads, path = thread_count(workers), checked_output(out, force, [sequences, *listed(model)])
-    models = choose_models(tf, model)
+    models = choose_models(tf, model, network)
     windows = {safe_name(each.name): each.window for each in models}
     parts = _parts(_pieces(sequences), max(each.window + each.step - 2 for each in models))
     batches = with_progress(_batches(parts), lambda it: sum(it.lengths), "bases", not quiet)
@@ -148,7 +151,9 @@ def _rows(
     scored: Iterable[tuple[_Batch, list[Best]]], windows: Mapping[str, int]
 ) -> Iterator[list[Row]]:
     held = np.empty(0, BEST)  # the last slot's, by model
+    widest, too_short = max(windows.values()), 0
     for (names, lengths, _, start), by_model in scored:
+        too_short += sum(WINDOW <= length < widest for length in lengths[: len(names)])
         best = np.hstack(by_model)
         if start:
             best["position"][0] += start
@@ -157,6 +162,11 @@ def _rows(
         for at in range(0, len(names), step):
             part = slice(at, min(at + step, len(names)))
             yield _block(zip(names[part], lengths[part], strict=True), windows, best[part].ravel())
+    if too_short:
+        logger.warning(
+            f"{too_short:,} sequences are shorter than the {widest} bp that some of the models "
+            f"read; give them more flank, or use --network dssca, which reads {WINDOW}"
+        )
 
 
 def _block(records: Iterable[tuple[str, int]], windows: Mapping[str, int], best: Best) -> list[Row]:

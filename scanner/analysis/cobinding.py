@@ -33,6 +33,8 @@ from scanner.store.queries import Store, open_store
 from scanner.store.results import Result
 from scanner.view.scanned_genome import scanned_genome
 
+logger = logging.getLogger(__name__)
+
 Floats = NDArray[np.float64]
 
 _TILES_AT_ONCE = 100_000
@@ -226,8 +228,6 @@ class Tiles:
         return rows[self.numbers[rows] == numbers]
 
 
-logger = logging.getLogger(__name__)
-
 MAX_FACTORS = 1000
 MIN_TILE, MAX_TILE = 100, 10_000
 _NOTABLE_LOSS = 0.05  # of the sites
@@ -239,6 +239,7 @@ def cobinding(
     *,
     plot: PathLike | None = None,
     tf: Factors = None,
+    network: str = "auto",
     genome: PathLike | None = None,
     threshold: float | None = None,
     precision: float | None = None,
@@ -258,7 +259,7 @@ def cobinding(
     require_ending("--out", out, ".tsv")
     require_ending("--plot", plot, *PLOT_ENDINGS)
     opened = store if isinstance(store, Store) else open_store(store)
-    results = opened.chosen(tf)
+    results = opened.chosen(tf, network)
     names = [result.model.name for result in results]
     if len(results) < 2:
         raise ScanError(

@@ -114,7 +114,7 @@ def from_engines(genome: Genome, engines: Sequence[Engine], pieces: Pieces) -> I
         ]
 
     for engine in engines:
-        flank, step = engine.window // 2, engine.step
+        flank, step = engine.window // 2 + engine.context, engine.step
         codes, starts, lengths = fill_slots(sequences(flank), step)
         first = starts + flank - step // 2
         last = first + lengths - 2 * flank - 1
@@ -149,6 +149,7 @@ def score_regions(
     genome: PathLike | None = None,
     store: PathLike | Store | None = None,
     tf: Factors = None,
+    network: str = "auto",
     model: ModelFiles = None,
     genes: Source | None = None,
     out: PathLike | None = None,
@@ -171,10 +172,10 @@ def score_regions(
         require_extra("anndata", "anndata", "writing .h5ad")
     if store is not None:
         opened = store if isinstance(store, Store) else open_store(store)
-        results, lengths = opened.chosen(tf), opened.layout.contig_lengths
+        results, lengths = opened.chosen(tf, network), opened.layout.contig_lengths
         models, source = [it.model for it in results], partial(from_store, opened, results)
     elif genome is not None:
-        models, reference = choose_models(tf, model), open_genome(genome)
+        models, reference = choose_models(tf, model, network), open_genome(genome)
         engines = [engine_for_sequences(engine, it) for it in join_factors(models)]
         lengths, source = reference.lengths, partial(from_engines, reference, engines)
         notice_other_species(recognise(lengths), (it.card for it in models))

@@ -33,8 +33,13 @@ def require_extra(module: str, extra: str, purpose: str) -> None:
         )
 
 
-def first_few(names: Collection[str]) -> str:
-    return ", ".join(name[:60] for name in islice(names, 3)) + (", …" if len(names) > 3 else "")
+def first_few(names: Collection[str], few: int = 3) -> str:
+    return ", ".join(name[:60] for name in islice(names, few)) + ", …" * (len(names) > few)
+
+
+def listing(names: Collection[str]) -> str:
+    """Name them all, or as many as a message can hold and how many there are besides."""
+    return first_few(names, 20).replace(", …", f" and {len(names) - 20:,} more")
 
 
 @contextmanager

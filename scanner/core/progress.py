@@ -61,3 +61,7 @@ def with_progress(
         if shown and (now := time.monotonic()) - last >= _SECONDS_BETWEEN_LINES:
             logger.info(f"{done:,} {unit}, {done / (now - started):,.0f} a second")
             last = now
+
+
+def in_bytes(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 1):.0f} MB"

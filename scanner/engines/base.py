@@ -27,6 +27,7 @@ class Engine(ABC):
     """One model, ready to score its factors. Threads may share it."""
 
     window: int
+    context = 0  # bases beyond each end of a window that its score also uses, where there are any
     step = 1
 
     @abstractmethod

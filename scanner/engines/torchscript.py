@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from scanner.core.bases import WINDOW, Codes, N, clean_windows
+from scanner.core.errors import ScanError
 from scanner.engines.base import ALIGNMENT, BaseByBaseEngine, Logits
 from scanner.models.layers import Inputs, build_network
 from scanner.models.model import Model
@@ -21,6 +22,11 @@ def script(network: torch.nn.Module) -> torch.nn.Module:
     """Script in process from the weights, since loading an archive can run a stranger's code."""
     with _SCRIPTING, warnings.catch_warnings(action="ignore"):  # torch deprecates TorchScript
         return torch.jit.script(network)
+
+
+def require_cuda() -> None:
+    if not torch.cuda.is_available():
+        raise ScanError(f"torch {torch.__version__} cannot use a GPU; install a CUDA build")
 
 
 class TorchScriptEngine(BaseByBaseEngine):
@@ -65,6 +71,15 @@ class WindowByWindow(BaseByBaseEngine):
         return logits
 
 
+def as_codes(windows: Tensor, length: int) -> Tensor:
+    if windows.dim() == 3 and windows.shape[1] == 4:
+        is_base = ((windows == 1).sum(1) == 1) & ((windows == 0).sum(1) == 3)
+        windows = torch.where(is_base, windows.float().argmax(1), 4)
+    if windows.dim() != 2 or windows.shape[1] != length:
+        raise ValueError(f"expected batch x {length} or batch x 4 x {length}")
+    return windows
+
+
 class Standalone(nn.Module):
     """Windows to logits. A window is codes (batch × length) or one-hot (batch × 4 × length)."""
 
@@ -80,11 +95,7 @@ class Standalone(nn.Module):
     @torch.jit.export
     def strands(self, windows: Tensor) -> Tensor:
         """Return the forward and the reverse logit, batch × 2; NaN where a base is unknown."""
-        if windows.dim() == 3 and windows.shape[1] == 4:
-            is_base = ((windows == 1).sum(1) == 1) & ((windows == 0).sum(1) == 3)
-            windows = torch.where(is_base, windows.float().argmax(1), 4)
-        if windows.dim() != 2 or windows.shape[1] != self.length:
-            raise ValueError(f"expected batch x {self.length} or batch x 4 x {self.length}")
+        windows = as_codes(windows, self.length)
         codes = windows.long().clamp(0, 3)
         sequence, shape = self.inputs(torch.cat([codes, 3 - codes.flip(1)]))
         logits = self.network(sequence, shape).reshape(2, -1).t()

@@ -12,8 +12,8 @@ from scanner.core.errors import ScanError, UsageError, require_extra
 from scanner.core.paths import PathLike, Source, listed, new_output, written_whole
 from scanner.core.threads import thread_count
 from scanner.exports import PEAK_FORMATS, TABLE_ENDINGS, TRACK_FORMATS
-from scanner.exports.drafts import claim, notice_empty, write_targets
 from scanner.exports.targets import Target, check_targets, file_targets, hit_targets, thresholds_of
+from scanner.exports.writing import claim, notice_empty, write_targets
 from scanner.genome.regions import Selection, select_regions
 from scanner.models.catalog import Factors, load_model
 from scanner.models.cutoffs import CutOff
@@ -29,6 +29,7 @@ def export(
     *,
     hits: PathLike | None = None,
     tf: Factors = None,
+    network: str = "auto",
     threshold: float | None = None,
     precision: float | None = None,
     p_value: float | None = None,
@@ -48,7 +49,7 @@ def export(
     if (path := out or hits) is None or (out and hits):
         raise UsageError("say what to write with either --out or --hits")
     opened = open_store(store)
-    results, name = opened.chosen(tf), os.fspath(path).lower()
+    results, name = opened.chosen(tf, network), os.fspath(path).lower()
     models = [result.model for result in results]
     cut_off.require_use(models)
     lengths = opened.layout.contig_lengths

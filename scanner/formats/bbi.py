@@ -30,7 +30,7 @@ _ZOOM_BYTES_HELD = 2**22  # of each level, which waits for the end of the data
 _Leaf = TypeVar("_Leaf")
 
 
-class Kind(NamedTuple):
+class FileType(NamedTuple):
     signature: int
     empty: bytes  # a block's content: IGV and UCSC's reader fail on a file with no block
     fields: int = 0
@@ -83,7 +83,7 @@ class Batch(NamedTuple):
 
 def write_file(
     path: Path,
-    kind: Kind,
+    kind: FileType,
     lengths: Mapping[str, int],
     batches: Iterable[Batch],
     zoom_widths: Sequence[int] = (),
@@ -219,7 +219,7 @@ uint thickStart;   "Summit"
 uint thickEnd;     "Summit plus 1"
 )
 \0"""
-BIGBED = Kind(0x8789F2EB, b"", BIGBED_FIELDS, _AUTO_SQL)
+BIGBED = FileType(0x8789F2EB, b"", BIGBED_FIELDS, _AUTO_SQL)
 _PEAKS_PER_BLOCK = 512
 _DEFLATE_LEVEL = 6
 

@@ -29,7 +29,7 @@ Zooms = NDArray[np.void]
 
 _RUNS, _FIXED_STEP = 1, 3  # the types of section
 _SECTION_RUNS = 4096
-_KIND = bbi.Kind(0x888FFC26, struct.pack("<20xB3x", _RUNS))
+_FILE_TYPE = bbi.FileType(0x888FFC26, struct.pack("<20xB3x", _RUNS))
 
 _PLACES, _STATISTICS = ("contig", "start", "end", "bases"), ("min", "max", "sum", "squares")
 _ZOOM = np.dtype([(name, "<u4") for name in _PLACES] + [(name, "<f4") for name in _STATISTICS])
@@ -38,7 +38,7 @@ _ZOOMS_PER_BLOCK = 1024
 
 
 def is_bigwig(path: Path) -> bool:
-    return _KIND.is_kind_of(path)
+    return _FILE_TYPE.is_kind_of(path)
 
 
 class Reader:
@@ -90,7 +90,7 @@ class Encoder:
         return bbi.Batch(levels, summary)
 
     def write(self, path: Path, batches: Iterable[bbi.Batch]) -> None:
-        bbi.write_file(path, _KIND, self._lengths, batches, self._widths)
+        bbi.write_file(path, _FILE_TYPE, self._lengths, batches, self._widths)
 
 
 @kernel

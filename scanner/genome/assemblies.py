@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 from scanner.core.errors import first_few, require_choice
 
+logger = logging.getLogger(__name__)
+
 _DATA = Path(__file__).parent / "data"
 
 
@@ -78,8 +80,6 @@ def plain_name(name: str) -> str:
 def spellings(known: Sequence) -> set[str]:
     return set(map(plain_name, known.names))
 
-
-logger = logging.getLogger(__name__)
 
 _REPEATS_PRIMARY = re.compile(
     r"_(alt|fix|hap\d+|decoy|PATCH|NOVEL_TEST)$|^(hs37d5$|HLA-|CHR_|HSCHR(?!.*(RANDOM|UNLOCALIZED)))"

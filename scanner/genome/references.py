@@ -36,6 +36,8 @@ from scanner.genome.assemblies import (
     spellings,
 )
 
+logger = logging.getLogger(__name__)
+
 _COMPARED = 4096  # bases of the last line
 
 
@@ -130,8 +132,6 @@ def _lengths(assembly: Assembly, role: str) -> dict[str, int]:
         for name in spellings(known)
     }
 
-
-logger = logging.getLogger(__name__)
 
 _EARLIER = "earlier-index"
 

@@ -15,7 +15,7 @@ from scanner.engines.base import Logits
 from scanner.kinds import network_kind
 from scanner.models.card import MAX_MOTIF_WIDTH
 from scanner.models.cutoffs import CutOff
-from scanner.models.kind import Kind, Scored
+from scanner.models.kind import FactorLogits, Kind
 from scanner.models.model import Model, Motif
 from scanner.models.weight_matrix import (
     DEFAULT_P_VALUE,
@@ -37,6 +37,7 @@ _MAX_LOGIT = 25  # beyond it, float64 probabilities cannot tell neighbouring sco
 class MatrixKind(Kind):
     factors_per_scan = 256  # more would need smaller chunks, which are slower to export
     scan_overhead = 4
+    bytes_per_value = 0.1
     has_p_values = is_baseline = True
     shared_cell_type_fit = "matrix"
 
@@ -55,7 +56,7 @@ class MatrixKind(Kind):
     def choose_engine(self, model: Model, name: str) -> str:
         return "matrix"  # --engine may be meant for the networks beside it
 
-    def call_peaks(self, scored: Scored) -> Peaks:
+    def call_peaks(self, scored: FactorLogits) -> Peaks:
         from scanner.kinds.matrix_hits import call_hits
 
         model, engine, codes, logits, strand = scored

@@ -106,7 +106,8 @@ def _share_out_hills(logits: Logits, step: int, floor: float, matches: Sites, to
             top += round(step * (after - before) / (2 * (2 * height - before - after)))
         while first < len(matches) and matches[first]["summit"] < top - _SNAP:
             first += 1
-        if (best := _best_within(matches, first, top, _SNAP)) >= 0:
+        best = _best_within(matches, first, int(top), _SNAP)
+        if best >= 0:
             matches[best]["logit"] = max(matches[best]["logit"], height)
         else:
             tops[count]["summit"], tops[count]["logit"] = top, height

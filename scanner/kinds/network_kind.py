@@ -8,9 +8,9 @@ from scanner.core.errors import ScanError
 from scanner.core.scores import Peaks
 from scanner.engines import ENGINES, Entry
 from scanner.engines.base import CONTEXT, Engine
-from scanner.models.design import Design
-from scanner.models.kind import Kind, Scored
+from scanner.models.kind import FactorLogits, Kind
 from scanner.models.model import Model
+from scanner.models.network_spec import Design
 from scanner.models.networks import architecture_of, is_fused
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class NetworkKind(Kind):
             )
         return {name: entry for name, entry in ENGINES.items() if (entry.like or name) in named}
 
-    def call_peaks(self, scored: Scored) -> Peaks:
+    def call_peaks(self, scored: FactorLogits) -> Peaks:
         from scanner.kinds.box_peaks import call_peaks
 
         return call_peaks(scored.logits, scored.codes, scored.model.motif)

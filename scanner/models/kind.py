@@ -1,6 +1,6 @@
 """What differs between kinds of model, such as networks and weight matrices.
 
-A kind is a module of `scanner.kinds` that is named after its architecture and holds a `KIND`. Other
+A kind is the module `scanner.kinds.ARCHITECTURE_kind`, which holds a `KIND`. Other
 packages ask a model's kind to do a thing, and never ask which kind it is.
 """
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _PACKAGE, _SUFFIX = "scanner.kinds", "_kind"
 
 
-class Scored(NamedTuple):
+class FactorLogits(NamedTuple):
     """One factor's logits along some sequence, one for each step."""
 
     model: "Model"
@@ -64,7 +64,7 @@ class Kind(ABC):
         """Return those that can slide it along a genome, by `--engine`'s names, fastest first."""
 
     @abstractmethod
-    def call_peaks(self, scored: Scored) -> "Peaks":
+    def call_peaks(self, scored: FactorLogits) -> "Peaks":
         """Return the peaks in order and apart, or the hits if it keeps those, by index in codes."""
 
     def check_scan(self, models: "list[Model]", bin: int, strand: str) -> None:  # noqa: B027

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scanner.models.design import weights_of
 from scanner.models.model import Model, Tensors
+from scanner.models.network_spec import weights_of
 from scanner.models.networks import architecture_of
-from scanner.models.networks.dssca import MAX_HIDDEN, dssca_shapes
+from scanner.models.networks.dssca import MAX_HIDDEN, tensor_sizes
 from scanner.models.shapes import SHAPES, STEP_ROWS, pentamer_shapes
 
 # The unpadded convolutions that read shapes, each with its rows among the nine of both inputs.
@@ -149,7 +149,7 @@ class ConfigurableDSSCA(nn.Module):
         """Return the plain network that equals one layer in separate branches."""
         branches = [(branch.rows, weights_of(branch)) for branch in self.branches]
         filters = self.output.in_features // len(branches)
-        plain = {name: np.zeros(shape, np.float32) for name, shape in dssca_shapes(filters).items()}
+        plain = {name: np.zeros(shape, np.float32) for name, shape in tensor_sizes(filters).items()}
         for kind, first, (rows, weights) in zip(("seq", "shape"), (0, 4), branches, strict=False):
             for name, value in weights.items():
                 part, _, rest = name.partition(".")

@@ -131,6 +131,13 @@ def _digest(start: bytes, tensors: Tensors) -> Any:
     return digest
 
 
+def by_kind(models: Iterable[Model]) -> dict[Kind, list[Model]]:
+    groups: dict[Kind, list[Model]] = {}
+    for model in models:
+        groups.setdefault(model.kind, []).append(model)
+    return groups
+
+
 def join_factors(factors: Iterable[Model]) -> list[Model]:
     """Join neighbours that are outputs of one network, so that one engine scores them together."""
 

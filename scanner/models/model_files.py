@@ -26,6 +26,12 @@ def read_model(path: Path) -> Model:
     return parse_model(path.read_bytes(), str(path))
 
 
+def read_card(path: Path) -> dict[str, Any]:
+    """Read the card of a file that is known to be sound, and none of its weights."""
+    with safetensors.safe_open(path, "numpy") as file:
+        return json.loads(file.metadata()[METADATA_KEY])
+
+
 def parse_model(content: bytes, source: str) -> Model:
     """Read a safetensors file. One without a card is named after `source`."""
     try:

@@ -17,6 +17,8 @@ from scanner.core.compiling import kernel
 from scanner.core.errors import ScanError
 from scanner.formats.matrix_files import Matrix, log_odds
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, eq=False)
 class FittedMotif:
@@ -111,8 +113,6 @@ def qp(words: Codes, background: Matrix) -> FittedMotif:
     quality = {"support_sites": len(support), "threshold_z": -(variance**-0.5)}
     return FittedMotif(energies, len(words), -1 / variance - best, quality)
 
-
-logger = logging.getLogger(__name__)
 
 _FOLDS = 10
 # Too weak to bend a fit. Where the data leave a choice, single bases explain what they can.

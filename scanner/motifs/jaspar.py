@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from scanner.formats.matrix_files import Matrix, log_odds
-from scanner.models.catalog import factor_key
+from scanner.models.families import factor_key
 from scanner.models.model import Model
 from scanner.models.weight_matrix import matrix_model
 

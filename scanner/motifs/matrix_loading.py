@@ -24,7 +24,8 @@ from scanner.formats.matrix_files import (
     read_matrices,
     report_faults,
 )
-from scanner.models.catalog import Factors, factor_key, factor_names
+from scanner.models.catalog import Factors, factor_names
+from scanner.models.families import factor_key
 from scanner.models.model import Model
 from scanner.models.weight_matrix import matrix_model
 from scanner.motifs.jaspar import RELEASE, TAXA, core_matrices, newest_matrices

@@ -11,18 +11,18 @@ from scanner.core.threads import MAX_WORKERS, on_threads, thread_count
 from scanner.core.version import VERSION
 from scanner.engines.base import resolve_engine
 from scanner.engines.devices import choose_devices
-from scanner.exports.drafts import claim, notice_empty, write_targets
 from scanner.exports.targets import Target, check_targets, thresholds_of
+from scanner.exports.writing import claim, notice_empty, write_targets
 from scanner.pipeline.options import ScanOptions, with_arguments_of
-from scanner.pipeline.planning import Forecast, forecast, plan_scans
+from scanner.pipeline.planning import Forecast, forecast, plan_scans, require_room
 from scanner.pipeline.runners import LocalRunner
 from scanner.pipeline.scanning import Setup
+from scanner.store.damage import sweep
 from scanner.store.locking import locked
 from scanner.store.queries import Store, open_store
 from scanner.store.records import Plan
 from scanner.store.root import Root
 from scanner.store.scans import Scan
-from scanner.store.upkeep import sweep
 
 logger = logging.getLogger(__name__)
 
@@ -52,9 +52,10 @@ def plan(options: PlanOptions) -> Forecast:
     setup, parts = Setup(options, scans_here=False), options.parts
     with locked(setup.location) as storage:
         reuse = setup.review_store(storage)
+        require_room(storage.location, setup.work, reuse, setup.targets)
         store = setup.prepare_store(storage, reuse)
         scans = plan_scans(store, reuse, options.track, options.chunk, parts or 1)
-        expected = forecast(store.layout, scans, setup.targets, setup.engine, options.strand)
+        expected = forecast(setup.work, scans, setup.targets, setup.engine)
         ids, earlier = [each.id for each in scans], store.header.plan
         if parts is None and earlier and set(ids) <= set(earlier.scans):
             parts = earlier.parts  # an array may be under way

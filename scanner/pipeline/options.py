@@ -33,6 +33,7 @@ class ScanOptions:
     genome: PathLike
     _: KW_ONLY
     tf: Factors = None
+    network: str = "auto"
     model: ModelFiles = None
     accessibility: Source | None = None
     out: PathLike | None = None

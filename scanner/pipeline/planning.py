@@ -2,22 +2,27 @@
 
 import logging
 import platform
+import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 
+from scanner.core.bases import N
+from scanner.core.errors import ScanError, listing
+from scanner.core.progress import in_bytes
 from scanner.core.version import VERSION
 from scanner.engines.base import create_engine
 from scanner.exports.targets import Target, files_of
-from scanner.models.kind import Kind
-from scanner.models.model import Model, join_factors
-from scanner.pipeline.reuse import Reuse
+from scanner.models.model import Model, by_kind, join_factors
+from scanner.pipeline.reuse import Reuse, Work
 from scanner.store.layout import Layout
 from scanner.store.queries import Store
 from scanner.store.scans import Scan, track_bin
+from scanner.store.storage import Location
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +32,6 @@ _MAX_CHUNKS = 5000  # each is two files until the scan is finished, and quotas c
 _BASES_PER_HANDOUT = 2000  # scored by a core while the scheduler hands out a task
 _MAX_BINS = 1_000_000  # which an export holds at once
 _MAX_TRACK_VALUES = 64_000_000  # of all models, which a worker holds compressed
-_MAX_NAMED = 20  # in a message
 
 
 def _chunk_bins(layout: Layout, chunk: int | None, workers: int, factors: list[Model]) -> int:
@@ -54,15 +58,12 @@ def plan_scans(
     Kinds of model share no scan: they differ in device, in gaps and in what is kept.
     """
     if done := [name for name, scan in reuse.scans.items() if scan.is_complete]:
-        names = ", ".join(done) if len(done) <= _MAX_NAMED else f"{len(done):,} of the factors"
-        logger.info(f"{store.path} already has {names}")
+        logger.info(f"{store.path} already has {listing(done)}")
     wanted = set(reuse.scans.values())
-    by_kind: dict[Kind, list[Model]] = {}
-    for model in sorted(reuse.new, key=lambda model: model.kind.is_baseline):
-        by_kind.setdefault(model.kind, []).append(model)
+    kinds = by_kind(sorted(reuse.new, key=lambda model: model.kind.is_baseline))
     batches = (
         models[first : first + kind.factors_per_scan]
-        for kind, models in by_kind.items()
+        for kind, models in kinds.items()
         for first in range(0, len(models), kind.factors_per_scan)
     )
     for new in batches:
@@ -76,9 +77,8 @@ def plan_scans(
 
 
 # As measured for CTCF on human sequence.
-_STORE_BYTES_PER_BIN = 0.45
-_BIGWIG_BYTES_PER_BIN = 1.0
-_CANDIDATES_PER_BASE = 0.002
+_BIGWIG_TO_STORE = 2.2
+_SURE_SHARE = 0.6  # of an estimate, which any real job reaches
 _BYTES_PER_CANDIDATE = 20  # in its part and in its table, which briefly lie side by side
 _FILES_PER_STORE, _FILES_PER_MODEL, _CANDIDATES_PER_FILE = 40, 20, 2**20 // 6
 _TRIAL_SECONDS, _TRIAL_BASES = 0.2, 2**21
@@ -110,10 +110,61 @@ def seconds_per_base(engine: str, model: Model, strand: str) -> float:
     return model.kind.scan_overhead * seconds / length
 
 
-def forecast(
-    layout: Layout, scans: Sequence[Scan], targets: Sequence[Target], engine: str, strand: str
-) -> Forecast:
+def _store_bytes_per_base(model: Model, layout: Layout, has_track: bool) -> float:
+    track = has_track * model.kind.bytes_per_value / track_bin(layout.bin, model.step)
+    return track + model.kind.peaks_per_base * _BYTES_PER_CANDIDATE
+
+
+def _export_bytes_per_base(target: Target, model: Model, layout: Layout) -> float:
+    """Peaks take next to nothing beside a track."""
+    per_value = _BIGWIG_TO_STORE * model.kind.bytes_per_value
+    return target.is_track * per_value / track_bin(layout.bin, model.step)
+
+
+def require_room(location: Location, work: Work, reuse: Reuse, targets: Sequence[Target]) -> None:
+    """Refuse new scans whose store and files will clearly not fit on their disks."""
+    new, layout = {model.name: model for model in reuse.new}, work.layout
+    needs = [
+        (it.path.parent, _export_bytes_per_base(it, new[it.factor], layout))
+        for it in targets
+        if it.factor in new
+    ]
+    if isinstance(location, Path):
+        needs += [(location, _store_bytes_per_base(it, layout, work.track)) for it in reuse.new]
+    disks: dict[int, tuple[Path, float]] = {}
+    for folder, per_base in needs:
+        first, total = disks.get(disk := folder.stat().st_dev, (folder, 0))
+        disks[disk] = first, total + per_base * layout.total_bases
+    for folder, size in disks.values():
+        free = shutil.disk_usage(folder).free
+        if _SURE_SHARE * size > free:  # only then is it worth reading the genome
+            size *= _known_share(work)
+        if _SURE_SHARE * size > free:
+            raise ScanError(
+                f"this scan needs about {in_bytes(size)} at {folder}, where {in_bytes(free)} is "
+                "free; make room, write elsewhere, or scan less, with fewer factors, --regions or "
+                "--no-track"
+            )
+
+
+def _known_share(work: Work) -> float:
+    """Sample the share of the selected bases that are no N: a gap takes no room."""
+    contig, start, end = work.layout.regions.T
+    ends = np.cumsum(end - start)
+    samples = np.linspace(0, ends[-1], 1000, endpoint=False).astype(np.int64)
+    rows = ends.searchsorted(samples, "right")
+    places = zip(contig[rows].tolist(), (end[rows] - ends[rows] + samples).tolist(), strict=True)
+    names = work.layout.names
+    return float(np.mean([work.genome.read(names[it], at, at + 1)[0] < N for it, at in places]))
+
+
+def forecast(work: Work, scans: Sequence[Scan], targets: Sequence[Target], engine: str) -> Forecast:
     """Describe the work left as one part."""
+    layout, strand, by_name = (
+        work.layout,
+        work.header.options.strand,
+        {it.name: it for it in work.models},
+    )
     whole = layout.total_bases
     chunks = bases = 0
     seconds, store_bytes, files = 0.0, 0.0, float(_FILES_PER_STORE + len(files_of(targets)))
@@ -123,11 +174,10 @@ def forecast(
         chunks, bases = chunks + len(missing), bases + left
         networks = join_factors(models)
         seconds += left * len(networks) * seconds_per_base(engine, networks[0], strand)
-        per_base = _CANDIDATES_PER_BASE * _BYTES_PER_CANDIDATE
-        per_base += has_track * _STORE_BYTES_PER_BIN / scan.layout.bin
-        store_bytes += left * len(models) * per_base
-        per_model = _FILES_PER_MODEL + whole * _CANDIDATES_PER_BASE / _CANDIDATES_PER_FILE
+        store_bytes += left * len(models) * _store_bytes_per_base(models[0], layout, has_track)
+        per_model = _FILES_PER_MODEL + whole * models[0].kind.peaks_per_base / _CANDIDATES_PER_FILE
         files += len(missing) * (1 + has_track) + len(models) * per_model
-    tracks = sum(target.is_track for target in targets)
-    export_bytes = tracks * whole / layout.bin * _BIGWIG_BYTES_PER_BIN
+    export_bytes = whole * sum(
+        _export_bytes_per_base(it, by_name[it.factor], layout) for it in targets
+    )
     return Forecast(1, chunks, bases, seconds, int(store_bytes), int(export_bytes), int(files))

@@ -1,29 +1,29 @@
 """Deciding which of a store's work a run may keep."""
 
+import contextlib
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from scanner.core.errors import ScanError
+from scanner.core.errors import ScanError, listing
 from scanner.core.version import VERSION
 from scanner.formats.contigs import Genome
+from scanner.models.catalog import NETWORKS
 from scanner.models.model import Model
 from scanner.pipeline.packing import pack
 from scanner.store.arrays import DamagedFileError
+from scanner.store.damage import factors_without_header, find_damage
 from scanner.store.layout import Layout
 from scanner.store.queries import Store
 from scanner.store.records import Header
 from scanner.store.root import Root, is_vacant
 from scanner.store.scans import Scan
 from scanner.store.storage import Storage
-from scanner.store.upkeep import factors_without_header, find_damage
 
 logger = logging.getLogger(__name__)
-
-_MAX_NAMED = 20  # in a message
 
 
 class Work(NamedTuple):
@@ -50,6 +50,20 @@ class Reuse:
     def needs_scanning(self) -> bool:
         is_complete = all(scan.is_complete for scan in self.scans.values())
         return bool(self.new or self.damaged_chunks) or not is_complete
+
+
+def held_models(storage: Storage) -> Callable[[str], Model | None]:
+    """Return a look-up of the model that a store last scanned a factor with. Damage gives none."""
+    latest: dict[str, Scan] = {}
+    with contextlib.suppress(DamagedFileError):
+        latest = {} if is_vacant(storage) else Store(Root.open(storage)).latest_scans
+
+    def held(name: str) -> Model | None:
+        with contextlib.suppress(DamagedFileError, KeyError):
+            return latest[name].models[latest[name].names.index(name)]
+        return None
+
+    return held
 
 
 def review(storage: Storage, work: Work, force: bool) -> Reuse:
@@ -90,9 +104,7 @@ def _beyond_repair(error: DamagedFileError) -> str:
 def _afresh(store: Store | None, why: str, held: Iterable[str], work: Work, force: bool) -> Reuse:
     """Nothing of the store can stay. Name the factors that this command would not bring back."""
     others = sorted(set(held) - {model.name for model in work.models})
-    lost = ", ".join(others[:_MAX_NAMED])
-    if len(others) > _MAX_NAMED:
-        lost += f" and {len(others) - _MAX_NAMED:,} more"
+    lost = listing(others)
     if not force:
         cost = f", and with it the results for {lost}" if others else ""
         raise ScanError(
@@ -114,7 +126,7 @@ def _reusable(store: Store, work: Work) -> Reuse:
         elif difference := _other_model(scan.models[scan.names.index(model.name)], model):
             reuse.other_model = reuse.other_model or difference
             reuse.new.append(model)
-        elif not _serves(scan, model, work):
+        elif not _can_reuse(scan, model, work):
             reuse.new.append(model)
         else:
             reuse.scans[model.name] = scan
@@ -126,7 +138,7 @@ def _reusable(store: Store, work: Work) -> Reuse:
     return reuse
 
 
-def _serves(scan: Scan, model: Model, work: Work) -> bool:
+def _can_reuse(scan: Scan, model: Model, work: Work) -> bool:
     """Tell whether a scan has, or will have, what is asked of the model of this name."""
     if not scan.finished and (made_by := scan.record.versions["tfbs-scan"]) != VERSION:
         logger.warning(f"tfbs-scan {made_by} left {model.name} unfinished; beginning it afresh")
@@ -135,6 +147,8 @@ def _serves(scan: Scan, model: Model, work: Work) -> bool:
 
 
 def _other_model(old: Model, new: Model) -> str | None:
+    if old.architecture != new.architecture and {old.architecture, new.architecture} <= {*NETWORKS}:
+        return f"--network {old.architecture} for {new.name}"
     if old.checksum != new.checksum:
         return f"another model named {new.name}"
     if old.card.get("cell_type") != new.card.get("cell_type"):

@@ -67,7 +67,7 @@ class LocalRunner(Runner):
     ) -> None:
         if (threads := min(self.workers, len(chunks))) <= 1:
             for chunk in chunks:
-                on_done(_scan_persistently(job, chunk, self._devices[0]))
+                on_done(_scan_with_retries(job, chunk, self._devices[0]))
             return
 
         from distributed import as_completed
@@ -78,7 +78,7 @@ class LocalRunner(Runner):
                 on_done(future.result())
 
 
-def _scan_persistently(job: Job, chunk: int, device: str) -> int:
+def _scan_with_retries(job: Job, chunk: int, device: str) -> int:
     for _ in range(ATTEMPTS - 1):
         with contextlib.suppress(ChunkError):
             return scan_chunk(job, chunk, device)
@@ -88,7 +88,7 @@ def _scan_persistently(job: Job, chunk: int, device: str) -> int:
 def _scan_on_own_device(job: Job, chunk: int) -> int:
     from distributed import get_worker
 
-    return _scan_persistently(job, chunk, get_worker().name)
+    return _scan_with_retries(job, chunk, get_worker().name)
 
 
 def share_threads(workers: int, devices: Sequence[str]) -> dict[str, int]:

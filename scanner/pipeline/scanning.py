@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import time
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -13,26 +14,32 @@ from scanner.core.errors import first_few
 from scanner.core.paths import input_file, listed, source_name
 from scanner.engines.base import entry_for, resolve_engine
 from scanner.engines.devices import choose_devices
-from scanner.exports.drafts import OUTDATED, adopt, notice_empty, require_replaceable, write_targets
 from scanner.exports.targets import check_targets, scan_targets, thresholds_of
+from scanner.exports.writing import (
+    OUTDATED,
+    adopt,
+    notice_empty,
+    require_replaceable,
+    write_targets,
+)
 from scanner.genome.assemblies import choose_assembly, notice_other_species, skipped_contigs
 from scanner.genome.references import GenomeFile
 from scanner.genome.regions import select_regions
-from scanner.models.catalog import choose_models
+from scanner.models.catalog import choose
 from scanner.models.cutoffs import CutOff
-from scanner.models.model import Model
+from scanner.models.model import Model, by_kind
 from scanner.pipeline.cluster import connect
 from scanner.pipeline.options import ScanOptions, with_arguments_of
-from scanner.pipeline.planning import plan_scans
-from scanner.pipeline.reuse import Reuse, Work, review
+from scanner.pipeline.planning import plan_scans, require_room
+from scanner.pipeline.reuse import Reuse, Work, held_models, review
 from scanner.pipeline.runners import LocalRunner, Runner
+from scanner.store.damage import migrate, sweep
 from scanner.store.layout import Layout
 from scanner.store.locking import locked
 from scanner.store.queries import Store, open_store
 from scanner.store.records import FORMAT, FORMAT_VERSION, AccessibilityFile, Header, Scoring
 from scanner.store.root import Root
 from scanner.store.storage import Storage
-from scanner.store.upkeep import migrate, sweep
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +50,9 @@ class Setup:
         self._options, cut_off = options, options.cut_off
         files, regions, exclude = map(listed, (options.model, options.regions, options.exclude))
         in_cell_type = options.accessibility is not None
-        plain = choose_models(options.tf, files)
+        plain, self._in_bulk = choose(options.tf, files, options.network)
+        for kind, its in by_kind(plain).items():
+            kind.check_scan(its, options.bin, options.strand)
         # The file will say which of a model's two fits applies, but the outputs are checked first.
         models = [
             for_cell_type(it, True) if in_cell_type else it.kind.for_scan(it, cut_off)
@@ -53,8 +62,9 @@ class Setup:
         self.engine = resolve_engine(options.engine, *models)
         device = options.device if scans_here else "cpu"
         self.devices = choose_devices(device, self.engine, models, options.workers)
-        self._aim(models, CutOff() if in_cell_type else cut_off)
+        self._set_targets(models, CutOff() if in_cell_type else cut_off)
         inputs = [options.genome, options.accessibility, options.genes, *regions, *exclude, *files]
+        inputs += listed(options.tf)
         check_targets(self.targets, self.location, inputs)
 
         self.genome_file, genome = GenomeFile.opened(input_file(options.genome, "genome"))
@@ -74,26 +84,61 @@ class Setup:
                 header, options=replace(scoring, accessibility=sites.checksum), accessibility=source
             )
             chosen = covered_regions(sites, chosen, lengths, source_name(options.accessibility))
-            self._aim([for_cell_type(it, sites.is_ranked) for it in plain], cut_off)
+            self._set_targets([for_cell_type(it, sites.is_ranked) for it in plain], cut_off)
             notice_shared_fits(self.models)
         layout = Layout.of_genome(lengths, chosen, header.options.bin)
         for target in self.targets:
             target.format.check(layout)
-        self._work = Work(header, genome, layout, self.models, options.track)
-        self.thresholds = thresholds_of(self.targets) or {
+        self.work = Work(header, genome, layout, self.models, options.track)
+
+    @cached_property
+    def thresholds(self) -> dict[str, float]:
+        """The cut-off of each factor's peaks; 0 if the command neither writes nor chooses one."""
+        cut_off = self._options.cut_off
+        return thresholds_of(self.targets) or {
             model.name: 0 if cut_off == CutOff() else cut_off.for_model(model)
             for model in self.models
         }
 
-    def _aim(self, models: list[Model], cut_off: CutOff) -> None:
+    def _set_targets(self, models: list[Model], cut_off: CutOff) -> None:
         given, self.models = self._options, models
         self.targets, self.location = scan_targets(
             models, given.out, given.peaks, given.store, given.track, cut_off, given.hits
         )
 
+    def _keep_held_models(self, storage: Storage) -> None:
+        """Go on with the store's own model of a factor where the user has not chosen between them.
+
+        That is a factor that came with many others, or one whose shipped model has since changed.
+        """
+        held, models, replaced = held_models(storage), [], []
+        for model in self.models:
+            old = held(model.name) or model
+            is_other = old.checksum != model.checksum
+            if (
+                is_other
+                and "replaces" in model.card
+                and old.format1_checksum in model.card["replaces"]
+            ):
+                replaced.append(model.name)
+            elif not (is_other and model.name in self._in_bulk and self._options.network == "auto"):
+                old = model
+            models.append(old)
+        if replaced:
+            logger.warning(
+                f"keeping {first_few(replaced)} as an earlier release's model scanned it; "
+                "--force scans with the present one"
+            )
+        if models != self.models:
+            self._set_targets(models, self._options.cut_off)
+            self.work = self.work._replace(models=models)
+
     def review_store(self, storage: Storage) -> Reuse:
         """Decide what this run keeps of the locked store. A refusal changes nothing."""
-        reuse = review(storage, self._work, self._options.force)
+        if not self._options.force:
+            self._keep_held_models(storage)
+        reuse = review(storage, self.work, self._options.force)
+        _ = self.thresholds  # one that a model cannot give is refused before any work
         if not self._options.force:
             cure = "pass --force to replace it"
             if reuse.scans:
@@ -102,7 +147,7 @@ class Setup:
         return reuse
 
     def prepare_store(self, storage: Storage, reuse: Reuse) -> Store:
-        header, layout, store = self._work.header, self._work.layout, reuse.store
+        header, layout, store = self.work.header, self.work.layout, reuse.store
         exports = store.header.exports if store else {}
         if reuse.damage and store and store.header.files is None:
             # Format 1 could export damaged data without a word.
@@ -156,6 +201,7 @@ def scan(options: ScanOptions) -> Store:
             runner = stack.enter_context(
                 connect(options.scheduler, engine, options.device, setup.models, genome, storage)
             )
+        require_room(storage.location, setup.work, reuse, setup.targets)
         store = setup.prepare_store(storage, reuse)
         for each in plan_scans(store, reuse, options.track, options.chunk, runner.workers):
             began = time.perf_counter()

@@ -15,7 +15,7 @@ from scanner.engines.base import Engine, Logits
 from scanner.engines.cuda.check import LOGIT_TOLERANCE, SPOT, require_agreement
 from scanner.genome.regions import Intervals, merge, subtract
 from scanner.kinds.box_peaks import FLOOR_LOGIT, FLOOR_REACH, REACH, call_peaks
-from scanner.models.kind import Scored
+from scanner.models.kind import FactorLogits
 from scanner.models.model import Model, Motif
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class HostScorer:
         fill_bins(logits, -(-spans // np.array([unit, unit, 1])), size // unit, use_max, track)
 
     def peaks(self, model: Model) -> Peaks:
-        scored = Scored(model, self._engine, self._codes, self._logits, self._strand)
+        scored = FactorLogits(model, self._engine, self._codes, self._logits, self._strand)
         return model.kind.call_peaks(scored)
 
 

@@ -13,7 +13,15 @@ from filelock import FileLock, Timeout
 from scanner.core.errors import ScanError
 from scanner.core.paths import require_writable
 from scanner.store.root import LOCK, require_store_or_vacant
-from scanner.store.storage import Bucket, Folder, Location, Storage, Url, first_contact, storage_at
+from scanner.store.storage import (
+    Bucket,
+    Folder,
+    Location,
+    Storage,
+    Url,
+    explain_s3_errors,
+    storage_at,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +37,7 @@ def _busy(location: Location) -> ScanError:
 def locked(location: Location) -> Iterator[Storage]:
     """Hold a store, or the place for one."""
     with contextlib.ExitStack() as stack:
-        with first_contact(location):
+        with explain_s3_errors(location):
             require_store_or_vacant(storage_at(location, writable=False))
             lock = _file_locked(location) if isinstance(location, Path) else _leased(location)
             storage = stack.enter_context(lock)

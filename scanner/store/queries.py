@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.core.errors import ScanError, first_few, require_choice
+from scanner.core.errors import ScanError, first_few, listing, require_choice
 from scanner.core.paths import PathLike, Source
 from scanner.core.scores import probability
 from scanner.genome.regions import read_regions
-from scanner.models.catalog import Factors, factor_key, factor_names
+from scanner.models.catalog import NETWORKS, Factors, read_tf
 from scanner.models.cutoffs import CutOff
+from scanner.models.families import factor_key
 from scanner.store.arrays import DamagedFileError
 from scanner.store.layout import Layout
 from scanner.store.records import Header
 from scanner.store.results import Result
 from scanner.store.root import Root
 from scanner.store.scans import Scan
-from scanner.store.storage import Url, first_contact, locate, storage_at
+from scanner.store.storage import Url, explain_s3_errors, locate, storage_at
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -101,15 +102,27 @@ class Store:
             return results[tf if tf in results else found[0]]
         if not results:
             raise ScanError(f"{self.path} is unfinished; run the same scan again to finish it")
-        raise ScanError(f"name a factor that is finished in {self.path}: {', '.join(results)}")
+        raise ScanError(f"name a factor that is finished in {self.path}: {listing(results)}")
 
-    def chosen(self, tf: Factors) -> list[Result]:
-        """Resolve `--tf` among the store's factors; without it, take them all."""
-        names = [name for name in factor_names(tf) if name.lower() != "all"]
-        results = map(self.result, names) if names else self.results.values()
-        if not names and self.results and (left := self.latest_scans.keys() - self.results.keys()):
+    def chosen(self, tf: Factors, network: str = "auto") -> list[Result]:
+        """Resolve `--tf` and `--network` among the store's factors; without them, take all."""
+        require_choice("--network", network, NETWORKS)
+        held = {factor_key(name): name for name in self.results}
+        named = read_tf(tf or "all", held.keys, held.keys)
+        keys = set(named.in_bulk)
+        in_bulk = [it for name, it in self.results.items() if factor_key(name) in keys]
+        by_name = [*map(self.result, named.names)]
+        if in_bulk and not by_name and (left := self.latest_scans.keys() - {*self.results}):
             logger.warning(f"leaving out {first_few(sorted(left))}, whose scan is unfinished")
-        return list(dict.fromkeys(results)) or [self.result()]
+        if network != "auto":
+            in_bulk = [it for it in in_bulk if it.model.architecture == network]
+            others = [it.model.name for it in by_name if it.model.architecture != network]
+            if others or not (by_name or in_bulk):
+                raise ScanError(
+                    f"{self.path} holds no {network} scan of {first_few(others) or 'any factor'}; "
+                    "leave out --network"
+                )
+        return list(dict.fromkeys(in_bulk + by_name)) or [self.result()]
 
     def track(
         self, region: str, tf: str | None = None, *, genes: Source | None = None
@@ -222,5 +235,5 @@ def open_store(path: PathLike | Url) -> Store:
     location = locate(path)
     if isinstance(location, Path) and not location.exists():
         raise ScanError(f"{location}: no such store; check the path")
-    with first_contact(location):
+    with explain_s3_errors(location):
         return Store(Root.open(storage_at(location, writable=False)))

@@ -193,7 +193,7 @@ def storage_at(location: Location, writable: bool) -> Storage:
 
 
 @contextlib.contextmanager
-def first_contact(location: Location) -> Iterator[None]:
+def explain_s3_errors(location: Location) -> Iterator[None]:
     """Explain a server that is out of reach or refuses us. Its client has many kinds of error."""
     try:
         yield

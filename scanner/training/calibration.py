@@ -54,7 +54,7 @@ class Outcomes:
         return self._each(rescale)
 
 
-def _rows(logit: Values, is_true: Any, weight: Any, segment: int) -> Rows:
+def outcome_rows(logit: Values, is_true: Any, weight: Any, segment: Any) -> Rows:
     rows = np.zeros(len(logit), ROW)
     rows["logit"], rows["is_true"] = logit, is_true
     rows["weight"], rows["segment"] = weight, segment
@@ -96,9 +96,9 @@ def gather_outcomes(
         own = summits.between(segment.contig, segment.start, segment.end) - segment.origin
         is_true = distance_to(truth, called) <= BOUND_DISTANCE
         return (
-            _rows(logits[bases], is_bound, weights[bases] * every, number),
-            _rows(at_summit[called], is_true, weights[called], number),
-            _rows(found, True, weights[own], number)[~np.isnan(found)],
+            outcome_rows(logits[bases], is_bound, weights[bases] * every, number),
+            outcome_rows(at_summit[called], is_true, weights[called], number),
+            outcome_rows(found, True, weights[own], number)[~np.isnan(found)],
         )
 
     parts = in_threads(observe, range(len(segments)), workers, label)
@@ -194,10 +194,8 @@ def cross_fitted(outcomes: Outcomes, in_first: NDArray[np.bool_]) -> dict[str, A
     return figures
 
 
-def calibrate(model: Model, outcomes: Outcomes, region: str) -> tuple[Model, tuple[float, float]]:
-    """Return the model with calibrated scores, a cut-off and its figures, and the line applied."""
-    from scanner.models.layers import rescaled
-
+def calibration(outcomes: Outcomes, region: str) -> tuple[tuple[float, float], dict[str, Any]]:
+    """Return the slope and intercept that calibrate the logits, and the card's fields after it."""
     line = fit_line(outcomes.bases)
     table = cut_off_table(outcomes.rescaled(*line))
     segments = 1 + max(
@@ -210,5 +208,12 @@ def calibrate(model: Model, outcomes: Outcomes, region: str) -> tuple[Model, tup
         "summits": len(outcomes.summits),
         **cross_fitted(outcomes, in_first),
     }
-    fields = {"threshold": best_threshold(table), "cut_offs": table, "measured": measured}
+    return line, {"threshold": best_threshold(table), "cut_offs": table, "measured": measured}
+
+
+def calibrate(model: Model, outcomes: Outcomes, region: str) -> tuple[Model, tuple[float, float]]:
+    """Return the model with calibrated scores, a cut-off and its figures, and the line applied."""
+    from scanner.models.layers import rescaled
+
+    line, fields = calibration(outcomes, region)
     return rescaled(model, *line).with_card(**fields), line

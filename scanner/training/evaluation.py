@@ -21,7 +21,8 @@ from scanner.genome.assemblies import notice_other_species, recognise
 from scanner.genome.references import open_genome
 from scanner.genome.regions import Selection
 from scanner.models.catalog import Factors, ModelFiles, choose_models
-from scanner.models.design import trained_strand
+from scanner.models.model import Model
+from scanner.models.network_spec import trained_strand
 from scanner.training.labelled_sequences import Files, read_labelled
 from scanner.training.metrics import Curve, measure, measured_track, metrics
 from scanner.training.peak_examples import PeakFiles, read_summits
@@ -46,6 +47,7 @@ def evaluate(
     genome: PathLike | None = None,
     *,
     tf: Factors = None,
+    network: str = "auto",
     model: ModelFiles = None,
     peaks: PeakFiles = None,
     regions: Selection = None,
@@ -77,9 +79,10 @@ def evaluate(
         },
         {"sequences": sequences, "negatives": negatives, "strand": strand},
     )
+    models = choose_models(tf, model, network)
     if genome is None:
-        return _evaluate_on_sequences(sequences, negatives, tf, model, strand)
-    chosen, *rivals = sorted(choose_models(tf, model), key=lambda each: each.kind.is_baseline)
+        return _evaluate_on_sequences(sequences, negatives, models, strand)
+    chosen, *rivals = sorted(models, key=lambda each: each.kind.is_baseline)
     if rivals and chosen.kind.is_baseline == rivals[0].kind.is_baseline:
         raise UsageError("peaks belong to one factor; give one --tf, --model or --motif-name")
     require_ending("--plot", plot, *PLOT_ENDINGS)
@@ -111,9 +114,9 @@ def _draw(curves: dict[str, Curve], path: Path) -> None:
 
 
 def _evaluate_on_sequences(
-    sequences: Files, negatives: Files, tf: Factors, model: ModelFiles, strand: str | None
+    sequences: Files, negatives: Files, models: list[Model], strand: str | None
 ) -> dict[str, Any]:
-    chosen, *others = choose_models(tf, model)
+    chosen, *others = models
     if others:
         raise UsageError("labels belong to one factor; give one --tf or --model")
     data = read_labelled(sequences, negatives, chosen.kind.sequence_length(chosen))

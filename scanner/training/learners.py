@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from scanner.core.bases import WINDOW, Codes, reverse_complement
 from scanner.engines.base import Logits
 from scanner.engines.folding import BATCH_NORM_EPSILON, HIDDEN, TAPS
-from scanner.models.design import Design, weights_of
 from scanner.models.layers import SHAPE_ROWS, Attention, ConfigurableDSSCA, Inputs
 from scanner.models.model import Model, Tensors
+from scanner.models.network_spec import Design, weights_of
 from scanner.models.networks.dssca import is_plain
 from scanner.models.shapes import pentamer_shapes
 from scanner.training.convolution import Array, convolve, count_positions, encode_windows

@@ -17,6 +17,8 @@ _QUINTIC = 3.4445, -4.775, 2.0315
 
 def orthogonalised(matrix: Tensor) -> Tensor:
     """Bring the singular values near 1, by Newton and Schulz's iteration."""
+    if matrix.shape[0] < matrix.shape[1]:  # the same result, from the smaller Gram matrix
+        return orthogonalised(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-9)
     first, third, fifth = _QUINTIC
     for _ in range(4):
@@ -36,6 +38,6 @@ class Muon(torch.optim.Optimizer):
                 gradient = weights.grad.flatten(1)
                 mean = self.state[weights].setdefault("mean", torch.zeros_like(gradient))
                 mean.lerp_(gradient, 1 - _MOMENTUM)
-                update = orthogonalised(gradient.lerp(mean, _MOMENTUM)).view_as(weights)
+                update = orthogonalised(gradient.lerp(mean, _MOMENTUM)).reshape_as(weights)
                 weights.mul_(1 - group["lr"] * group["weight_decay"])
                 weights.sub_(update, alpha=group["lr"] * _SIZE * max(gradient.shape) ** 0.5)

@@ -22,14 +22,16 @@ from scanner.core.errors import ScanError
 from scanner.core.scores import probability
 from scanner.core.threads import in_threads
 from scanner.engines.base import Engine, create_engine
-from scanner.models.design import Design
 from scanner.models.layers import output_layer, rescaled
 from scanner.models.model import Model, Motif
+from scanner.models.network_spec import Design
 from scanner.training.learners import DsscaLearner, GenericLearner, Learner, either_strand
 from scanner.training.metrics import Values, precision_recall, roc_auc
 from scanner.training.optimise import optimise
 from scanner.training.peak_examples import TILE_BASES, TILE_WINDOWS, Background, Table, site_windows
 from scanner.training.summit_motif import learn_motif
+
+logger = logging.getLogger(__name__)
 
 BOUND, UNBOUND = 64, 192  # windows in a batch
 UNBOUND_ODDS = 50  # how much the whole unbound genome outweighs all bound windows
@@ -98,8 +100,6 @@ class Batches:
         softplus = torch.nn.functional.softplus
         return softplus(-bound).mean() + (softplus(unbound) * unbound.new_tensor(weights)).mean()
 
-
-logger = logging.getLogger(__name__)
 
 DROPOUT = 0.1
 RATE = 0.007

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 from scanner.core.bases import reverse_complement
-from scanner.models.design import Design
 from scanner.models.model import Tensors
 from scanner.models.model_files import read_model
+from scanner.models.network_spec import Design
 from scanner.training.labelled_sequences import Labelled, dinucleotide_shuffle
 from scanner.training.learners import DsscaLearner, GenericLearner, Learner, either_strand, loss_of
 from scanner.training.metrics import roc_auc

@@ -20,8 +20,8 @@ from scanner.genome.references import open_genome
 from scanner.genome.regions import Regions, Selection, count_bases, segments_of
 from scanner.models.card import MAX_NAME_LENGTH
 from scanner.models.catalog import load_model
-from scanner.models.design import Design
 from scanner.models.model import Model
+from scanner.models.network_spec import Design
 from scanner.models.networks import architecture_of, is_fused
 from scanner.training import peak_examples
 from scanner.training.calibration import calibrate, gather_outcomes

@@ -10,7 +10,7 @@ import logging
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -20,15 +20,19 @@ from filelock import FileLock
 
 from scanner.core.errors import ScanError
 from scanner.core.paths import require_writable, safe_name, written_whole
+from scanner.core.threads import available_cores
 from scanner.core.version import VERSION
-from scanner.exports.drafts import digest, recipe_of
 from scanner.exports.output_format import Request
 from scanner.exports.peak_files import BigBed
 from scanner.exports.tracks import BigWig
+from scanner.exports.writing import digest, recipe_of
 from scanner.store.queries import Store
 from scanner.view.content import ShownFactor, summarise
 
+logger = logging.getLogger(__name__)
+
 _LIST = ".written.json"
+_TRACK, _PEAKS = BigWig(), BigBed()
 
 
 class Content(NamedTuple):
@@ -92,9 +96,9 @@ class Folder:
             if mode & ~self._mode & 0o066:  # written while its sources were more open
                 (self.path / name).chmod(mode & self._mode)
 
-    def drop_others(self) -> None:
+    def drop_others(self, but: Iterable[str]) -> None:
         """Delete an earlier view's unedited files, such as the sequence of another genome."""
-        for name in self._written.keys() - self._wanted:
+        for name in self._written.keys() - {*self._wanted, *but}:
             path = self.path / name
             is_inside = path.resolve().is_relative_to(self.path.resolve())
             if is_inside and path.is_file() and digest(path) == self._written[name]["digest"]:
@@ -127,29 +131,23 @@ def open_folder(path: Path, force: bool, sources: Iterable[Path]) -> Iterator[Fo
         yield Folder(path, force, sources)
 
 
-logger = logging.getLogger(__name__)
-
-_TRACK, _PEAKS = BigWig(), BigBed()
-
-
 def nearby_path(store: Store) -> Path:
     """Return the store's folder. One at a URL counts as lying in the working folder."""
     return store.path if isinstance(store.path, Path) else Path(store.path.name)
 
 
-def data_files(store: Store, factors: Sequence[ShownFactor], threads: int) -> dict[str, Content]:
+def data_files(store: Store, factor: ShownFactor) -> dict[str, Content]:
     _PEAKS.check(store.layout)
-    files = {}
-    for factor in factors:
-        if factor.track:
-            track = Request(factor.result, 0, threads)
-            # The first release listed its hard links under the bare recipe.
-            recipe = f"{_TRACK.recipe(track)} unshared"
-            files[factor.track] = Content(recipe, partial(_track, store, track))
-        peaks = Request(factor.result, factor.threshold, threads)
-        recipe = _PEAKS.recipe(peaks)
-        files[factor.peaks] = Content(recipe, partial(_PEAKS.write, peaks))
-        files[factor.summary] = Content(f"{recipe} {VERSION}", partial(_summary, factor))
+    files, threads = {}, available_cores()
+    if factor.track:
+        track = Request(factor.result, 0, threads)
+        # The first release listed its hard links under the bare recipe.
+        recipe = f"{_TRACK.recipe(track)} unshared"
+        files[factor.track] = Content(recipe, partial(_track, store, track))
+    peaks = Request(factor.result, factor.threshold, threads)
+    recipe = _PEAKS.recipe(peaks)
+    files[factor.peaks] = Content(recipe, partial(_PEAKS.write, peaks))
+    files[factor.summary] = Content(f"{recipe} {VERSION}", partial(_summary, factor))
     return files
 
 

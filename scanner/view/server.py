@@ -64,10 +64,26 @@ class File:
         yield from StaticFileHandler.get_content(str(self._path), start, end)
 
 
+class Deferred:
+    """A source that is made at the first request for it, beside the server's own work."""
+
+    def __init__(self, make: Callable[[], Source]) -> None:
+        self._make, self._making = make, asyncio.Lock()
+        self._made: Source | None = None
+
+    async def made(self) -> Source:
+        async with self._making:
+            self._made = self._made or await asyncio.to_thread(self._make)
+        return self._made
+
+
+Sources = Mapping[str, Source | Deferred]
+
+
 class _Handler(StaticFileHandler):
     """Tornado's handling of ranges, with a source in place of the file system."""
 
-    def initialize(self, sources: Mapping[str, Source], token: str) -> None:  # type: ignore[override]
+    def initialize(self, sources: Sources, token: str) -> None:  # type: ignore[override]
         self.root, self._sources, self._token = "", sources, token
 
     def set_default_headers(self) -> None:
@@ -82,14 +98,17 @@ class _Handler(StaticFileHandler):
         if not slash:  # the page's links are relative
             self.redirect(f"/{token}/")
 
+    async def get(self, path: str, include_body: bool = True) -> None:
+        if (source := self._sources.get(self.get_absolute_path("", path))) is None:
+            raise HTTPError(404)
+        self._source = await source.made() if isinstance(source, Deferred) else source
+        await super().get(path, include_body)
+
     @classmethod
     def get_absolute_path(cls, root: str, path: str) -> str:
         return path.partition("/")[2] or "index.html"
 
     def validate_absolute_path(self, root: str, absolute_path: str) -> str:
-        if absolute_path not in self._sources:
-            raise HTTPError(404)
-        self._source = self._sources[absolute_path]
         self._type = _TYPES.get(Path(absolute_path).suffix)
         return absolute_path
 
@@ -116,7 +135,7 @@ class _Handler(StaticFileHandler):
             logger.error(f"cannot serve {self.request.path.rpartition('/')[2]}: {error}")
 
 
-def serve(sources: Mapping[str, Source], port: int, on_ready: Callable[[str], None]) -> None:
+def serve(sources: Sources, port: int, on_ready: Callable[[str], None]) -> None:
     """Serve until interrupted. Port 0 is any free one."""
     try:
         sockets = bind_sockets(port, _ADDRESS)

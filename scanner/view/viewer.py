@@ -16,8 +16,7 @@ from typing import IO
 import jinja2
 
 from scanner.core.errors import ScanError
-from scanner.core.paths import PathLike
-from scanner.core.threads import available_cores
+from scanner.core.paths import PathLike, listed
 from scanner.formats.contigs import Genome
 from scanner.genome.assemblies import ucsc_assembly
 from scanner.models.catalog import Factors
@@ -31,11 +30,14 @@ from scanner.view.content import (
     identifier,
     list_factors,
     opening_locus,
+    summarise,
 )
 from scanner.view.folder import data_files, nearby_path, open_folder
 from scanner.view.igv_session import SESSION, hosted_session, session_files
 from scanner.view.scanned_genome import FlatFasta, scanned_genome
 from scanner.view.ucsc_hub import HUB_FILE, hub_files
+
+logger = logging.getLogger(__name__)
 
 _DATA = Path(__file__).parent / "data"
 
@@ -54,7 +56,9 @@ def _igv_js() -> str:
     return Path(str(path)).read_text(encoding="utf-8").replace("for(;i<1e6;)try", "for(;i<1e9;)try")
 
 
-def render_page(store: Store, genome: Genome, factors: Sequence[ShownFactor], locus: Locus) -> str:
+def render_page(
+    store: Store, genome: Genome, factors: Sequence[ShownFactor], locus: Locus, shown: int
+) -> str:
     template = jinja2.Template((_DATA / "page.html").read_text(encoding="utf-8"), autoescape=True)
     keys = ("name", "colour", "track", "peaks", "summary")
     return template.render(
@@ -67,13 +71,10 @@ def render_page(store: Store, genome: Genome, factors: Sequence[ShownFactor], lo
         settings={
             "genome": identifier(store.header.assembly or "genome"),
             "locus": locus,
-            "shown": SHOWN_AT_FIRST,
+            "shown": min(shown, SHOWN_AT_FIRST),
             "factors": [{key: getattr(factor, key) for key in keys} for factor in factors],
         },
     )
-
-
-logger = logging.getLogger(__name__)
 
 
 def view_store(
@@ -81,6 +82,7 @@ def view_store(
     *,
     out: PathLike | None = None,
     tf: Factors = None,
+    network: str = "auto",
     genome: PathLike | None = None,
     threshold: float | None = None,
     precision: float | None = None,
@@ -96,7 +98,7 @@ def view_store(
     The arguments are the options of `tfbs-scan view`, with `serve=False` for `--no-serve`.
     """
     opened = open_store(store)
-    results, cut_off = opened.chosen(tf), CutOff(threshold, precision, p_value)
+    results, cut_off = opened.chosen(tf, network), CutOff(threshold, precision, p_value)
     cut_off.require_use([result.model for result in results])
     factors = list_factors(opened, results, cut_off)
     place = nearby_path(opened).resolve()
@@ -107,22 +109,42 @@ def view_store(
     assembly = ucsc_assembly(reference.lengths)
 
     origins = [path for path in (reference.path, opened.path) if isinstance(path, Path)]
-    with open_folder(folder, force, origins) as files:
-        files.update(data_files(opened, factors, available_cores()))
+    writing = partial(open_folder, folder, force, origins)
+    # A network's hundreds of factors would take hours and gigabytes, so each waits to be chosen.
+    waiting = [it for it in factors if "output" in it.result.model.card and not listed(tf)]
+    waiting = waiting if len(waiting) > SHOWN_AT_FIRST else []
+    factors = [factor for factor in factors if factor not in waiting]
+    later = {name: it for factor in waiting for name, it in data_files(opened, factor).items()}
+    with writing() as files:
+        for factor in factors:
+            files.update(data_files(opened, factor))
         summaries = [json.loads((folder / factor.summary).read_bytes()) for factor in factors]
-        best, locus = opening_locus(summaries, opened.layout)
-        factors.insert(0, factors.pop(best))
+        best, locus = opening_locus(summaries or [summarise(waiting[0])], opened.layout)
+        factors = factors[best : best + 1] + factors[:best] + factors[best + 1 :]
         files.update(
             session_files(factors, locus, reference, assembly)
             | hub_files(place.stem, factors, locus, reference, assembly, email)
         )
-        if tf is None:
-            files.drop_others()
+        if not listed(tf) and network == "auto":
+            files.drop_others(but=later)
+    if waiting:
+        logger.warning(
+            f"the session and the hub leave out {len(waiting):,} factors; name those that you want "
+            "there with --tf. The page prepares each one when you choose it"
+        )
     with_genes = f", or with genes {hosted_session(assembly)}" if assembly else ""
     logger.info(f"IGV session: {folder / SESSION}{with_genes}")
     logger.info(f"UCSC hub: {folder / HUB_FILE}")
     if serve:
-        sources = _sources(opened, reference, factors, locus, folder)
+
+        def written(name: str) -> server.File:
+            with writing() as files:
+                files.update({name: later[name]})
+            return server.File(folder / name)
+
+        page = render_page(opened, reference, factors + waiting, locus, shown=len(factors) or 1)
+        sources = _sources(page, reference, factors, folder)
+        sources |= {name: server.Deferred(partial(written, name)) for name in later}
         # Only its owner can read this file. It lies here as a confined browser has its own /tmp.
         with tempfile.NamedTemporaryFile("w", prefix="open-", suffix=".html", dir=folder) as link:
             server.serve(sources, port, partial(_announce, browser, link))
@@ -130,11 +152,10 @@ def view_store(
 
 
 def _sources(
-    store: Store, genome: Genome, factors: Sequence[ShownFactor], locus: Locus, folder: Path
-) -> dict[str, server.Source]:
+    page: str, genome: Genome, factors: Sequence[ShownFactor], folder: Path
+) -> dict[str, server.Source | server.Deferred]:
     names = [name for it in factors for name in (it.track, it.peaks, it.summary) if name]
     fasta = FlatFasta(genome)
-    page = render_page(store, genome, factors, locus)
     texts = {"index.html": page, "sequence.fa.fai": fasta.index(), **assets()}
     return {
         "sequence.fa": fasta,

@@ -9,8 +9,8 @@ from reference import reverse_complement
 
 import scanner
 from scanner.core.bases import encode
-from scanner.models.design import Design, weights_of
 from scanner.models.model import Model
+from scanner.models.network_spec import Design, weights_of
 from scanner.models.weight_matrix import matrix_model
 
 SITE = planted(240, {130: CTCF_SITE}, seed=7)

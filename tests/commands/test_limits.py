@@ -29,7 +29,7 @@ def write_repeated(path, start, piece, times):
     [
         ("--genome", b"", b">r\nACGT\n", "over 2,000,000 contigs"),
         ("--genome", b">a\nACGT\n>", b"abcdefgh", "header over the limit of 1 MB"),
-        ("--regions", b"chr2\t", b"12345678", "line 1: the line is over the limit of 1 MB"),
+        ("--regions", b"chr2\t", b"12345678", "line 1 is over the limit of 1 MB"),
         ("--model", b"", b"", "over the 256 MB limit"),
     ],
     ids=["contigs", "header", "line", "model"],

@@ -16,9 +16,9 @@ from scanner.core.bases import encode, reverse_complement
 from scanner.core.errors import ScanError
 from scanner.engines.base import create_engine, resolve_engine, sequence_logits
 from scanner.engines.devices import choose_devices
-from scanner.models.design import Design
 from scanner.models.model import Model
 from scanner.models.model_files import parse_model
+from scanner.models.network_spec import Design
 from scanner.models.networks import ARCHITECTURES
 
 torch = pytest.importorskip("torch")

@@ -10,8 +10,8 @@ import scanner
 from scanner.core.bases import encode
 from scanner.engines.base import sequence_logits
 from scanner.models import networks
-from scanner.models.design import Design
 from scanner.models.model import Model
+from scanner.models.network_spec import Design
 
 pytest.importorskip("torch")
 
@@ -22,7 +22,7 @@ TINY = """
 import torch
 from torch import Tensor, nn
 
-from scanner.models.design import MAX_LENGTH, Option
+from scanner.models.network_spec import MAX_LENGTH, Option
 
 LENGTHS = range(9, MAX_LENGTH + 1)
 OPTIONS = {"filters": Option(16, range(1, 65))}

@@ -17,7 +17,7 @@ from processes import SCAN, leftovers, outcome, outputs, tfbs_scan
 import scanner
 from scanner.genome.references import GenomeFile
 from scanner.pipeline.planning import forecast, plan_scans
-from scanner.pipeline.reuse import Reuse
+from scanner.pipeline.reuse import Reuse, Work
 from scanner.store.layout import Layout
 from scanner.store.locking import locked
 from scanner.store.queries import Store
@@ -100,7 +100,7 @@ def test_sixty_factors_on_hg19_stay_under_20_000_files(tmp_path, workers, bin):
     with locked(tmp_path / "big.zarr") as storage:
         store = Store(Root.create(storage, header, layout, None))
         scans = plan_scans(store, Reuse(store, models), True, None, workers)
-    expected = forecast(layout, scans, [], "fused", "both")
+    expected = forecast(Work(header, None, layout, models, True), scans, [], "fused")
     assert 2 * len(scans[0].chunks) < expected.files < 20_000
 
 

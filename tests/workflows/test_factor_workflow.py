@@ -8,7 +8,7 @@ from pathlib import Path
 from helpers import fasta_text, planted
 
 from scanner.core.bases import decode
-from scanner.motifs.families import read_factors
+from scanner.models.families import read_factors
 
 FOLDER = Path(__file__).parents[2] / "workflows/factors"
 GATA, E_BOX, ZINC, OTHER = "AGATAAGA", "ACCATCTGTT", "GTCCGTACGA", "TCGCTAGTGC"

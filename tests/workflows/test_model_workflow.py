@@ -13,8 +13,8 @@ from reference import reverse_complement
 
 import scanner
 from scanner.core.bases import decode
+from scanner.models.families import find_factor
 from scanner.models.model import Motif
-from scanner.motifs.families import find_factor
 
 pytest.importorskip("torch")
 

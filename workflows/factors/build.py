@@ -23,8 +23,8 @@ from scanner.core.paths import written_whole
 from scanner.formats.matrix_files import Matrix
 from scanner.genome.references import open_genome
 from scanner.genome.regions import read_bed, select_regions
+from scanner.models.families import TABLE
 from scanner.models.model import Motif
-from scanner.motifs.families import TABLE
 from scanner.motifs.jaspar import Targets
 from scanner.training.peak_examples import gather_sites, pool_summits
 from scanner.training.summit_motif import MIN_Z, Centrality, SummitSequences

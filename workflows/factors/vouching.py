@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scanner.formats.matrix_files import Matrix, read_counts
-from scanner.models.catalog import factor_key
+from scanner.models.families import factor_key
 from scanner.motifs.jaspar import Targets, core_matrices
 
 SAME_MOTIF, ALIKE = 0.8, 0.7  # likeness

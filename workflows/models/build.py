@@ -7,13 +7,12 @@ DATA holds the files that --settings names. WORK gets every model, and --ship-to
 
 import contextlib
 import functools
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import click
 import numpy as np
-from cards import own_motif, provenance
+from cards import own_motif, provenance, ship
 from corpus import SHIPPED, Corpus, settings_option
 from filelock import FileLock, Timeout
 from trunk import Trunk, train_trunk
@@ -23,8 +22,8 @@ from scanner.core.bases import WINDOW
 from scanner.core.scores import probability
 from scanner.core.version import VERSION
 from scanner.engines.base import create_engine
-from scanner.models.design import Design
 from scanner.models.model import Model
+from scanner.models.network_spec import Design
 from scanner.motifs.jaspar import factor_matrices
 from scanner.training import peak_examples, peak_recipe
 from scanner.training.calibration import calibrate
@@ -137,7 +136,7 @@ def main(
             passes = path.exists() and is_worth_shipping(scanner.load_model(path))
             print(tf, "shipped" if passes else "left out", flush=True)
             if passes:
-                shutil.copy(path, ship_to)
+                ship(scanner.load_model(path), ship_to / path.name)
             else:
                 (ship_to / path.name).unlink(missing_ok=True)
 

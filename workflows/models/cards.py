@@ -1,12 +1,15 @@
 """What a shipped model's card says beyond its measurements."""
 
+from pathlib import Path
+
 import numpy as np
 from corpus import Corpus
 from scipy.special import softmax
 
 from scanner.genome.assemblies import recognise
-from scanner.models.model import Motif
-from scanner.motifs.families import find_factor
+from scanner.models.catalog import load_model
+from scanner.models.families import find_factor
+from scanner.models.model import Model, Motif
 from scanner.motifs.jaspar import Targets
 
 MIN_LIKENESS = 0.8
@@ -42,3 +45,12 @@ def own_motif(learnt: Motif | None, tf: str, *, turn: bool = True) -> Motif | No
     if likeness < MIN_LIKENESS:
         return factor.motif
     return Motif(learnt.log_odds[::-1, ::-1], learnt.min_bits) if turn and is_reverse else learnt
+
+
+def ship(model: Model, path: Path) -> None:
+    """Save a model over an earlier one, whose stores then keep their scans."""
+    if path.exists():
+        earlier = load_model(path)
+        replaces = {*earlier.card.get("replaces", ()), earlier.format1_checksum}
+        model = model.with_card(replaces=sorted(replaces - {model.format1_checksum}))
+    model.save(path)

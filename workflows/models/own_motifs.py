@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
-from cards import own_motif
+from cards import own_motif, ship
 from corpus import SHIPPED, Corpus, settings_option
 
 import scanner
@@ -34,9 +34,8 @@ def with_peaks_measured(corpus: Corpus, model: Model) -> Model:
 
 def keep_fit(fits: Path, before: Model, after: Model) -> None:
     """The fits know a model by a checksum that covers its motif."""
-    text = fits.read_text().replace(before.checksum, after.checksum)
     with written_whole(fits) as partial:
-        partial.write_text(text.replace(before.format1_checksum, after.format1_checksum))
+        partial.write_text(fits.read_text().replace(before.checksum, after.checksum))
 
 
 @click.command(help=__doc__)
@@ -53,7 +52,7 @@ def main(data: Path, factors: tuple[str, ...], settings: Path, models: Path, fit
         after = replace(before, card=before.card | {"motif": motif and motif.as_card()})
         is_changed = after.checksum != before.checksum
         if is_changed:
-            with_peaks_measured(corpus, after).save(path)
+            ship(with_peaks_measured(corpus, after), path)
             keep_fit(fits, before, after)
         print(tf, "rewritten" if is_changed else "unchanged", flush=True)
 

@@ -61,6 +61,7 @@ def explain(
     tf: Factors = None,
     *,
     model: ModelFiles = None,
+    network: str = "auto",
     genome: PathLike | None = None,
     regions: Selection = None,
     genes: Source | None = None,
@@ -77,7 +78,7 @@ def explain(
     The arguments are the options of `tfbs-scan explain`.
     """
     files, regions = listed(model), listed(regions)
-    chosen, *others = choose_models(tf, files)
+    chosen, *others = choose_models(tf, files, network)
     if others:
         raise UsageError("a page explains one model; give one --tf, --model or --motif-name")
     if chosen.window > WINDOW or chosen.step > 1:

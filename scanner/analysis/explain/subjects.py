@@ -22,6 +22,8 @@ from scanner.formats.text import readable
 from scanner.genome.regions import Regions, count_bases
 from scanner.models.shapes import SHAPES, shape_rows
 
+logger = logging.getLogger(__name__)
+
 MARGIN = WINDOW - 1  # the bases on each side that share a window with a site's own
 
 
@@ -91,8 +93,6 @@ class Site:
         columns |= {f"delta_{base}": its for base, its in zip("ACGT", self.deltas.T, strict=True)}
         return pd.DataFrame(columns | dict(zip(SHAPES, self.shapes.T, strict=True)))
 
-
-logger = logging.getLogger(__name__)
 
 MAX_SITE_BASES = 500
 MIN_SITES = 50  # for statistics on filters

@@ -60,7 +60,7 @@ class Allele(NamedTuple):
     effects: Sequence[Effect]  # by model
 
 
-Scored = tuple[Record, list[Allele]]
+ScoredRecord = tuple[Record, list[Allele]]
 
 
 class _Batch:
@@ -77,7 +77,7 @@ class _Batch:
         logits = logits.transpose(2, 0, 1)
         return np.concatenate([probability(logits), np.diff(logits)], axis=2)
 
-    def with_effects(self, by_model: list[NDArray[np.float64]]) -> Iterator[Scored]:
+    def with_effects(self, by_model: list[NDArray[np.float64]]) -> Iterator[ScoredRecord]:
         by_factor = np.hstack(by_model)
         effects, none = iter(by_factor), [_NO_EFFECT] * by_factor.shape[1]
         for record, edits in zip(self._records, self._edits, strict=True):
@@ -116,7 +116,7 @@ def score_batches(
     engines: Mapping[Model, Engine],
     flank: int,
     threads: int,
-) -> Iterator[list[Scored]]:
+) -> Iterator[list[ScoredRecord]]:
     counts = [len(model.factors) for model in engines]
     scorers = [
         partial(_Batch.score, engine=engine, flank=flank, factors=count)

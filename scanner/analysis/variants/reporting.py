@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scanner.analysis.variants.effects import Allele, Effect, Scored, score_batches
+from scanner.analysis.variants.effects import Allele, Effect, ScoredRecord, score_batches
 from scanner.analysis.variants.matching import Matcher
 from scanner.core.errors import ScanError, UsageError, require_choice
 from scanner.core.paths import PathLike, Source, is_frame, listed, safe_name
@@ -64,7 +64,7 @@ _FIELDS = {
 }
 
 
-def table_rows(scored: list[Scored], names: list[str], with_effect_allele: bool) -> list[Row]:
+def table_rows(scored: list[ScoredRecord], names: list[str], with_effect_allele: bool) -> list[Row]:
     return [
         (record.chrom, record.pos, record.id, record.ref, alt, name, *effect, status)
         + (record.effect_allele,) * with_effect_allele
@@ -85,7 +85,7 @@ class Annotator:
         self._forms = [form for form, _ in _FIELDS.values()] * len(names)
         self._replaced = {_STATUS, *self._keys, ".", ""}
 
-    def text(self, vcf: Variants, batches: Iterable[list[Scored]]) -> Iterator[str]:
+    def text(self, vcf: Variants, batches: Iterable[list[ScoredRecord]]) -> Iterator[str]:
         if not has_fixed_columns(vcf.columns):
             raise ScanError("the columns after ALT are not QUAL, FILTER and INFO; write a .tsv")
         header = self._header(vcf)
@@ -150,6 +150,7 @@ def score_variants(
     vcf: Source,
     *,
     tf: Factors = None,
+    network: str = "auto",
     model: ModelFiles = None,
     out: PathLike | None = None,
     format: str | None = None,
@@ -172,7 +173,7 @@ def score_variants(
     path = checked_output(
         out, force, [genome, *files, *listed(model)], ".tsv, .vcf, .tsv.gz or .vcf.gz"
     )
-    models = choose_models(tf, model)
+    models = choose_models(tf, model, network)
     names = [safe_name(each.name) for each in models]
     annotator = Annotator(names) if _is_vcf(path, format) else None
     engines = {each: create_engine(engine, each) for each in join_factors(models)}

@@ -1,5 +1,7 @@
 """A GPU's results against the host's: in a trial as an engine starts, and in every chunk."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,17 @@ from scanner.engines.cuda.source import SEGMENT
 LOGIT_TOLERANCE = 0.003
 SPOT = 4 * ALIGNMENT  # bases; their windows pass through every thread of the fused kernels
 _STRIDE = 1009  # between the places that a spot may have; a prime, so they differ within a block
+
+
+@contextmanager
+def starting(device: str) -> Iterator[None]:
+    try:
+        yield
+    except ScanError:
+        raise
+    except Exception as error:  # missing headers and libraries show only now, in many ways
+        cause = str(error).strip().rpartition("\n")[2] or repr(error)
+        raise ScanError(f"{device} could not start: {cause}; pass --device cpu") from error
 
 
 def trial_codes() -> Codes:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanner.core.bases import FLANK, WINDOW, Codes, Integers
-from scanner.core.errors import ScanError
 from scanner.core.scores import Track
 from scanner.engines.base import BaseByBaseEngine, Logits, create_engine
 from scanner.engines.cuda import check
@@ -112,19 +111,13 @@ class GpuEngine(BaseByBaseEngine):
     def __init__(self, model: Model, device: str) -> None:
         self.gpu, self._name = open_gpu(device), model.name
         self._on_cpu = create_engine("auto", model)
-        try:
-            with self.gpu.stream():
-                self._load(model)
-                trial = GpuCodes(self.gpu, check.trial_codes())
-                logits = self.score(trial, "both")
-                self.require_right(logits, "both", slice(None))
-                # A scan's spots may hold no peak, so `near` checks itself here too.
-                logits.near(float(np.nanmedian(logits.download(trial.spot))), 0)
-        except ScanError:
-            raise
-        except Exception as error:  # missing headers and libraries show only now, in many ways
-            cause = str(error).strip().rpartition("\n")[2] or repr(error)
-            raise ScanError(f"{device} could not start: {cause}; pass --device cpu") from error
+        with check.starting(device), self.gpu.stream():
+            self._load(model)
+            trial = GpuCodes(self.gpu, check.trial_codes())
+            logits = self.score(trial, "both")
+            self.require_right(logits, "both", slice(None))
+            # A scan's spots may hold no peak, so `near` checks itself here too.
+            logits.near(float(np.nanmedian(logits.download(trial.spot))), 0)
 
     @staticmethod
     @abstractmethod

@@ -7,10 +7,9 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 from scanner.core.bases import WINDOW
-from scanner.core.errors import ScanError
 from scanner.engines.cuda.gpu import GpuArray
 from scanner.engines.cuda.gpu_engine import GpuCodes, GpuEngine
-from scanner.engines.torchscript import script
+from scanner.engines.torchscript import require_cuda, script
 from scanner.models.layers import build_network
 from scanner.models.model import Model
 from scanner.models.shapes import pentamer_shapes
@@ -24,8 +23,7 @@ _OUT_OF_MEMORY = re.compile("out of memory|ALLOC_FAILED|ALLOCATION_FAILED", re.I
 class TorchScriptGpuEngine(GpuEngine):
     @staticmethod
     def require_runs(model: Model) -> None:
-        if not torch.cuda.is_available():
-            raise ScanError(f"torch {torch.__version__} cannot use a GPU; install a CUDA build")
+        require_cuda()
 
     def _load(self, model: Model) -> None:
         # TF32 keeps 10 bits, too few for uncentred shapes. torch has these switches per process.

@@ -1,7 +1,7 @@
 """The networks for one factor. Each module here defines the architecture of its name.
 
 It has `build(length, **options)`, which makes its network, the `LENGTHS` that it takes, and its
-`OPTIONS`. Unless it also is an `Architecture`, `models/design.py` acts for it.
+`OPTIONS`. Unless it also is an `Architecture`, `models/network_spec.py` acts for it.
 `docs/networks.md` says what is asked of the network.
 """
 
@@ -33,7 +33,7 @@ class Architecture(Protocol):
 def architecture_of(model: Model) -> Architecture:
     module = definition(model.architecture)
     if not hasattr(module, "fault"):
-        module = importlib.import_module("scanner.models.design")
+        module = importlib.import_module("scanner.models.network_spec")
     return cast(Architecture, module)
 
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from scanner.models.design import MAX_LENGTH, Option
 from scanner.models.layers import SHAPE_ROWS, ShapeLayers
+from scanner.models.network_spec import MAX_LENGTH, Option
 
 LENGTHS = range(13, MAX_LENGTH + 1)
 OPTIONS: dict[str, Option] = {}

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from scanner.models.design import MAX_LENGTH, Option
+from scanner.models.network_spec import MAX_LENGTH, Option
 
 LENGTHS = range(31, MAX_LENGTH + 1)
 OPTIONS: dict[str, Option] = {}

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from scanner.models.design import MAX_LENGTH, Option
+from scanner.models.network_spec import MAX_LENGTH, Option
 
 LENGTHS = range(5, MAX_LENGTH + 1)
 OPTIONS = {"filters": Option(16, range(1, 1025)), "width": Option(24, range(1, 65))}

@@ -5,9 +5,9 @@ Any form with one layer in two branches is saved as the plain network that compu
 
 from typing import TYPE_CHECKING, Any
 
-from scanner.models import design
-from scanner.models.design import MAX_LENGTH, Option, tensor_fault
+from scanner.models import network_spec
 from scanner.models.model import Model
+from scanner.models.network_spec import MAX_LENGTH, Option, tensor_fault
 from scanner.models.shapes import SHAPES
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def is_plain(options: dict[str, Any]) -> bool:
     return options["layers"] == 1 and options["fusion"] == "features"
 
 
-def dssca_shapes(filters: int = 128, hidden: int = 8) -> dict[str, tuple[int, ...]]:
+def tensor_sizes(filters: int = 128, hidden: int = 8) -> dict[str, tuple[int, ...]]:
     """Return the shape of each tensor, under the names of the authors' checkpoints."""
     shapes: dict[str, tuple[int, ...]] = {
         "output.2.weight": (1, 2 * filters),
@@ -52,16 +52,16 @@ def dssca_shapes(filters: int = 128, hidden: int = 8) -> dict[str, tuple[int, ..
 
 
 def fault(model: Model) -> str | None:
-    if not (found := design.Design.of(model).fault()) and not _is_plain(model):
-        return design.fault(model)
+    if not (found := network_spec.Design.of(model).fault()) and not _is_plain(model):
+        return network_spec.fault(model)
     filters, hidden = _sizes(model)
     if not (0 < filters <= MAX_FILTERS and 0 < hidden <= MAX_HIDDEN):
         return f"the limits are {MAX_FILTERS} filters and {MAX_HIDDEN} gate units a branch"
-    return found or tensor_fault(model.tensors, dssca_shapes(filters, hidden), "D-SSCA")
+    return found or tensor_fault(model.tensors, tensor_sizes(filters, hidden), "D-SSCA")
 
 
 def engines(model: Model) -> tuple[str, ...]:
-    literal = design.engines(model)
+    literal = network_spec.engines(model)
     return ("fused", *literal) if literal and _is_plain(model) else literal
 
 
@@ -69,12 +69,12 @@ def network(model: Model) -> "nn.Module":
     from scanner.models.layers import DSSCA
 
     if not _is_plain(model):
-        return design.network(model)
-    return design.with_weights(DSSCA(*_sizes(model)), model.tensors)
+        return network_spec.network(model)
+    return network_spec.with_weights(DSSCA(*_sizes(model)), model.tensors)
 
 
 def _is_plain(model: Model) -> bool:
-    return is_plain(design.Design.of(model).options)
+    return is_plain(network_spec.Design.of(model).options)
 
 
 def _sizes(model: Model) -> list[int]:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from scanner.models.design import Option
+from scanner.models.network_spec import Option
 
 LENGTHS = range(8, 1001)
 OPTIONS = {"k": Option(5, range(1, 9))}

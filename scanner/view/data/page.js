@@ -78,6 +78,7 @@ function drawDensity(browser, factor, { density, bin, contigs }) {
 
 async function showFactor(browser) {
   const factor = settings.factors.find(({ summary }) => summary === byId("factor").value);
+  byId("peak-note").textContent = `Reading ${factor.name}…`;
   const summary = await (await fetch(factor.summary)).json();
   if (factor.summary !== byId("factor").value) return; // another was chosen meanwhile
   listPeaks(browser, factor, summary);

@@ -7,9 +7,8 @@ from scipy.special import softmax
 
 import scanner
 from scanner.core.bases import decode, encode
-from scanner.models.catalog import factor_key
+from scanner.models.families import factor_key, families, find_factor, known_factors
 from scanner.models.model_files import card_fault
-from scanner.motifs.families import families, find_factor, known_factors
 from scanner.motifs.jaspar import Targets
 
 

@@ -6,13 +6,14 @@ table from JASPAR and HOCOMOCO (see `docs/models.md`).
 
 import functools
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from scanner.models.catalog import factor_key
+from scanner.core.errors import ScanError
 from scanner.models.model import Motif
 
 TABLE = Path(__file__).parent / "data/factors.jsonl"
@@ -45,15 +46,24 @@ def known_factors() -> Mapping[str, Factor]:
     return read_factors(TABLE)
 
 
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).upper()
+
+
 @functools.cache
-def _by_key() -> dict[str, Factor]:
+def _by_spelling() -> dict[str, Factor]:
     factors = known_factors().values()
-    return {factor_key(name): it for it in factors for name in (it.name, *it.aliases)}
+    return {_plain(name): it for it in factors for name in (it.name, *it.aliases)}
 
 
 def find_factor(name: str) -> Factor | None:
     """Look a factor up by its symbol or an alias, whatever the case and punctuation."""
-    return _by_key().get(factor_key(name))
+    return _by_spelling().get(_plain(name))
+
+
+def factor_key(name: str) -> str:
+    """Return what the spellings and aliases of a factor have in common."""
+    return _plain(known.name if (known := find_factor(name)) else name)
 
 
 def families() -> dict[str, list[str]]:
@@ -63,3 +73,15 @@ def families() -> dict[str, list[str]]:
         if factor.family:
             members.setdefault(factor.family, []).append(factor.name)
     return members
+
+
+def family_members(name: str) -> list[str]:
+    """Return the factors of the family of this name, or of this factor's family."""
+    for family, members in families().items():
+        if _plain(family) == _plain(name):
+            return members
+    if (factor := find_factor(name)) and factor.family:
+        return families()[factor.family]
+    raise ScanError(
+        f"no family is named {name!r} or holds such a factor; `tfbs-scan models` lists them"
+    )

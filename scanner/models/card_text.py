@@ -3,13 +3,28 @@
 from typing import Any
 
 from scanner.core.bases import decode
+from scanner.models.catalog import shipped_average_precisions
+from scanner.models.families import find_factor
 from scanner.models.model import Model
+
+
+def shipped_summary(model: Model) -> dict[str, Any]:
+    """Add to a shipped model's figures its family, and both networks' accuracy side by side."""
+    known, both = find_factor(model.name), shipped_average_precisions(model.name)
+    return {
+        **model.kind.summary(model),
+        "family": known and known.family,
+        "network": model.architecture,
+        **{f"{network}_average_precision": figure for network, figure in both.items()},
+    }
 
 
 def describe(model: Model) -> str:
     """Return the whole card as lines of text, leaving out what the model does not have."""
     card: Any = {field: value for field, value in model.card.items() if value is not None}
-    lines = {"name": model.name}
+    lines = {"name": model.name, "architecture": model.architecture}
+    if (known := find_factor(model.name)) and known.family:
+        lines["family"] = known.family
     if "binds_dna" in card:
         lines["binds DNA"] = "itself" if card["binds_dna"] else "no; other factors bring it there"
     if "training" in card:
@@ -36,6 +51,8 @@ def _measurements(measured: dict[str, Any]) -> dict[str, str]:
     for name in ("precision", "recall"):
         low, high = measured[f"{name}_interval"]
         lines[name] = f"{measured[name]:.2f} (95% interval {low:.2f} to {high:.2f}, cross-fitted)"
+    if (share := measured.get("own_motif_share")) is not None:
+        lines["own motif"] = f"in {share:.0%} of its peaks"
     if None not in (measured.get("average_precision"), measured.get("chance")):
         lines["AP"] = f"{measured['average_precision']:.3f} (chance {measured['chance']:.4f})"
         lines["matrix AP"] = "none in JASPAR 2024"

@@ -1,0 +1,87 @@
+"""Train, calibrate and measure the atlas. Run it again to resume.
+
+python workflows/atlas/build.py DATA WORK
+
+DATA holds the files that --settings names. The recipe's steps may be changed between runs.
+"""
+
+import time
+from pathlib import Path
+
+import click
+import numpy as np
+import safetensors.numpy
+import torch
+from shipping import atlas_model
+from sources import Sources
+
+from scanner.core.paths import require_writable, written_whole
+from scanner.models.atlas_layout import NARROW_BLEND, Weights
+from scanner.training.atlas import AtlasTraining, Recipe
+from scanner.training.atlas_output import windows_of, with_own_filters
+from scanner.training.optimise import choose_device, seeded
+
+SHIPPED = Path(__file__).parents[2] / "scanner/models/data/atlas.safetensors"
+SAVE_EVERY, CHECK_EVERY = 100, 1000  # steps
+
+
+def save(path: Path, weights: Weights) -> None:
+    with written_whole(path) as partial:
+        safetensors.numpy.save_file(weights, partial)
+
+
+def train(sources: Sources, work: Path, device: torch.device) -> Weights:
+    names, recipe = sources.learnt(), Recipe(**sources.settings["recipe"])
+    examples, outputs = sources.examples, sources.outputs
+    training = AtlasTraining(examples, outputs, sources.starts(names), recipe, device)
+    if (checkpoint := work / "checkpoint.pt").exists():
+        training.restore(torch.load(checkpoint, map_location=device))
+    while training.done < recipe.steps:
+        training.step()
+        if training.done % SAVE_EVERY == 0:
+            with written_whole(checkpoint) as partial:
+                torch.save(training.state(), partial)
+            print(time.strftime("%X"), f"step {training.done} of {recipe.steps}", flush=True)
+        if training.done % CHECK_EVERY == 0 and training.holds_out:
+            figures = np.log(training.held_out_precision())
+            print(f"held-out AP {np.exp(np.nanmean(figures)):.4f}", flush=True)
+    return training.average.weights()
+
+
+def refined(sources: Sources, weights: Weights) -> Weights:
+    """Give each thorough factor filters of its own, and a narrow blend."""
+    names, rng = sources.learnt(), np.random.default_rng(0)
+    for factor in sources.settings["thorough"]:
+        sharing = [factor, *sources.settings["shares_filters"].get(factor, ())]
+        outputs = [names.index(f"peaks/{name}") for name in sharing]
+        own = sources.examples.of_output(outputs[0])
+        windows = windows_of(own, rng, bound=True), windows_of(own, rng, bound=False)
+        weights = with_own_filters(weights, outputs, windows, len(own.summits), rng)
+        weights["output_blend"][outputs] = NARROW_BLEND
+    return weights
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.argument("work", type=click.Path(path_type=Path))
+@click.option("--settings", type=Path, default=Path(__file__).with_name("shipped.toml"))
+@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto")
+@click.option("--out", type=Path, default=SHIPPED, help="By default, into the package.")
+def main(data: Path, work: Path, settings: Path, device: str, out: Path) -> None:
+    require_writable(out)
+    work.mkdir(parents=True, exist_ok=True)
+    sources = Sources(data, settings)
+    trained, final = work / "trained.safetensors", work / "refined.safetensors"
+    if not trained.exists():
+        torch.set_flush_denormal(True)  # easy windows have such slopes, and a CPU is slow on them
+        with seeded(0):
+            save(trained, train(sources, work, choose_device(device)))
+        torch.set_flush_denormal(False)
+    if not final.exists():
+        with seeded(0):
+            save(final, refined(sources, safetensors.numpy.load_file(trained)))
+    atlas_model(sources, safetensors.numpy.load_file(final), work).save(out)
+
+
+if __name__ == "__main__":
+    main()
