@@ -90,7 +90,7 @@ def _features(table: Table, layout: Layout) -> list[Gene]:
     spans: dict[tuple[str, str, str, object], Gene] = {}
     with_own_row: set[tuple[str, str]] = set()
     for line, cells in takewhile(is_no_sequence, table.rows):
-        if len(cells) < first + 9:
+        if len(cells) < first + 8:
             raise table.error(line, "expected the nine columns of GTF or GFF3; is it cut short?")
         contig, _, feature, low, high, _, strand = cells[first : first + 7]
         # Where spaces or semicolons separate the columns, they have split the last one too.
@@ -105,7 +105,7 @@ def _features(table: Table, layout: Layout) -> list[Gene]:
         elif not (is_top and feature.endswith(_KINDS_OF_TRANSCRIPT)):
             continue
         start, end = whole_number(low), whole_number(high)
-        if not (contig and start and end and start <= end):
+        if not contig or start is None or end is None or start > end:
             raise table.error(line, fault_of_row(layout, contig, low, high))
         found = {key: quoted or bare.strip() for key, quoted, bare in _ATTRIBUTE.findall(text)}
         name, id = (
@@ -113,7 +113,7 @@ def _features(table: Table, layout: Layout) -> list[Gene]:
             for keys in (_NAME_KEYS + _ID_KEYS, _ID_KEYS)
         )
         key = contig, strand, id, line if is_gene or not id else found.get("transcript_id")
-        own = Gene(contig, STRANDS.get(strand, 0), name, start - 1, end, id)
+        own = Gene(contig, STRANDS.get(strand, 0), name, max(start - 1, 0), end, id)
         known = spans.get(key, own)
         spans[key] = known._replace(start=min(known.start, own.start), end=max(known.end, end))
     # A sorted file may have a gene's row after its first exon, which may lack the gene's name.

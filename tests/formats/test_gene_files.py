@@ -70,6 +70,8 @@ FILES = {
         ("exon", "Parent=transcript:t{id};Name=e{id}", 3, 3),
     ).replace("(", "%28")
     + "###\n",
+    "a start at 0, and a row with no attributes": GTF.replace("\t1\t50", "\t0\t50")
+    + "2\t.\tgap\t60\t70\t.\t.\t.\n",
     "Prokka": each_gene(("CDS", "ID={id};gene={name};product=a b")) + "##FASTA\n>1\nACGT\n",
     "BED": "track name=genes\n" + BED,
     "BED of transcripts": BED + "1\t150\t800\tAlpha\t0\t+\t150\t800\t0\t1\t650,\t0,\n",
