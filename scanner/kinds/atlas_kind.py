@@ -29,8 +29,8 @@ _USUAL_BIN = 10
 class AtlasKind(Kind):
     step = STEP
     scan_overhead = 1.6
-    bytes_per_value = 0.2
-    peaks_per_base = 0.0003
+    bytes_per_value = 0.18
+    peaks_per_base = 0.00016
 
     def fault(self, model: Model) -> str | None:
         try:
