@@ -159,6 +159,7 @@ def annotate(
     *,
     by: str = "peak",
     tf: Factors = None,
+    network: str = "auto",
     genes: Source | None = None,
     regions: Selection = None,
     distance: int | None = None,
@@ -179,7 +180,7 @@ def annotate(
     cut_off, regions = CutOff(threshold, precision, p_value), listed(regions)
     path = checked_output(out, force, [genes, *regions, *listed(tf)])
     opened = store if isinstance(store, Store) else open_store(store)
-    results, layout = opened.chosen(tf), opened.layout
+    results, layout = opened.chosen(tf, network), opened.layout
     cut_off.require_use([result.model for result in results])
     thresholds = [cut_off.for_model(result.model) for result in results]
     sites = start_sites(layout, genes)

@@ -116,7 +116,7 @@ def genes_of(lengths: Mapping[str, int], source: Source | None = None) -> Genes:
         return Genes(listed, match_names(listed.contigs, lengths, listed.source))
     if (assembly := recognise(lengths)) not in ASSEMBLIES:
         raise NoSuchGeneError(
-            (f"the genome is {assembly}" if assembly else "its contig lengths match no assembly")
+            (f"the genome is {assembly}" if assembly else "the contig lengths match no assembly")
             + f", and only the genes of {', '.join(ASSEMBLIES)} come with the program; "
             "give its genes with --genes (GTF, GFF3 or BED)"
         )

@@ -94,3 +94,11 @@ def test_genes_that_cannot_be_placed_are_refused(command, store, tmp_path):
     assert "gives no strand" in command("annotate", store.path, "--genes", "g.bed").err
     assert "give its genes with --genes" in command("annotate", store.path).err
     assert command("annotate", store.path, "--distance", 5).status == 2
+
+
+def test_network_picks_among_the_stores_factors(command, genome, tmp_path):
+    (tmp_path / "g.bed").write_text("chr2\t1000\t2000\tAlpha\t0\t+\n")
+    for tf, network in ("RAD21", "dssca"), ("CTCF", "atlas"):
+        scanner.scan(genome, tf=tf, network=network, store="x.zarr", workers=1, quiet=True)
+    run = command("annotate", "x.zarr", "--genes", "g.bed", "--by", "gene", "--network", "atlas")
+    assert [line.split("\t")[:3] for line in run.out.splitlines()[1:]] == [["CTCF", "1", "Alpha"]]
