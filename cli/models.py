@@ -34,9 +34,7 @@ def models(
     if torchscript is not None:
         if not name or as_json:
             raise click.UsageError("--torchscript needs a model's name or file, and no --json")
-        is_shipped = network != "auto"
-        source = scanner.load_model(name, network) if is_shipped else name
-        scanner.export_torchscript(source, torchscript, force=force)
+        scanner.export_torchscript(name, torchscript, network=network, force=force)
         return
     given = scanner.load_model(name, network).factors if name else model
     chosen = given or scanner.shipped_models(network, family)

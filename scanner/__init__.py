@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from scanner.analysis.variants.reporting import score_variants as score_variants
     from scanner.exports.exporting import export as export
     from scanner.exports.exporting import export_torchscript as export_torchscript
+    from scanner.exports.exporting import torch_module as torch_module
     from scanner.models.catalog import load_model as load_model
     from scanner.models.catalog import shipped_models as shipped_models
     from scanner.models.weight_matrix import matrix_model as matrix_model
@@ -57,6 +58,7 @@ _HOMES = {
     "score_variants": "analysis.variants.reporting",
     "shape_tracks": "analysis.shape_tracks",
     "shipped_models": "models.catalog",
+    "torch_module": "exports.exporting",
     "train": "training.trainer",
     "view_store": "view.viewer",
 }

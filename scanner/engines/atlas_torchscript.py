@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from scanner.core.bases import Codes, N, clean_windows
 from scanner.engines.atlas import AtlasEngine, CpuAtlas, Floats
@@ -13,8 +12,8 @@ from scanner.engines.cuda.check import (
     starting,
     trial_codes,
 )
-from scanner.engines.torchscript import as_codes, require_cuda, script
-from scanner.models.atlas_layout import CELL, SIDE_VIEWS, STEP, VIEW, WINDOW, with_outputs
+from scanner.engines.torchscript import require_cuda, script
+from scanner.models.atlas_layout import CELL, VIEW
 from scanner.models.atlas_network import Atlas
 from scanner.models.model import Model
 
@@ -67,29 +66,3 @@ class GpuAtlas(TorchScriptAtlas):
         view = min(spot_in(codes).start // (every * CELL), logits.shape[1] - 1)
         expected = self._on_host.view_logits(codes[None, view * every * CELL :][:, :VIEW])[:, 0]
         require_agreement(str(self._device), "logits", logits[:, view], expected, LOGIT_TOLERANCE)
-
-
-class StandaloneAtlas(nn.Module):
-    """Windows to one factor's logits, as `torchscript.Standalone` takes and gives them."""
-
-    shares: Tensor
-
-    def __init__(self, model: Model) -> None:
-        super().__init__()
-        weights = with_outputs(model.tensors, model.outputs)
-        self.network, sides = Atlas(weights), weights["output_blend"][0]
-        self.register_buffer("shares", torch.tensor(np.r_[sides[::-1], 0, sides])[:, None].float())
-        self.length, self.view, self.step, self.middle = WINDOW, VIEW, STEP, SIDE_VIEWS
-
-    def forward(self, windows: Tensor) -> Tensor:
-        windows = as_codes(windows, self.length)
-        codes = windows.long().clamp(0, 3)
-        has_gap = (codes != windows).unfold(1, self.view, self.step).any(2).t()
-        views = self.network(codes)[:, :, 0]
-        gaps = (views - views[self.middle]).masked_fill(has_gap, 0)
-        logits = views[self.middle] + (self.shares * gaps).sum(0)
-        return logits.masked_fill(has_gap[self.middle], float("nan"))
-
-    @torch.jit.export
-    def strands(self, windows: Tensor) -> Tensor:
-        return self.forward(windows)[:, None].repeat(1, 2)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
-from torch import Tensor, nn
 
 from scanner.core.bases import WINDOW, Codes, N, clean_windows
 from scanner.core.errors import ScanError
@@ -69,34 +68,3 @@ class WindowByWindow(BaseByBaseEngine):
             windows = torch.tensor(sliding_window_view(codes, self.window)[starts])
             logits[starts] = self._network(*self._inputs(windows)).numpy()
         return logits
-
-
-def as_codes(windows: Tensor, length: int) -> Tensor:
-    if windows.dim() == 3 and windows.shape[1] == 4:
-        is_base = ((windows == 1).sum(1) == 1) & ((windows == 0).sum(1) == 3)
-        windows = torch.where(is_base, windows.float().argmax(1), 4)
-    if windows.dim() != 2 or windows.shape[1] != length:
-        raise ValueError(f"expected batch x {length} or batch x 4 x {length}")
-    return windows
-
-
-class Standalone(nn.Module):
-    """Windows to logits. A window is codes (batch × length) or one-hot (batch × 4 × length)."""
-
-    def __init__(self, model: Model) -> None:
-        super().__init__()
-        self.inputs, self.network = Inputs(), build_network(model)
-        self.length = model.window
-
-    def forward(self, windows: Tensor) -> Tensor:
-        """Return the mean of the two strands' logits, whose sigmoid is a scan's score."""
-        return self.strands(windows).mean(1)
-
-    @torch.jit.export
-    def strands(self, windows: Tensor) -> Tensor:
-        """Return the forward and the reverse logit, batch × 2; NaN where a base is unknown."""
-        windows = as_codes(windows, self.length)
-        codes = windows.long().clamp(0, 3)
-        sequence, shape = self.inputs(torch.cat([codes, 3 - codes.flip(1)]))
-        logits = self.network(sequence, shape).reshape(2, -1).t()
-        return logits.masked_fill((codes != windows).any(1, keepdim=True), float("nan"))

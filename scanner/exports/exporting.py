@@ -7,6 +7,7 @@ import os
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scanner.core.errors import ScanError, UsageError, require_extra
 from scanner.core.paths import PathLike, Source, listed, new_output, written_whole
@@ -21,6 +22,9 @@ from scanner.models.model import Model
 from scanner.store.locking import locked
 from scanner.store.queries import Store, open_store
 from scanner.store.root import Root
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 def export(
@@ -100,19 +104,36 @@ def _held_if_writable(store: Store, stack: contextlib.ExitStack) -> Store:
         raise
 
 
-def export_torchscript(model: PathLike | Model, out: PathLike, *, force: bool = False) -> Path:
+def torch_module(model: PathLike | Model, network: str = "auto") -> "nn.Module":
+    """Return a factor's network, from one-hot windows to logits, batch × 1, for attributions."""
+    chosen = _one_factor(model, network)
+    from scanner.exports.torch_modules import OneHotModule
+
+    return OneHotModule(chosen)
+
+
+def _one_factor(model: PathLike | Model, network: str) -> Model:
+    chosen, *others = (model if isinstance(model, Model) else load_model(model, network)).factors
+    if others:
+        raise ScanError("this model has many factors; name one of them")
+    require_extra("torch", "torch", "a torch module")
+    return chosen
+
+
+def export_torchscript(
+    model: PathLike | Model, out: PathLike, *, network: str = "auto", force: bool = False
+) -> Path:
     """Write a factor's model, a model file or a `Model` for `torch.jit.load`, with its card."""
-    path = new_output(out, force, [model])
-    chosen = model if isinstance(model, Model) else load_model(model)
-    require_extra("torch", "torch", "exporting to TorchScript")
+    path, chosen = new_output(out, force, [model]), _one_factor(model, network)
     import torch
 
     from scanner.engines.torchscript import script
+    from scanner.exports.torch_modules import Standalone
 
     archive = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # torch deprecates TorchScript
         card = {"card.json": json.dumps(chosen.card)}
-        torch.jit.save(script(chosen.kind.torch_module(chosen).eval()), archive, card)
+        torch.jit.save(script(Standalone(chosen).eval()), archive, card)
     with written_whole(path) as partial:
         partial.write_bytes(archive.getvalue())
     return path

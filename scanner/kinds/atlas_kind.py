@@ -72,9 +72,9 @@ class AtlasKind(Kind):
         return call_motif_peaks(scored.logits, STEP, scored.codes, motif, _FLOOR_LOGIT)
 
     def torch_module(self, model: Model) -> "nn.Module":
-        from scanner.engines.atlas_torchscript import StandaloneAtlas
+        from scanner.models.atlas_network import BlendedViews
 
-        return StandaloneAtlas(model)
+        return BlendedViews(model)
 
 
 KIND = AtlasKind()

@@ -56,9 +56,9 @@ class NetworkKind(Kind):
         return WindowByWindow(model)
 
     def torch_module(self, model: Model) -> "nn.Module":
-        from scanner.engines.torchscript import Standalone
+        from scanner.models.layers import BothStrands
 
-        return Standalone(model)
+        return BothStrands(model)
 
 
 KIND = NetworkKind()

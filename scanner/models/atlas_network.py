@@ -5,11 +5,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from scanner.models import atlas_layout as layout
+from scanner.models.layers import word_shares
+from scanner.models.model import Model
 
 
-def cell_matches(codes: Tensor, filters: Tensor, bias: Tensor, cell: int = layout.CELL) -> Tensor:
+def cell_matches(codes: Tensor, filters: Tensor, bias: Tensor) -> Tensor:
     """From codes [sequence, base] to the best match on either strand, [cell, sequence, filter]."""
-    one_hot = functional.one_hot(codes, 4).transpose(1, 2).to(filters.dtype)
+    return _matches(functional.one_hot(codes, 4).transpose(1, 2).to(filters.dtype), filters, bias)
+
+
+def _matches(one_hot: Tensor, filters: Tensor, bias: Tensor, cell: int = layout.CELL) -> Tensor:
     weights = filters.transpose(1, 2)
     forward = functional.max_pool1d(functional.conv1d(one_hot, weights), cell)
     reverse = functional.max_pool1d(functional.conv1d(one_hot, weights.flip(1, 2)), cell)
@@ -70,11 +75,40 @@ class Atlas(nn.Module):
         """
         codes = codes.long()
         matches = cell_matches(codes, self.filters, self.filter_bias)
-        first = functional.linear(matches, self.cell, self.cell_bias)
-        first = (first + word_sums(codes, self.words, self.word_rows)).relu()
+        return self.from_cells(matches, word_sums(codes, self.words, self.word_rows), every)
+
+    def from_cells(self, matches: Tensor, words: Tensor, every: int) -> Tensor:
+        first = (functional.linear(matches, self.cell, self.cell_bias) + words).relu()
         last = mixed(first, self.mix, self.mix_bias).unfold(0, self.mixed_cells, every)
         middle = matches.unfold(0, self.cells, every)[..., self.edge : -self.edge].amax(3)
         means = first.unfold(0, self.cells, every).mean(3)
         pooled = torch.cat([middle, means, last.amax(3), last.mean(3)], 2)
         hidden = functional.linear(pooled, self.hidden, self.hidden_bias).relu()
         return functional.linear(torch.cat([middle, hidden], 2), self.output, self.output_bias)
+
+
+class BlendedViews(nn.Module):
+    """One-hot windows to one factor's logit, batch × 2: it is the same on both strands."""
+
+    shares: Tensor
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        weights = layout.with_outputs(model.tensors, model.outputs)
+        self.network, sides = Atlas(weights), weights["output_blend"][0].tolist()
+        self.register_buffer("shares", torch.tensor([*sides[::-1], 0, *sides])[:, None])
+        self.length, self.view, self.step = layout.WINDOW, layout.VIEW, layout.STEP
+        self.cell, self.half_word, self.offset = layout.CELL, layout.WORD // 2, layout.WORD_OFFSET
+
+    def forward(self, one_hot: Tensor, is_gap: Tensor) -> Tensor:
+        net, half = self.network, self.half_word
+        halves = word_shares(one_hot[:, :, self.offset : -self.offset], half)
+        left = halves[:, :-half].unflatten(1, (-1, self.cell))
+        right = halves[:, half:].unflatten(1, (-1, self.cell))
+        words = ((left.mT @ right).flatten(2) @ net.words[net.word_rows]).transpose(0, 1)
+        matches = _matches(one_hot, net.filters, net.filter_bias)
+        views = net.from_cells(matches, words, self.step // self.cell)[:, :, 0]
+        has_gap, middle = is_gap.unfold(1, self.view, self.step).any(2).t(), len(views) // 2
+        sides = (self.shares * (views - views[middle]).masked_fill(has_gap, 0)).sum(0)
+        logits = views[middle] + sides + torch.where(has_gap[middle], float("nan"), 0.0)
+        return logits[:, None].repeat(1, 2)

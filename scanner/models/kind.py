@@ -85,8 +85,8 @@ class Kind(ABC):
         return self.window(model)
 
     def torch_module(self, model: "Model") -> "nn.Module":
-        """Return a module from windows to logits, with both strands and gaps as in a scan."""
-        raise ScanError(f"{model.name} is no network; only networks export to TorchScript")
+        """Return a module from one-hot windows of its `length`, and their gaps, to two strands."""
+        raise ScanError(f"{model.name} is no network; only networks have a torch module")
 
     def keeps_hits(self, model: "Model") -> bool:
         """Tell whether a scan stores every site above a floor, of which some are the peaks."""

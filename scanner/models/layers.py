@@ -18,6 +18,28 @@ ShapeLayers = list[tuple[nn.Module, list[int]]]
 SHAPE_ROWS = [4, 5, 6, 7, 8]
 
 
+def word_shares(one_hot: Tensor, size: int) -> Tensor:
+    """From batch × 4 × length to batch × start × word, each word being a number in base 4."""
+    shares = one_hot.mT
+    for offset in range(1, size):
+        shares = (shares[:, :-1, :, None] * one_hot.mT[:, offset:, None]).flatten(2)
+    return shares
+
+
+class BothStrands(nn.Module):
+    """One-hot windows to their forward and reverse logits, batch × 2."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.inputs, self.network = Inputs(), build_network(model)
+        self.length = model.window
+
+    def forward(self, one_hot: Tensor, is_gap: Tensor) -> Tensor:
+        both = torch.cat([one_hot, one_hot.flip(1, 2)])
+        logits = self.network(both, self.inputs.shape_of_one_hot(both)).reshape(2, -1).t()
+        return logits + torch.where(is_gap.any(1, keepdim=True), float("nan"), 0.0)
+
+
 class Inputs(nn.Module):
     """Codes, batch × length, to one-hot sequence (batch × 4 × length) and shape (… × 5 × …)."""
 
@@ -37,14 +59,23 @@ class Inputs(nn.Module):
         pentamers = torch.zeros_like(codes[:, 4:])
         for i in range(5):
             pentamers = 4 * pentamers + codes[:, i : length - 4 + i]
-        into, out_of = self.into[pentamers], self.out_of[pentamers]
+        shape = self._shape(self.into[pentamers], self.out_of[pentamers])
+        return nn.functional.one_hot(codes, 4).to(shape.dtype).mT, shape
 
-        shape = into.new_zeros(codes.shape[0], length, 5)
+    def shape_of_one_hot(self, one_hot: Tensor) -> Tensor:
+        """Give a mix of bases the mix of their pentamers' shapes, so that gradients pass."""
+        table = torch.cat([self.into, self.out_of], 1).view(64, -1)
+        by_ending = (word_shares(one_hot, 3)[:, :-2] @ table).unflatten(2, (16, 10))
+        both = (by_ending * word_shares(one_hot, 2)[:, 3:, :, None]).sum(2)
+        return self._shape(both[:, :, :5], both[:, :, 5:])
+
+    def _shape(self, into: Tensor, out_of: Tensor) -> Tensor:
+        shape = into.new_zeros(into.shape[0], into.shape[1] + 4, 5)
         shape[:, 1] = into[:, 0] * self.is_step
         steps = (out_of[:, :-1] + into[:, 1:]) / 2
         shape[:, 2:-3] = torch.where(self.is_step, steps, out_of[:, :-1])
         shape[:, -3] = out_of[:, -1]
-        return nn.functional.one_hot(codes, 4).to(shape.dtype).mT, shape.mT
+        return shape.mT
 
 
 class Attention(nn.Module):
