@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 EXECUTABLE = Path(sys.executable).with_name("tfbs-scan")
+_LEFT_OUT = re.compile(".*the session and the hub leave out.*\n")
 _FLAGS = [
     "--headless",
     "--window-size=1280,860",
@@ -50,7 +52,8 @@ def serving(store, browser=None):
             assert address, process.stderr.read()
             yield address
             process.send_signal(signal.SIGINT)
-            assert (process.communicate(timeout=30), process.returncode) == (("", ""), 0)
+            out, err = process.communicate(timeout=30)
+            assert (out, _LEFT_OUT.sub("", err), process.returncode) == ("", "", 0)
         finally:
             process.kill()
 

@@ -194,8 +194,8 @@ def run_python(*words, path=(), prefix=()):
 
 def test_the_fused_engine_needs_no_file_library_or_torch():
     script = """
-import sys, helpers, scanner.engines, scanner.pipeline.scorers
-scanner.engines.create_engine("fused", helpers.REFERENCE, "cuda:0")
+import sys, helpers, scanner.engines.base, scanner.pipeline.scorers
+scanner.engines.base.create_engine("fused", helpers.REFERENCE, "cuda:0")
 assert not {"torch", "zarr", "dask", "pysam", "isal"} & set(sys.modules)
 """
     run_python("-c", script, path=[DATA.parent / "cuda", DATA.parent / "cuda/stand_in"])

@@ -159,6 +159,25 @@ def test_sixty_factors_start_with_the_best_and_each_can_be_chosen(scan, tmp_path
         assert names[-4:] == ["TF2", "TF2 peaks", "TF59", "TF59 peaks"]
 
 
+def test_a_factor_of_the_atlas_is_written_when_it_is_chosen(scan, tmp_path, open_page):
+    names = "CTCF,AR,ESR1,GATA1,MAX,RAD21,SOX2,TP53"
+    options = {"model": None, "out": None, "store": tmp_path / "all.zarr"}
+    store = scan(tf=names, network="atlas", **options).store
+
+    def written():
+        return {path.stem for path in tmp_path.rglob("*.bw")}
+
+    with open_page(store) as page:
+        page.until(lambda: max(page.bars("hub/CTCF.bw")) > 0.3)
+        assert written() == {"CTCF"}
+        Select(page.all("#factor")[0]).select_by_visible_text("RAD21")
+        page.until(
+            lambda: page.run("return genomeBrowser.findTracks('url', 'hub/RAD21.bw').length")
+        )
+        page.until(lambda: max(page.bars("hub/RAD21.bw")) > 0.1)
+        assert written() == {"CTCF", "RAD21"}
+
+
 def test_names_stay_text(scan, tmp_path, open_page):
     contig, name = 'a:1<u/class="injected">', '</script><u class="injected">'
     genome = tmp_path / "<u class=injected>.fa.gz"
