@@ -59,7 +59,7 @@ def export(
     lengths = opened.layout.contig_lengths
     chosen = select_regions(lengths, regions, None, genes=genes) if regions else None
     if out and name.endswith(TABLE_ENDINGS):
-        from scanner.exports.bin_table import BinTable
+        from scanner.exports.tables import BinTable
 
         table = BinTable(opened, results, bin, chosen, compressed=name.endswith(".gz"))
         targets = [Target(Path(out).expanduser(), table, results[0].model.name, 0)]

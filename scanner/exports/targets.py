@@ -17,8 +17,8 @@ from scanner.core.paths import (
     safe_name,
 )
 from scanner.exports import PEAK_FORMATS, TABLE_ENDINGS, TRACK_FORMATS, Formats, endings_of
-from scanner.exports.hit_table import HitTable
 from scanner.exports.output_format import Format
+from scanner.exports.tables import HitTable
 from scanner.models.cutoffs import CutOff
 from scanner.models.model import Model
 from scanner.store.layout import Layout

@@ -11,7 +11,7 @@ from scanner.core.errors import ScanError
 from scanner.core.paths import Source
 from scanner.formats.delimited import Table, whole_number
 from scanner.formats.interval_layouts import (
-    Layout,
+    IntervalLayout,
     column_titled,
     find_layout,
     is_row,
@@ -59,7 +59,7 @@ def read_genes(source: Source) -> list[Gene]:
     """Return the genes, with overlapping rows of one name, such as transcripts, joined."""
     with open_intervals(source) as table:
         sample = [cells for _, cells in takewhile(is_no_sequence, table.sample)]
-        layout = find_layout(table, sample, ()) if sample else Layout("BED")
+        layout = find_layout(table, sample, ()) if sample else IntervalLayout("BED")
         has_attributes = layout.name == "GFF" and column_titled(table, _NAME_TITLES) is None
         parts = sorted(_features(table, layout) if has_attributes else _named_rows(table))
     genes: list[Gene] = []
@@ -83,7 +83,7 @@ def _named_rows(table: Table) -> Iterator[Gene]:
         yield Gene(contigs[contig], strand, name, start, end)
 
 
-def _features(table: Table, layout: Layout) -> list[Gene]:
+def _features(table: Table, layout: IntervalLayout) -> list[Gene]:
     """Return the genes' own rows, and the span of each transcript whose gene has none."""
     first = layout.contig
     assert isinstance(first, int)

@@ -119,7 +119,7 @@ def _column(rows: list[Cells], index: int) -> Integers:
 
 
 @dataclass(frozen=True)
-class Layout:
+class IntervalLayout:
     """The evidence for a layout, all of which must hold, and how it is read.
 
     `types` is a pattern for the start of most rows, with a letter for each cell: w for a whole
@@ -142,7 +142,7 @@ class Layout:
     summits: tuple[tuple[Column, ReadSummits], ...] = ()  # the first that lies in the peaks counts
 
 
-_TABLE = Layout(
+_TABLE = IntervalLayout(
     "a table",
     contig=_CONTIG,
     start=_START,
@@ -158,15 +158,15 @@ _TABLE = Layout(
 )
 _FROM_ONE = replace(_TABLE, origin=1)
 _HOMER = replace(_FROM_ONE, name="HOMER", strengths=("normalizedtagcount peakscore stat", "score"))
-_BED6 = Layout("BED", types=".ww..s", label=3, strand=5, strengths=(4,))
+_BED6 = IntervalLayout("BED", types=".ww..s", label=3, strand=5, strengths=(4,))
 _BROAD = replace(_BED6, name="broadPeak", types=".ww..s[wn][wns]{2}", strengths=(6, 4))
 _NARROW = replace(_BROAD, name="narrowPeak", types=_BROAD.types + "[wn]", summits=((9, _offset),))
-_NAME_FIRST = Layout(
+_NAME_FIRST = IntervalLayout(
     "SAF or HOMER", origin=1, label=0, contig=1, start=2, end=3, strand=4, strengths=(5,)
 )
-_BY_WIDTH = Layout("a table without its header", check=_has_widths_from_one, origin=1)
+_BY_WIDTH = IntervalLayout("a table without its header", check=_has_widths_from_one, origin=1)
 _MACS = replace(_BY_WIDTH, name="MACS 2 or 3", strengths=(7,))
-_RANGES = Layout("ranges", origin=1, start=None, end=None, strengths=_STRENGTHS)
+_RANGES = IntervalLayout("ranges", origin=1, start=None, end=None, strengths=_STRENGTHS)
 
 # For a header that names a contig, a start and an end. The first layout that fits is taken.
 TITLED = (
@@ -196,7 +196,7 @@ TITLED = (
 
 # For any other table, after its row names.
 UNTITLED = (
-    Layout(
+    IntervalLayout(
         "GFF",
         types="..[^w]ww.s[sw]",
         origin=1,
@@ -206,7 +206,7 @@ UNTITLED = (
         strand=6,
         strengths=(5,),
     ),
-    Layout("interval list", types=".wws", mark=r"(?m)^@SQ\s", origin=1, label=4, strand=3),
+    IntervalLayout("interval list", types=".wws", mark=r"(?m)^@SQ\s", origin=1, label=4, strand=3),
     replace(_NAME_FIRST, types="t.ww[sw]", check=_has_name_first),
     replace(_NAME_FIRST, types="..ww[sw]", mark=r"(?m)^# ?HOMER|\.saf(\.gz)?$"),
     # R appends digits to a row name that recurs, so Seurat repeats the range as it was.
@@ -222,7 +222,9 @@ UNTITLED = (
     replace(_MACS, types=".wwww[wn]{4}", summits=((4, _position),)),
     replace(_MACS, types=".www[wn]{4}t", strengths=(6,), label=8),
     replace(_BY_WIDTH, name="GRanges", types=".wwws", strand=4),
-    Layout("SEACR", types=".ww[wn][wn]r", strengths=(4, 3), summits=((5, _middle_of_range),)),
+    IntervalLayout(
+        "SEACR", types=".ww[wn][wn]r", strengths=(4, 3), summits=((5, _middle_of_range),)
+    ),
     replace(_BED6, name="gappedPeak", types=".ww..s[ws]{2}.w..[wn]{3}", strengths=(12, 4)),
     replace(_NARROW, mark=r"(?im)type=narrowPeak|\.(narrow|region)Peak(\.(b?gz|bz2|xz|bb))?$"),
     replace(_BROAD, mark=r"(?i)[=.]broadPeak\b"),
@@ -232,10 +234,10 @@ UNTITLED = (
     replace(_BROAD, check=_has_statistics),
     replace(_BED6, types=".ww..s[wn]$", strengths=(4, 6)),
     _BED6,
-    Layout("two BED3 from bedtools", types=".ww.[wn]{2}", check=_repeats_contig),
-    Layout("BED", types=".ww([^wn][wn]|[wn][wn]$)", label=3, strengths=(4,)),
-    Layout("BED", types=".ww([^wn]|.$)", label=3),
-    Layout("BED", types=".ww"),
+    IntervalLayout("two BED3 from bedtools", types=".ww.[wn]{2}", check=_repeats_contig),
+    IntervalLayout("BED", types=".ww([^wn][wn]|[wn][wn]$)", label=3, strengths=(4,)),
+    IntervalLayout("BED", types=".ww([^wn]|.$)", label=3),
+    IntervalLayout("BED", types=".ww"),
 )
 
 _OTHER_FORMATS = {
@@ -300,7 +302,7 @@ def refuse_other_formats(table: Table) -> None:
             raise ScanError(f"{table.path} holds no regions: it looks like {look}")
 
 
-def find_layout(table: Table, rows: list[Cells], contigs: Container[str]) -> Layout:
+def find_layout(table: Table, rows: list[Cells], contigs: Container[str]) -> IntervalLayout:
     """Return the layout of some rows of a table, with an index or None for each column."""
     rows, titles = rows[:_ROWS_JUDGED], _titles(table.header)
     marks = "\n".join([table.path.name, " ".join(titles), *(it[:500] for _, it in table.above)])
@@ -326,10 +328,10 @@ def find_layout(table: Table, rows: list[Cells], contigs: Container[str]) -> Lay
             f"{table.path} holds no regions: it begins with {first_few([*filter(None, named)])}; "
             "give BED, or a table whose header names chrom, start and end"
         )
-    return titled or Layout("BED")  # which refuses the first faulty row
+    return titled or IntervalLayout("BED")  # which refuses the first faulty row
 
 
-def _may_continue_as_bed(layout: Layout, titles: Cells) -> bool:
+def _may_continue_as_bed(layout: IntervalLayout, titles: Cells) -> bool:
     """After BED's first three, columns may have no real titles, or a summit of another title."""
     first = int(titles[0] in _ROW_NAMES)
     if (layout.origin, layout.contig, layout.start, layout.end) != (0, first, first + 1, first + 2):
@@ -339,7 +341,9 @@ def _may_continue_as_bed(layout: Layout, titles: Cells) -> bool:
     return not layout.summits and (has_summit or all(map(_UNNAMED.fullmatch, rest)))
 
 
-def _with_bed_columns(table: Table, layout: Layout, titles: Cells, rows: list[Cells]) -> Layout:
+def _with_bed_columns(
+    table: Table, layout: IntervalLayout, titles: Cells, rows: list[Cells]
+) -> IntervalLayout:
     """ChIPseeker and GRanges keep a BED file's further columns, which R calls V4, V5 and so on."""
     assert isinstance(layout.start, int) and isinstance(layout.end, int)
     kept = [at for at, title in enumerate(titles) if re.fullmatch(r"v\d+", title)]
@@ -350,7 +354,9 @@ def _with_bed_columns(table: Table, layout: Layout, titles: Cells, rows: list[Ce
         ["chr", str(start), str(end), *(cells[at] for at in kept)]
         for start, end, cells in zip(starts, ends, rows, strict=True)
     ]
-    rest = _resolved(_untitled(table, bed, table.path.name, ()) or Layout("BED"), [], kept[0] - 3)
+    rest = _resolved(
+        _untitled(table, bed, table.path.name, ()) or IntervalLayout("BED"), [], kept[0] - 3
+    )
     return replace(layout, label=rest.label, strengths=rest.strengths, summits=rest.summits)
 
 
@@ -362,7 +368,7 @@ def _may_be_numbered(rows: list[Cells]) -> bool:
     return bool(counts_up and fit.all())
 
 
-def _titled(titles: Cells, rows: list[Cells], marks: str) -> Layout:
+def _titled(titles: Cells, rows: list[Cells], marks: str) -> IntervalLayout:
     fitting = (it for it in TITLED if {*it.titles.split()} <= {*titles})
     layout = _resolved(next(it for it in fitting if re.search(it.mark, marks)), titles, 0)
     assert isinstance(layout.start, int) and isinstance(layout.end, int)
@@ -381,7 +387,7 @@ def _titled(titles: Cells, rows: list[Cells], marks: str) -> Layout:
     return replace(layout, summits=())
 
 
-def _has_positions(layout: Layout, rows: list[Cells]) -> bool:
+def _has_positions(layout: IntervalLayout, rows: list[Cells]) -> bool:
     ends = [it for it in (layout.start, layout.end) if isinstance(it, int)]
     cells = (["".join(row[it : it + 1]).partition(";")[0] for it in ends] for row in rows)
     return any(set(_types(two)) <= {"w", "n"} for two in cells)
@@ -389,7 +395,7 @@ def _has_positions(layout: Layout, rows: list[Cells]) -> bool:
 
 def _untitled(
     table: Table, rows: list[Cells], marks: str, contigs: Container[str]
-) -> Layout | None:
+) -> IntervalLayout | None:
     types = [_types(cells) for cells in rows]
     # A range may only name the row, or be a contig's name as `bedtools getfasta` makes them.
     names_row = types[0].startswith("rtww") and rows[0][0].startswith(rows[0][1])
@@ -412,7 +418,7 @@ def _untitled(
     return None
 
 
-def _resolved(layout: Layout, titles: Cells, skipped: int) -> Layout:
+def _resolved(layout: IntervalLayout, titles: Cells, skipped: int) -> IntervalLayout:
     def index(column: Column) -> int | None:
         return column + skipped if isinstance(column, int) else _find(column, titles)
 

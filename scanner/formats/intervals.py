@@ -28,7 +28,7 @@ from scanner.formats.delimited import (
 from scanner.formats.interval_layouts import (
     COMMENT,
     Column,
-    Layout,
+    IntervalLayout,
     find_layout,
     is_header,
     is_row,
@@ -102,7 +102,7 @@ def table_intervals(
     return list(numbers), found
 
 
-def _blocks(table: Table, contigs: Container[str]) -> Iterator[tuple[Layout, list[Row]]]:
+def _blocks(table: Table, contigs: Container[str]) -> Iterator[tuple[IntervalLayout, list[Row]]]:
     """Files that were joined may have a layout for each number of columns."""
     refuse_other_formats(table)
     named = {cells[0] for _, cells in table.sample}
@@ -110,7 +110,7 @@ def _blocks(table: Table, contigs: Container[str]) -> Iterator[tuple[Layout, lis
         first, *rest = cells = re.split(r"[\s,;:]+", line.replace('"', "").strip())
         is_title = is_header(cells) or rest[:2] in (["1", "2"], ["V1", "V2"])  # pandas' and R's
         if rest and (first in contigs or first in named) and not is_title:
-            yield Layout("BED"), [(number, cells)]
+            yield IntervalLayout("BED"), [(number, cells)]
     if not table.sample:
         return
     sample = [*takewhile(is_no_sequence, table.sample)] or table.sample
@@ -138,7 +138,7 @@ def is_no_sequence(row: Row) -> bool:
     return not row[1][0].startswith(">")
 
 
-def _exons(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
+def _exons(rows: Iterable[Row], layout: IntervalLayout) -> Iterator[Row]:
     """featureCounts lists the parts of a gene in one row, with semicolons."""
     columns = [
         it for it in (layout.contig, layout.start, layout.end, layout.strand) if isinstance(it, int)
@@ -154,7 +154,7 @@ def _exons(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
 
 def _parsed(
     table: Table,
-    layout: Layout,
+    layout: IntervalLayout,
     rows: list[Row],
     numbers: dict[str, int],
     strengths: tuple[Numbers, Numbers],
@@ -202,7 +202,7 @@ def _parsed(
     return found
 
 
-def fault_of_row(layout: Layout, contig: str, first: str, last: str) -> str:
+def fault_of_row(layout: IntervalLayout, contig: str, first: str, last: str) -> str:
     if layout.start is None and not last:
         return f"{first.strip()[:40]!r} is no range; write it like chr20:1001-2000"
     if not (contig and first and last):

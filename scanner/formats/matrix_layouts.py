@@ -232,7 +232,7 @@ def _read_tables(text: str) -> Iterator[Block]:
         yield block
 
 
-class Layout(NamedTuple):
+class MatrixLayout(NamedTuple):
     name: str
     signs: tuple[str, ...]  # each begins some line of such a file
     read: Callable[[str], Iterator[Block]] | None = None
@@ -241,37 +241,41 @@ class Layout(NamedTuple):
 
 # The first layout whose signs are all there is the file's.
 LAYOUTS = (
-    Layout("MEME's XML", (r"\A\s*+<", r".*?<(MEME|STREME|dreme|tomtom)[\s>]"), _read_meme_xml),
-    Layout(
+    MatrixLayout(
+        "MEME's XML", (r"\A\s*+<", r".*?<(MEME|STREME|dreme|tomtom)[\s>]"), _read_meme_xml
+    ),
+    MatrixLayout(
         "a web page",
         (r"\A\s*+<", r"(?i:.*?<(!doctype html|html))"),
         cure="give the matrices' own file, such as the meme.txt or meme.xml beside a MEME report",
     ),
-    Layout("XML, but not MEME's", (r"\A\s*+<",), cure="export the matrices in MEME's format"),
-    Layout("JSON", (r'\A[\s\[]*+\{\s*+"',), cure="download the matrices in JASPAR's format"),
-    Layout("MAST's or FIMO's results", (r"MAST version|#?motif_id\tmotif_alt_id",)),
-    Layout("a MEME file", (r"MEME version|letter-probability matrix",), _read_meme),
-    Layout("TRANSFAC", (r"(?i:P[O0][\s,;]++[ACGT]\b)", r"//|XX$|(AC|ID|NA|DE)\s"), _read_transfac),
-    Layout("TRANSFAC", (r"DE\s", r"XX$"), _read_transfac),
-    Layout("a VCF file", (r"##fileformat=VCF",), cure="give it to `tfbs-scan variants`"),
-    Layout("regions or peaks", (r"chr\w++\t\d++\t\d++",), cure="give those to --regions"),
-    Layout(
+    MatrixLayout("XML, but not MEME's", (r"\A\s*+<",), cure="export the matrices in MEME's format"),
+    MatrixLayout("JSON", (r'\A[\s\[]*+\{\s*+"',), cure="download the matrices in JASPAR's format"),
+    MatrixLayout("MAST's or FIMO's results", (r"MAST version|#?motif_id\tmotif_alt_id",)),
+    MatrixLayout("a MEME file", (r"MEME version|letter-probability matrix",), _read_meme),
+    MatrixLayout(
+        "TRANSFAC", (r"(?i:P[O0][\s,;]++[ACGT]\b)", r"//|XX$|(AC|ID|NA|DE)\s"), _read_transfac
+    ),
+    MatrixLayout("TRANSFAC", (r"DE\s", r"XX$"), _read_transfac),
+    MatrixLayout("a VCF file", (r"##fileformat=VCF",), cure="give it to `tfbs-scan variants`"),
+    MatrixLayout("regions or peaks", (r"chr\w++\t\d++\t\d++",), cure="give those to --regions"),
+    MatrixLayout(
         "sequences",
         (r"\A\s*+(>.*\n)?(?i:[ACGTUN]{5,}+\n(>.*\n[ACGTUN]{5,}+$|[ACGTUN]{5,}+$|\s*+\Z))",),
         cure="make a matrix of them with `tfbs-scan motifs fit` or `motifs discover`",
     ),
-    Layout(
+    MatrixLayout(
         "universalmotif's YAML", (r"# universalmotif version",), cure="save it with write_meme()"
     ),
-    Layout("a table", (r'(?i:"?[ACGTU]{1,2}[ \t,;|:=\["]++[-.]?\d)',), _read_tables),
-    Layout(
+    MatrixLayout("a table", (r'(?i:"?[ACGTU]{1,2}[ \t,;|:=\["]++[-.]?\d)',), _read_tables),
+    MatrixLayout(
         "a table", (r'(?i:.{0,40}?\b[ACGTU]{1,2}([ \t,;|"]++[ACGTU]{1,2}\b){3})',), _read_tables
     ),
-    Layout("a table", (r'["\[]*+[-+]?[.,]?\d[\d.eE+%-]*+[ \t,;|"]++[-+.]?\d',), _read_tables),
+    MatrixLayout("a table", (r'["\[]*+[-+]?[.,]?\d[\d.eE+%-]*+[ \t,;|"]++[-+.]?\d',), _read_tables),
 )
 
 
-def layout_of(text: str) -> Layout | None:
+def layout_of(text: str) -> MatrixLayout | None:
     """`text` has no spaces, and none of a spreadsheet's empty cells, around its lines."""
     fitting = (
         it for it in LAYOUTS if all(re.search(f"(?m)^(?:{sign})", text) for sign in it.signs)

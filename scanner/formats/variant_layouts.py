@@ -37,7 +37,7 @@ _BOTH = "ean?[eo]a (effect|risk)(allele)?(other|noneffect|nonrisk)alleles?"  # i
 _EFFECT_OF_ALT = ".*sebeta betameta(hq)? moleculartraitid"
 
 
-class Layout(NamedTuple):
+class VariantLayout(NamedTuple):
     name: str
     ref: str  # or the allele that stands in its place until the genome decides
     alt: str
@@ -53,12 +53,12 @@ class Layout(NamedTuple):
     contig_codes: dict[str, str] = {}  # noqa: RUF012
 
 
-def _with_effect(name: str, effect: str, other: str, sign: str = "") -> Layout:
-    return Layout(name, other, effect, Order.UNKNOWN, effect, sign)
+def _with_effect(name: str, effect: str, other: str, sign: str = "") -> VariantLayout:
+    return VariantLayout(name, other, effect, Order.UNKNOWN, effect, sign)
 
 
-def _untitled(name: str, titles: str, order: Order = Order.PROVISIONAL) -> Layout:
-    return Layout(name, "ref alleles", "alt alleles", order, strand="strand", titles=titles)
+def _untitled(name: str, titles: str, order: Order = Order.PROVISIONAL) -> VariantLayout:
+    return VariantLayout(name, "ref alleles", "alt alleles", order, strand="strand", titles=titles)
 
 
 _GWAS_SSF = _with_effect("GWAS-SSF", "effectallele", "otherallele", "basepairlocation")._replace(
@@ -79,29 +79,31 @@ LAYOUTS = (
         "a harmonised PGS Catalog file", "effectallele", "otherallele hminferotherallele", "hmpos"
     )._replace(chrom="hmchr", pos="hmpos", id=f"hmrsid {_ID}"),
     _GWAS_SSF,
-    Layout("PLINK 2's associations", "ref", "alt alt1", Order.PROVISIONAL, effect="a1"),
-    Layout("summary statistics", _REF, _ALT, Order.PROVISIONAL, effect=_EFFECT),
+    VariantLayout("PLINK 2's associations", "ref", "alt alt1", Order.PROVISIONAL, effect="a1"),
+    VariantLayout("summary statistics", _REF, _ALT, Order.PROVISIONAL, effect=_EFFECT),
     _with_effect("summary statistics", _EFFECT, f"{_OTHER} a2 allele2 {_REF} {_ALT}"),
     _with_effect("GWAMA's results", "referenceallele", "otherallele"),
-    Layout("summary statistics", _BOTH, _BOTH, Order.UNKNOWN, _BOTH),
-    Layout("a biobank's or catalogue's results", "ref", "alt", Order.STATED, "alt", _EFFECT_OF_ALT),
-    Layout("ClinVar's summary", "referenceallelevcf", "alternateallelevcf", Order.STATED)._replace(
-        pos="positionvcf"
+    VariantLayout("summary statistics", _BOTH, _BOTH, Order.UNKNOWN, _BOTH),
+    VariantLayout(
+        "a biobank's or catalogue's results", "ref", "alt", Order.STATED, "alt", _EFFECT_OF_ALT
     ),
-    Layout("a mutation annotation file (MAF)", _REF, "tumorseqallele2", Order.STATED),
-    Layout("a table of variants", _REF, _ALT, Order.STATED),
+    VariantLayout(
+        "ClinVar's summary", "referenceallelevcf", "alternateallelevcf", Order.STATED
+    )._replace(pos="positionvcf"),
+    VariantLayout("a mutation annotation file (MAF)", _REF, "tumorseqallele2", Order.STATED),
+    VariantLayout("a table of variants", _REF, _ALT, Order.STATED),
     _with_effect("SAIGE's results", "allele2", "allele1", "afallele2 acallele2"),
     _with_effect("METAL's results", "allele1", "allele2", "direction stderr freq1 markername"),
     _with_effect("BOLT-LMM's, REGENIE's or GEMMA's results", "allele1 a1", "allele0 a0"),
     _with_effect("SNPTEST's results", "alleleb", "allelea"),
     LIKE_MUNGED,
     _with_effect("PLINK's, GCTA's or LDSC's results", "a1", "a2 omitted ax"),
-    Layout(
+    VariantLayout(
         "a table of variants", "allele1 major(allele)?", "allele2 minor(allele)?", Order.UNKNOWN
     ),
-    Layout("a table of variants", _JOINED, _JOINED, Order.PROVISIONAL, strand="strand"),
-    Layout("summary statistics", "", "", Order.PROVISIONAL, effect=f"{_EFFECT} a1"),
-    Layout("a list of identifiers", "", "", Order.PROVISIONAL),
+    VariantLayout("a table of variants", _JOINED, _JOINED, Order.PROVISIONAL, strand="strand"),
+    VariantLayout("summary statistics", "", "", Order.PROVISIONAL, effect=f"{_EFFECT} a1"),
+    VariantLayout("a list of identifiers", "", "", Order.PROVISIONAL),
     _untitled("BED or ANNOVAR's input", "chr start end ref alt id …"),
     _untitled("BED", "chr start end id ref alt …"),
     _untitled("BED", "chr start end id score strand ref alt …"),
@@ -114,7 +116,7 @@ LAYOUTS = (
     _untitled("ChromBPNet's PLINK 2 list", "chr id pos ref alt"),
     _with_effect("PRS-CS's weights", "a1", "a2")._replace(titles="chr id pos a1 a2 beta"),
     _untitled("a list of variants", "id chr pos ref alt …", Order.UNKNOWN),
-    Layout("a list of identifiers", "", "", Order.PROVISIONAL, titles="variant …"),
+    VariantLayout("a list of identifiers", "", "", Order.PROVISIONAL, titles="variant …"),
 )
 
 # GTEx's chr1_13550_G_A_b38, gnomAD's 1-13550-G-A, and 1:13550:G:A or just 1:13550.
@@ -155,7 +157,7 @@ _ANY_TITLE = re.compile(
 class Columns(NamedTuple):
     """Where a table has each thing, if it has it."""
 
-    layout: Layout
+    layout: VariantLayout
     chrom: int | None
     start: int | None  # without it, `place` holds the position
     end: int | None
@@ -211,7 +213,7 @@ def _matches(titles: Cells, patterns: str) -> list[list[int]]:
     return [*filter(None, found)]
 
 
-def _titles_by_type(layout: Layout, has_row_names: bool, sample: list[Cells]) -> Cells:
+def _titles_by_type(layout: VariantLayout, has_row_names: bool, sample: list[Cells]) -> Cells:
     """Return the layout's titles, if in nine rows of ten every cell is of its column's type."""
     titles = [""] * has_row_names + layout.titles.removesuffix("…").split()
     needed = len(" ".join(titles).removesuffix(" id").removesuffix(" strand").split(" "))
@@ -233,13 +235,13 @@ def _titles_by_type(layout: Layout, has_row_names: bool, sample: list[Cells]) ->
     return titles if has_bases and len(fitting) >= 0.9 * len(sample) else []
 
 
-def _has_titles(layout: Layout, titles: Cells) -> bool:
+def _has_titles(layout: VariantLayout, titles: Cells) -> bool:
     needed = filter(None, (layout.sign, layout.ref, layout.alt, layout.effect))
     begins = re.match(layout.begins, " ".join(titles))
     return bool(begins) and all(_matches(titles, patterns) for patterns in needed)
 
 
-def _columns(layout: Layout, titles: Cells, sample: list[Cells]) -> Columns | None:
+def _columns(layout: VariantLayout, titles: Cells, sample: list[Cells]) -> Columns | None:
     def cells(index: int) -> Cells:
         return [row[index] for row in sample if index < len(row)]
 

@@ -32,7 +32,7 @@ def test_rows_are_the_stores_bins(store_of, tmp_path, monkeypatch, size, statist
     store = store_of(bin_stat=statistic.__name__, exclude="chr2:604-903")
     (whole,) = scanner.export(store.path, tmp_path / "whole.tsv", bin=size)
     assert read_rows(whole) == expected_rows(store, size, statistic)
-    monkeypatch.setattr("scanner.exports.bin_table._MAX_BINS_AT_ONCE", 33)
+    monkeypatch.setattr("scanner.exports.tables._MAX_BINS_AT_ONCE", 33)
     (packed,) = scanner.export(store.path, tmp_path / "cut.tsv.gz", bin=size, workers=3)
     assert gzip.decompress(packed.read_bytes()) == whole.read_bytes()
 

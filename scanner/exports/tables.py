@@ -1,25 +1,29 @@
-"""The tracks of several factors as one table: a row for each bin, a column for each factor."""
+"""Tables from a store: factors × bins, and the hits of weight matrices."""
 
 import hashlib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.core.bases import Integers
+from scanner.core.bases import Integers, decode
 from scanner.core.compiling import kernel, routine
 from scanner.core.errors import UsageError
 from scanner.core.paths import safe_name
-from scanner.core.scores import NO_VALUE, TRACK_SCALE, Track
+from scanner.core.scores import NO_VALUE, TRACK_SCALE, Track, bases_of
 from scanner.core.threads import map_ahead
 from scanner.exports.output_format import Format, Request, gzipped_if
 from scanner.formats.tsv import as_text
 from scanner.genome.regions import Regions
-from scanner.store.layout import Layout
+from scanner.models.weight_matrix import WeightMatrix
+from scanner.store.layout import Layout, inside
 from scanner.store.queries import Store
 from scanner.store.results import Result
+from scanner.store.scans import Scan
 
 Text = NDArray[np.uint8]
 
@@ -128,3 +132,63 @@ def _rows_as_text(names: Text, places: Integers, values: Track, rows: Integers) 
                 at = _put_number(text, at + 3, value % TRACK_SCALE, 3)
         text[at], at = _NEWLINE, at + 1
     return text[:at]
+
+
+_HEADER = (
+    "motif_id\tmotif_alt_id\tsequence_name\tstart\tstop\tstrand\tscore\tp-value\tq-value\t"
+    "matched_sequence\n"
+)
+
+
+class HitTable(Format):
+    def __init__(self, compressed: bool) -> None:
+        self._compressed = compressed
+
+    def recipe(self, request: Request) -> str:
+        parts = [Format.recipe(self, each) for each in (request, *request.others)]
+        return f"hits {hashlib.sha256(f'{parts} {self._compressed}'.encode()).hexdigest()}"
+
+    def write(self, request: Request, path: Path) -> None:
+        texts = chain([_HEADER], *map(_texts, (request, *request.others)))
+        with path.open("wb") as file:
+            file.writelines(gzipped_if(self._compressed, text.encode()) for text in texts)
+
+
+def _sites_scanned(scan: Scan) -> int:
+    """Format 1 did not count the bases that are N, which raises its q-values."""
+    bases = scan.record.known_bases or scan.layout.total_bases
+    return bases * (2 if scan.root.header.options.strand == "both" else 1)
+
+
+def _scores(request: Request, sites: WeightMatrix) -> dict[float, str]:
+    """Spell the score, p-value and q-value of each logit once: that is most of a row's cost."""
+    tally: Counter[float] = Counter()
+    for hits in request.result.hit_blocks(request.threshold):
+        tally.update(hits["logit"].tolist())
+    logits = sorted(tally)
+    p_values = sites.p_values(logits)
+    # Benjamini and Hochberg's, from the weakest hit up.
+    ranks = np.cumsum([tally[logit] for logit in logits[::-1]])[::-1]
+    q_values = np.minimum.accumulate(p_values * _sites_scanned(request.result.scan) / ranks)
+    columns = sites.bits(np.array(logits)), p_values, q_values.clip(max=1)
+    texts = map("{:.4f}\t{:.4g}\t{:.3g}".format, *(it.tolist() for it in columns))
+    return dict(zip(logits, texts, strict=True))
+
+
+def _texts(request: Request) -> Iterator[str]:
+    result, card = request.result, request.result.model.card
+    sites, names = WeightMatrix.of(result.model), result.scan.layout.names
+    title = (
+        f"{safe_name(card.get('motif_id') or card['name'])}\t{safe_name(card.get('factor') or '')}"
+    )
+    width, scores = sites.width, _scores(request, sites)
+    for hits in inside(request.part, result.hit_blocks(request.threshold)):
+        cells = {it: as_text(names[it]) for it in np.unique(hits["contig"]).tolist()}
+        words = decode(bases_of(hits, width))
+        columns = hits["contig"], hits["summit"] - width // 2, hits["strand"] < 0, hits["logit"]
+        rows = zip(range(0, len(words), width), *(it.tolist() for it in columns), strict=True)
+        yield "".join(
+            f"{title}\t{cells[contig]}\t{start + 1}\t{start + width}\t{'+-'[is_reverse]}\t"
+            f"{scores[logit]}\t{words[at : at + width]}\n"
+            for at, contig, start, is_reverse, logit in rows
+        )
