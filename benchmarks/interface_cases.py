@@ -102,6 +102,12 @@ def variants(at: Inputs, count: int, order: str, out: str, factors: int = 1) -> 
     return command("variants", *words, windows=windows * factors, read=size(vcf))
 
 
+def best_variants(at: Inputs, count: int) -> Job:
+    vcf = at.variants(count, "sorted")
+    words = "--best", "--genome", at.chr20, "--vcf", vcf, "--out", "v.tsv"
+    return command("variants", *words, read=size(vcf), searches=True)
+
+
 def score(fasta: Path, windows: int) -> Job:
     words = "--tf", "CTCF", "--sequences", fasta, "--out", "s.tsv"
     return command("score", *words, windows=2 * windows, read=size(fasta))
@@ -158,6 +164,7 @@ CASES = [  # the longest first
     Case("variants", MB, "variants", lambda at, n: variants(at, n, "sorted", "v.tsv")),
     Case("variants, unsorted, to .vcf.gz", 50_000, "variants",
          lambda at, n: variants(at, n, "unsorted", "v.vcf.gz")),
+    Case("variants --best, all factors", 100_000, "variants", best_variants),
     Case("variants, 16 factors", 5000, "variants",
          lambda at, n: variants(at, n, "sorted", "v.tsv", factors=16)),
     Case("train --sequences, one epoch", 20_000, "sequences", lambda at, n: command(

@@ -71,6 +71,11 @@ model = click.option(
 genome = click.option(
     "--genome", metavar="FILE", required=True, help="FASTA (plain, gzip or bgzip) or 2bit."
 )
+accessibility = click.option(
+    "--accessibility",
+    metavar="FILE",
+    help="Score for the cell type of this DNase or ATAC data: BED, narrowPeak or bigWig.",
+)
 regions = click.option(
     "--regions",
     metavar="X",

@@ -13,11 +13,7 @@ scan_options = options.together(
     options.model,
     options.motif,
     options.genome,
-    click.option(
-        "--accessibility",
-        metavar="FILE",
-        help="Score for the cell type of this DNase or ATAC data: BED, narrowPeak or bigWig.",
-    ),
+    options.accessibility,
     click.option(
         "--out",
         metavar="FILE",

@@ -19,6 +19,12 @@ from . import options
     help="VCF, BCF, or a table such as a .bim or GWAS results; - is standard input.",
 )
 @click.option(
+    "--best",
+    is_flag=True,
+    help="Only the factor that best explains each allele, and a call. Alone, it tries all factors.",
+)
+@options.accessibility
+@click.option(
     "--out",
     metavar="FILE",
     default="-",

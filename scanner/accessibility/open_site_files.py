@@ -139,7 +139,7 @@ def signal_peaks(reader: Reader, workers: int) -> OpenPeaks:
 
 MAX_PEAKS = 5_000_000
 _MAX_PER_MEGABASE = 3000
-_LONGEST_CLOSED_CONTIG = 5_000_000
+LONGEST_CLOSED_CONTIG = 5_000_000
 _CURE = "call peaks first, or give the signal as a bigWig"
 
 
@@ -223,7 +223,7 @@ def covered_regions(
             f"{first_few(regions)}; give a file that covers what is scanned"
         )
     missing = [name for name in regions if name not in with_sites]
-    if long := [name for name in missing if lengths[name] > _LONGEST_CLOSED_CONTIG]:
+    if long := [name for name in missing if lengths[name] > LONGEST_CLOSED_CONTIG]:
         logger.warning(
             f"{source} has no open site on {first_few(long)}; leaving that out of the scan"
         )

@@ -1,4 +1,4 @@
-"""The user's private folder for what can be made again: compiled code, genomes and peaks."""
+"""The user's private folder for what can be made again, such as compiled code and genomes."""
 
 import atexit
 import contextlib
@@ -17,7 +17,7 @@ from scanner.core.paths import written_whole
 PRIVATE_FILE = 0o600
 _PRIVATE_FOLDER = 0o700
 _OPEN_TO_OTHERS, _WRITABLE_BY_OTHERS = 0o077, 0o022
-_KINDS = ("code", "genomes", "peaks")
+_KINDS = ("code", "genomes", "peaks", "effects")
 _KEY = re.compile(r"[0-9a-f]{24}|cupy")
 _UNUSED_SECONDS = 30 * 24 * 3600
 

@@ -60,6 +60,19 @@ class Engine(ABC):
         counts = np.diff(starts, append=logits.shape[-1])
         return np.add.reduceat(logits, starts, axis=-1, dtype=float) / counts
 
+    def site_logits(self, logits: Logits, starts: NDArray[np.intp]) -> Logits:
+        """Return the best of each allele's windows instead, which is how high a peak there is.
+
+        The outer windows, whose `context` was not scored with them, are left out.
+        """
+        counts = np.diff(starts, append=logits.shape[-1])
+        outer = np.minimum(self.context // self.step, (counts - 1) // 2)
+        if outer.any():
+            place = np.arange(logits.shape[-1]) - (starts + outer).repeat(counts)
+            logits = logits[..., (place >= 0) & (place < (counts - 2 * outer).repeat(counts))]
+            starts = starts - 2 * (outer.cumsum() - outer)
+        return np.maximum.reduceat(logits, starts, axis=-1)
+
 
 class BaseByBaseEngine(Engine):
     """One factor, and the window centred on every base.

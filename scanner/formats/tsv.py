@@ -123,6 +123,7 @@ def data_frame(columns: Columns, blocks: Iterable[list[Row]]) -> "DataFrame":
 
     def frame(rows: list[Row]) -> "DataFrame":
         types = {name: dtype for name, (dtype, _) in columns.items()}
-        return pd.DataFrame(rows, columns=list(columns)).astype(types)
+        given = pd.DataFrame(rows, columns=list(columns))
+        return given.astype(types).mask(given.isna())  # pandas 2 makes the text "None" of None
 
     return pd.concat([*map(frame, filter(None, blocks))] or [frame([])], ignore_index=True)

@@ -21,6 +21,7 @@ from scanner.models.weight_matrix import matrix_model
 BASES = random_sequence(3000, seed=8)
 MODEL = matrix_model("site", np.random.default_rng(0).normal(size=(8, 4)), mu=0)
 RELEASED = ["chrom", "pos", "id", "ref", "alt", "tf", "ref_score", "alt_score", "delta", "status"]
+ADDED = ["ref_probability", "alt_probability", "percentile"]
 COMPARED = ["pos", "ref", "alt", "ref_score", "alt_score", "delta", "status"]
 VCF = "##fileformat=VCFv4.2\n{}#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
 TRANSITION, COMPLEMENT = str.maketrans("ACGT", "GTAC"), str.maketrans("ACGT", "TGCA")
@@ -144,10 +145,10 @@ def test_each_layout_scores_as_the_vcf_does(score, name):
         found = score(table(*LAYOUTS[name], separator=separator))
         assert_as_vcf(score, found)
         if name in WITH_EFFECT_ALLELE_X:
-            assert list(found) == [*RELEASED, "effect_allele"]
+            assert list(found) == [*RELEASED, "effect_allele", *ADDED]
             assert list(found.effect_allele) == [it[1 + n % 2] for n, it in enumerate(SNVS)]
         else:
-            assert list(found) == RELEASED
+            assert list(found) == [*RELEASED, *ADDED]
 
 
 @pytest.mark.parametrize(
@@ -185,7 +186,7 @@ def test_a_data_frame_may_have_gaps_an_index_or_no_rows(score):
     assert_as_vcf(score, score(frame.set_index(["chrom", "pos"])))
     assert_as_vcf(score, score(score(frame)))
     assert list(score(frame.reindex(range(5))).status) == ["ok"] * 4 + ["no_position"]
-    assert list(score(frame[:0])) == RELEASED
+    assert list(score(frame[:0])) == [*RELEASED, *ADDED]
     with pytest.raises(ScanError, match="the data frame has no two columns that name alleles"):
         score(frame.drop(columns="alt"))
 

@@ -28,6 +28,7 @@ BASES = _PLANTED[:999] + "G" + "CA" * 300 + "T" + _PLANTED[1601:GAP] + "N" + _PL
 HEADER = "##fileformat=VCFv4.2\n{}#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
 DECLARED = "##contig=<ID=chr1,length=3000>\n"
 SCORES = ["ref_score", "alt_score", "delta"]
+ADDED = ["ref_probability", "alt_probability", "percentile"]
 
 
 def other(bases):
@@ -369,8 +370,8 @@ def test_the_command_reads_a_pipe_and_guards_its_output(command, genome, tmp_pat
     words = "variants", "--model", REFERENCE_FILE, "--genome", genome, "--workers", 1, "--vcf"
     piped = command(*words, "pipe")
     rows = [line.split("\t") for line in piped.out.splitlines()]
-    assert rows[0] == ["chrom", "pos", "id", "ref", "alt", "tf", *SCORES, "status"]
-    assert rows[2][6:] == ["NA", "NA", "NA", "spanning_deletion"]
+    assert rows[0] == ["chrom", "pos", "id", "ref", "alt", "tf", *SCORES, "status", *ADDED]
+    assert rows[2][6:] == ["NA", "NA", "NA", "spanning_deletion", "NA", "NA", "NA"]
     assert rows[4][2] == "'=1+1"
     assert "scored 3 of 6 alleles" in piped.err
     assert command(*words, "in.vcf", "--out", "out.tsv").status == 0

@@ -1,20 +1,53 @@
-"""The logits of a batch of alleles for each factor."""
+"""What a batch of alleles does to each factor's binding, as arrays of alleles × factors."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache, partial
-from itertools import islice, starmap
+import hashlib
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scanner.analysis.variants.alleles import OK, Edit, Edits
+from scanner.analysis.variants.best_factor import best_of, confidences
+from scanner.analysis.variants.chromatin import Chromatin
 from scanner.core.bases import FLANK, HIDE, N
+from scanner.core.cache import cache_entry, written_privately
 from scanner.core.scores import probability
 from scanner.core.threads import score_batches_in_order
+from scanner.core.version import VERSION
 from scanner.engines.base import ALIGNMENT, Engine, Slots, fill_slots
 from scanner.formats.vcf import Record
 from scanner.models.model import Model
+
+Floats = NDArray[np.float64]
+
+
+class Effect(NamedTuple):
+    ref_score: float | None = None
+    alt_score: float | None = None
+    delta: float | None = None
+    ref_probability: float | None = None
+    alt_probability: float | None = None
+    percentile: float | None = None
+    confidence: float | None = None
+
+
+class Allele(NamedTuple):
+    alt: str
+    status: str
+    effects: Sequence[Effect]  # of each factor, or of the best alone
+    best: int | None = None  # which factor that is
+
+
+ScoredRecord = tuple[Record, list[Allele]]
+
+_ROWS_AT_ONCE = 4096  # a batch has a million under a library of matrices
+_BACKGROUND_CHANGES = 4000
+# Of the human genome, in thousandths: AA, AC, AG and AT, then CA and so on.
+_BASE_PAIRS = np.array([[98, 50, 70, 77], [73, 52, 10, 70], [59, 43, 52, 50], [66, 59, 73, 98]])
 
 
 def pack(edits: list[Edit]) -> Slots:
@@ -48,61 +81,6 @@ def pack(edits: list[Edit]) -> Slots:
     return Slots(np.frombuffer(codes, np.uint8), np.r_[starts, alts.starts], lengths)
 
 
-Effect = Sequence[float | None]  # the ref score, the alt score and delta
-
-_NO_EFFECT = (None, None, None)
-_ROWS_AT_ONCE = 4096  # a batch has a million under a library of matrices
-
-
-class Allele(NamedTuple):
-    alt: str
-    status: str
-    effects: Sequence[Effect]  # by model
-
-
-ScoredRecord = tuple[Record, list[Allele]]
-
-
-class _Batch:
-    def __init__(self, records: list[Record], edits: Edits) -> None:
-        self._records, self._edits = records, edits
-        self._scored = [edit for each in edits for edit in each if isinstance(edit, Edit)]
-        self._slots = cache(partial(_slots_for_step, self._scored))
-
-    def score(self, engine: Engine, flank: int, factors: int) -> NDArray[np.float64]:
-        """Return alleles × factors × the fields of an `Effect`."""
-        if not self._scored:
-            return np.empty((0, factors, len(_NO_EFFECT)))
-        logits = _allele_logits(engine, self._slots(engine.step), flank).reshape(factors, 2, -1)
-        logits = logits.transpose(2, 0, 1)
-        return np.concatenate([probability(logits), np.diff(logits)], axis=2)
-
-    def with_effects(self, by_model: list[NDArray[np.float64]]) -> Iterator[ScoredRecord]:
-        by_factor = np.hstack(by_model)
-        effects, none = iter(by_factor), [_NO_EFFECT] * by_factor.shape[1]
-        for record, edits in zip(self._records, self._edits, strict=True):
-            found = [
-                Allele(alt, edit, none)
-                if isinstance(edit, str)
-                else Allele(alt, OK, next(effects).tolist())
-                for alt, edit in zip(record.alts, edits, strict=True)
-            ]
-            yield record, found
-
-
-def _allele_logits(engine: Engine, slots: Slots, flank: int) -> NDArray[np.float64]:
-    """Pool the windows that hold any base of the allele between each slot's flanks."""
-    spare = flank - (engine.window - 1)  # of a flank that was cut for a wider model
-    # The first and the last window, as the centre of a step.
-    low = slots.starts + spare + engine.window // 2 - engine.step // 2
-    high = low + slots.lengths - 2 * spare - engine.window
-    low, high = -(-low // engine.step), high // engine.step
-    counts = high + 1 - low
-    firsts = counts.cumsum() - counts
-    steps = np.arange(counts.sum()) + (low - firsts).repeat(counts)
-    return engine.pooled(engine.logits(slots.codes)[:, steps], firsts)
-
-
 def _slots_for_step(edits: list[Edit], step: int) -> Slots:
     """A model that skips bases has its windows placed on each allele, so it shares none."""
     if step == 1:
@@ -111,18 +89,130 @@ def _slots_for_step(edits: list[Edit], step: int) -> Slots:
     return fill_slots([*refs, *(edit.alt for edit in edits)], step)
 
 
+def _allele_logits(engine: Engine, slots: Slots, flank: int) -> Floats:
+    """Return factors × alleles × REF's and ALT's pooled logit, and then their sites'.
+
+    An allele's windows are those that hold any base between its slot's flanks.
+    """
+    spare = flank - (engine.window - 1)  # of a flank that was cut for a wider model
+    # The first and the last window, as the centre of a step.
+    low = slots.starts + spare + engine.window // 2 - engine.step // 2
+    high = low + slots.lengths - 2 * spare - engine.window
+    low, high = -(-low // engine.step), high // engine.step
+    counts = high + 1 - low
+    firsts = counts.cumsum() - counts
+    steps = np.arange(counts.sum()) + (low - firsts).repeat(counts)
+    logits = engine.logits(slots.codes)[:, steps]
+    both = np.hstack([engine.pooled(logits, firsts), engine.site_logits(logits, firsts)])
+    return both.reshape(len(logits), 4, -1).transpose(0, 2, 1)
+
+
+@lru_cache(maxsize=64)
+def _background(window: int, step: int) -> list[Slots]:
+    """Change the middle base of seeded sequences with the human genome's share of each pair."""
+    draws = np.random.default_rng(0).random((2 * window, _BACKGROUND_CHANGES))
+    limits = _BASE_PAIRS.cumsum(axis=1) / _BASE_PAIRS.sum(axis=1, keepdims=True)
+    refs = np.zeros(draws.shape, np.uint8)
+    for base in range(1, len(refs)):
+        refs[base] = (draws[base, :, None] > limits[refs[base - 1]]).sum(axis=1)
+    alts = refs.copy()
+    alts[window] = (refs[window] + 1 + (3 * draws[0]).astype(np.uint8)) % 4
+    parts = np.split(np.stack([refs[1:].T, alts[1:].T]), 4, axis=1)
+    return [fill_slots([row.tobytes() for rows in part for row in rows], step) for part in parts]
+
+
+def _background_sizes(model: Model, engine: Engine) -> NDArray[np.float32]:
+    """Return each factor's sizes of `delta` in the background, in order, by way of the cache."""
+    key = f"{VERSION} {type(engine).__module__} {type(engine).__name__}"
+    folder = cache_entry("effects", hashlib.sha256(key.encode()).hexdigest()[:24])
+    paths = [folder / factor.checksum for factor in model.factors]
+    kept = [np.fromfile(path, "<f4") for path in paths if path.is_file()]
+    # A crash can leave a file short, or full of zeros.
+    if sum(len(it) == _BACKGROUND_CHANGES and it[-1] > 0 for it in kept) == len(paths):
+        return np.array(kept)
+    parts = _background(engine.window, engine.step)
+    logits = np.hstack([_allele_logits(engine, part, engine.window - 1) for part in parts])
+    sizes = np.sort(abs(logits[..., 1] - logits[..., 0]).astype("<f4"))
+    for path, own in zip(paths, sizes, strict=True):
+        with written_privately(path) as partial_file:
+            partial_file.write_bytes(own.tobytes())
+    return sizes
+
+
+class Wanted(NamedTuple):
+    flank: int
+    chromatin: Chromatin | None
+    percentiles: bool
+    best: bool
+
+
+class _Batch:
+    def __init__(self, records: list[Record], edits: Edits, wanted: Wanted) -> None:
+        self._records, self._edits, self._only_best = records, edits, wanted.best
+        self.scored = [edit for each in edits for edit in each if isinstance(edit, Edit)]
+        self.slots = cache(partial(_slots_for_step, self.scored))
+        self.states = wanted.chromatin.states(self.scored) if wanted.chromatin else None
+
+    def with_effects(self, by_model: list[Floats]) -> Iterator[ScoredRecord]:
+        effects = np.hstack(by_model)
+        best: Sequence[int | None] = [None] * len(effects)
+        if self._only_best:
+            chosen = best_of(effects[..., 2], effects[..., 3:5], effects[..., 6])
+            effects, best = effects[np.arange(len(effects)), chosen, None], chosen.tolist()
+        found, none = zip(effects, best, strict=True), [Effect()] * effects.shape[1]
+
+        def allele(alt: str, edit: Edit | str) -> Allele:
+            if isinstance(edit, str):
+                return Allele(alt, edit, none)
+            values, factor = next(found)
+            return Allele(alt, OK, [*map(Effect._make, values.tolist())], factor)
+
+        for record, edits in zip(self._records, self._edits, strict=True):
+            yield record, [*map(allele, record.alts, edits)]
+
+
+class _Scorer:
+    """One network's factors. Threads may share it."""
+
+    def __init__(self, model: Model, engine: Engine, wanted: Wanted) -> None:
+        self._model, self._engine, self._wanted = model, engine, wanted
+        self._sizes, self._lock = cache(partial(_background_sizes, model, engine)), threading.Lock()
+
+    def __call__(self, batch: _Batch) -> Floats:
+        """Return alleles × factors × the fields of an `Effect`; NaN in those not wanted."""
+        factors, (flank, chromatin, with_percentiles, with_best) = self._model.factors, self._wanted
+        effects = np.full((len(factors), len(batch.scored), len(Effect._fields)), np.nan)
+        if batch.scored:
+            slots = batch.slots(self._engine.step)
+            logits = _allele_logits(self._engine, slots, flank)
+            if with_percentiles:
+                effects[..., 5] = self._percentiles(logits[..., 1] - logits[..., 0])
+            if chromatin and batch.states is not None:
+                logits = chromatin.in_cell_type(factors, logits, batch.states)
+            effects[..., [0, 1, 3, 4]] = probability(logits)
+            effects[..., 2] = logits[..., 1] - logits[..., 0]
+            if with_best:
+                deltas, sites = effects[..., 2], effects[..., 3:5]
+                effects[..., 6] = confidences(factors, slots, flank, deltas, sites)
+        return effects.transpose(1, 0, 2)
+
+    def _percentiles(self, deltas: Floats) -> Floats:
+        with self._lock:
+            sizes = self._sizes()
+        smaller = [*map(np.searchsorted, sizes, abs(deltas).astype(np.float32))]
+        return 100 * np.array(smaller) / _BACKGROUND_CHANGES
+
+
 def score_batches(
     batches: Iterable[tuple[list[Record], Edits]],
-    engines: Mapping[Model, Engine],
-    flank: int,
+    engines: dict[Model, Engine],
+    wanted: Wanted,
     threads: int,
 ) -> Iterator[list[ScoredRecord]]:
-    counts = [len(model.factors) for model in engines]
-    scorers = [
-        partial(_Batch.score, engine=engine, flank=flank, factors=count)
-        for engine, count in zip(engines.values(), counts, strict=True)
-    ]
-    for batch, by_model in score_batches_in_order(starmap(_Batch, batches), scorers, threads):
+    rows = 1 if wanted.best else sum(len(model.factors) for model in engines)
+    scorers = [_Scorer(model, engine, wanted) for model, engine in engines.items()]
+    packed = (_Batch(records, edits, wanted) for records, edits in batches)
+    for batch, by_model in score_batches_in_order(packed, scorers, threads):
         scored = batch.with_effects(by_model)
-        while block := list(islice(scored, _ROWS_AT_ONCE // sum(counts) + 1)):
+        while block := list(islice(scored, _ROWS_AT_ONCE // rows + 1)):
             yield block

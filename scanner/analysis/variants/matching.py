@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter, itemgetter
@@ -52,7 +52,16 @@ _OTHER_STRAND = "are some alleles on the minus strand, which is never guessed (s
 
 
 class Matcher:
-    def __init__(self, genome: Genome, assembly: str | None, variants: Variants, flank: int):
+    def __init__(
+        self,
+        genome: Genome,
+        assembly: str | None,
+        variants: Variants,
+        flank: int,
+        uncovered: Container[str] = (),
+    ):
+        """`uncovered` are the contigs of whose chromatin nothing is known, where it is needed."""
+        self._uncovered = uncovered
         self._genome, self._assembly, self._file, self._flank = genome, assembly, variants, flank
         self._declared = variants.declared_lengths
         self._names: dict[str, str | None] = {}
@@ -226,6 +235,8 @@ class Matcher:
     def _edits(self, contig: Contig | str, record: Record, fit: str) -> list[Edit | str]:
         if isinstance(contig, str):
             return [contig] * len(record.alts)
+        if fit == OK and contig.name in self._uncovered:
+            fit = "no_accessibility"
         if fit != OK:
             return [alleles.without_sequence(alt) or fit for alt in record.alts]
         start, ref = record.pos - 1, to_codes(record.ref)

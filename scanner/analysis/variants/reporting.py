@@ -5,7 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scanner.analysis.variants.effects import Allele, Effect, ScoredRecord, score_batches
+from scanner.analysis.variants.alleles import OK
+from scanner.analysis.variants.best_factor import call_of, candidates, family_of
+from scanner.analysis.variants.chromatin import Chromatin
+from scanner.analysis.variants.effects import Allele, Effect, ScoredRecord, Wanted, score_batches
 from scanner.analysis.variants.matching import Matcher
 from scanner.core.errors import ScanError, UsageError, require_choice
 from scanner.core.paths import PathLike, Source, is_frame, listed, safe_name
@@ -35,8 +38,8 @@ from scanner.formats.vcf import (
 )
 from scanner.genome.assemblies import choose_assembly, notice_other_species
 from scanner.genome.references import open_genome
-from scanner.models.catalog import Factors, ModelFiles, choose_models
-from scanner.models.model import join_factors
+from scanner.models.catalog import Factors, ModelFiles, choose
+from scanner.models.model import Model, join_factors
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -54,36 +57,105 @@ COLUMNS: Columns = {
     "delta": ("float64", _DELTA),
     "status": ("str", ""),
 }
-_EFFECT_COLUMN = {"effect_allele": ("str", "")}  # last, and only for a file that names one
+_EFFECT_COLUMN = {"effect_allele": ("str", "")}  # only for a file that names one
+_SITE_COLUMNS = {
+    "ref_probability": ("float64", _SCORE),
+    "alt_probability": ("float64", _SCORE),
+    "percentile": ("float64", _SCORE),
+}
+_BEST_COLUMNS = {"family": ("str", ""), "call": ("str", ""), "confidence": ("float64", _SCORE)}
 
 _STATUS, _EFFECT_ALLELE = "TFBS_STATUS", "TFBS_EFFECT_ALLELE"
+# By name: the format, which text lacks, and the meaning.
 _FIELDS = {
     "REF": (_SCORE, "binding score of the reference allele"),
     "ALT": (_SCORE, "binding score of the alternate allele"),
     "DELTA": (_DELTA, "logit of the alternate allele minus that of the reference"),
 }
+_BEST_FIELDS = {
+    "TF": ("", "the factor that best explains the allele"),
+    "FAMILY": ("", "its family"),
+    "CALL": ("", "whether its site is lost or gained, or none"),
+    "CONFIDENCE": (_SCORE, "how sure that is, on one scale for all factors"),
+    "DELTA": (_DELTA, f"its {_FIELDS['DELTA'][1]}"),
+    "REF_PROBABILITY": (_SCORE, "its site's probability with the reference allele"),
+    "ALT_PROBABILITY": (_SCORE, "its site's probability with the alternate allele"),
+    "PERCENTILE": (_SCORE, "the size of its delta among those of random changes"),
+}
 
 
-def table_rows(scored: list[ScoredRecord], names: list[str], with_effect_allele: bool) -> list[Row]:
+class EveryFactor:
+    """What a table's rows and a VCF's fields say of an allele."""
+
+    added_columns: Columns = _SITE_COLUMNS
+
+    def __init__(self, models: list[Model]) -> None:
+        self._names = [safe_name(each.name) for each in models]
+
+    def rows(self, allele: Allele, effect_allele: Row) -> Iterable[Row]:
+        """Give the cells from `tf` on."""
+        return [
+            (name, *effect[:3], allele.status, *effect_allele, *effect[3:6])
+            for name, effect in zip(self._names, allele.effects, strict=True)
+        ]
+
+    def fields(self) -> dict[str, tuple[str, str]]:
+        names = [re.sub(r"[^A-Za-z0-9_.]", "_", name) for name in self._names]
+        if len(set(names)) < len(names):
+            raise ScanError(
+                f"two of {', '.join(self._names)} would share INFO fields; write a .tsv"
+            )
+        return {
+            f"TFBS_{name}_{field}": (form, f"{name} {meaning}")
+            for name in names
+            for field, (form, meaning) in _FIELDS.items()
+        }
+
+    def values(self, allele: Allele) -> Row:
+        return tuple(value for effect in allele.effects for value in effect[:3])
+
+
+class BestFactor(EveryFactor):
+    added_columns: Columns = _SITE_COLUMNS | _BEST_COLUMNS
+
+    def __init__(self, models: list[Model]) -> None:
+        super().__init__(models)
+        self._families = [*map(family_of, models)]
+
+    def _call(self, allele: Allele) -> Row:
+        """Return the factor, its family, the call and the confidence."""
+        effect, best = allele.effects[0], allele.best
+        if best is None or effect.delta is None or effect.confidence is None:
+            return None, None, None, None
+        call = call_of(effect.delta, effect.confidence)
+        return self._names[best], self._families[best], call, effect.confidence
+
+    def rows(self, allele: Allele, effect_allele: Row) -> Iterable[Row]:
+        (name, *call), effect = self._call(allele), allele.effects[0]
+        return [(name, *effect[:3], allele.status, *effect_allele, *effect[3:6], *call)]
+
+    def fields(self) -> dict[str, tuple[str, str]]:
+        return {f"TFBS_{field}": described for field, described in _BEST_FIELDS.items()}
+
+    def values(self, allele: Allele) -> Row:
+        return *self._call(allele), *allele.effects[0][2:6]
+
+
+def table_rows(scored: list[ScoredRecord], said: EveryFactor, has_effect_allele: bool) -> list[Row]:
     return [
-        (record.chrom, record.pos, record.id, record.ref, alt, name, *effect, status)
-        + (record.effect_allele,) * with_effect_allele
+        (record.chrom, record.pos, record.id, record.ref, allele.alt, *cells)
         for record, alleles in scored
-        for alt, status, effects in alleles
-        for name, effect in zip(names, effects, strict=True)
+        for allele in alleles
+        for cells in said.rows(allele, (record.effect_allele,) * has_effect_allele)
     ]
 
 
 class Annotator:
-    """Adds three fields for each model, with a value for each ALT, in place of any earlier ones."""
+    """Adds fields with a value for each ALT, in place of any earlier ones."""
 
-    def __init__(self, names: list[str]) -> None:
-        self._names = [re.sub(r"[^A-Za-z0-9_.]", "_", name) for name in names]
-        if len(set(self._names)) < len(names):
-            raise ScanError(f"two of {', '.join(names)} would share INFO fields; write a .tsv")
-        self._keys = [f"TFBS_{name}_{field}" for name in self._names for field in _FIELDS]
-        self._forms = [form for form, _ in _FIELDS.values()] * len(names)
-        self._replaced = {_STATUS, *self._keys, ".", ""}
+    def __init__(self, said: EveryFactor) -> None:
+        self._values, self._fields = said.values, said.fields()
+        self._replaced = {_STATUS, *self._fields, ".", ""}
 
     def text(self, vcf: Variants, batches: Iterable[list[ScoredRecord]]) -> Iterator[str]:
         if not has_fixed_columns(vcf.columns):
@@ -104,12 +176,14 @@ class Annotator:
             return f'##INFO=<ID={key},Number={number},Type={kind},Description="{meaning}",{source}>'
 
         version = [line for line in vcf.meta if line.startswith("##fileformat")][:1]
-        meanings = [f"{name} {text}" for name in self._names for _, text in _FIELDS.values()]
         lines = [
             *(version or ["##fileformat=VCFv4.2"]),
             *filter(is_kept, vcf.meta),
             declared(_STATUS, "String", "ok, or why the allele has no binding score"),
-            *(declared(key, "Float", it) for key, it in zip(self._keys, meanings, strict=True)),
+            *(
+                declared(key, "Float" if form else "String", meaning)
+                for key, (form, meaning) in self._fields.items()
+            ),
         ]
         if vcf.has_effect_allele:
             lines.append(declared(_EFFECT_ALLELE, "String", "the table's effect allele", "1"))
@@ -126,13 +200,18 @@ class Annotator:
         info.append(f"{_STATUS}={','.join(allele.status for allele in alleles)}")
         if record.effect_allele and record.effect_allele.isalpha():
             info.append(f"{_EFFECT_ALLELE}={record.effect_allele}")
-        values = ([value for effect in allele.effects for value in effect] for allele in alleles)
-        if any(allele.effects[0][0] is not None for allele in alleles):
-            for key, form, *each in zip(self._keys, self._forms, *values, strict=True):
-                cells = ["." if value is None else format(value, form) for value in each]
-                info.append(f"{key}={','.join(cells)}")
+        if any(allele.status == OK for allele in alleles):
+            values = map(self._values, alleles)
+            for (key, (form, _)), *each in zip(self._fields.items(), *values, strict=True):
+                info.append(f"{key}={','.join(_info_value(value, form) for value in each)}")
         fields[INFO] = ";".join(info)
         return "\t".join(fields) + "\n"
+
+
+def _info_value(value: object, form: str) -> str:
+    if value is None:
+        return "."
+    return format(value, form) if form else re.sub(r"[\s,;=%]", "_", str(value))
 
 
 def _fields_of_row(record: Record) -> list[str]:
@@ -141,8 +220,8 @@ def _fields_of_row(record: Record) -> list[str]:
 
 
 def _reversed(effect: Effect) -> Effect:
-    ref, alt, delta = effect
-    return alt, ref, None if delta is None else -delta
+    ref, alt, delta, ref_site, alt_site, *others = effect
+    return Effect(alt, ref, None if delta is None else -delta, alt_site, ref_site, *others)
 
 
 def score_variants(
@@ -152,6 +231,8 @@ def score_variants(
     tf: Factors = None,
     network: str = "auto",
     model: ModelFiles = None,
+    best: bool = False,
+    accessibility: Source | None = None,
     out: PathLike | None = None,
     format: str | None = None,
     assembly: str | None = None,
@@ -162,6 +243,7 @@ def score_variants(
 ) -> "DataFrame | Path":
     """Score each ALT of a VCF, BCF, table or data frame against its REF, with each model.
 
+    With `best`, give only the DNA-binding factor that best explains each allele, by default of all.
     Return a data frame, or write `out` and return its path. `out` is a table, unless it ends in
     .vcf or .vcf.gz or `format` is "vcf". "-" is standard input or output.
     """
@@ -169,29 +251,44 @@ def score_variants(
         thread_count(workers),
         vcf if is_frame(vcf) else input_stream(vcf, "file of variants"),
     )
+    tf, model = listed(tf), listed(model)
     files = [source] if isinstance(source, Path) else []
     path = checked_output(
-        out, force, [genome, *files, *listed(model)], ".tsv, .vcf, .tsv.gz or .vcf.gz"
+        out,
+        force,
+        [genome, accessibility, *files, *model],
+        ".tsv, .vcf, .tsv.gz or .vcf.gz",
     )
-    models = choose_models(tf, model, network)
-    names = [safe_name(each.name) for each in models]
-    annotator = Annotator(names) if _is_vcf(path, format) else None
+    choice = choose("all" if best and not tf + model else tf, model, network)
+    models = candidates(choice) if best else choice.models
+    said = BestFactor(models) if best else EveryFactor(models)
+    annotator = Annotator(said) if _is_vcf(path, format) else None
     engines = {each: create_engine(engine, each) for each in join_factors(models)}
-    flank = max(each.window for each in engines) - 1
+    motif_widths = [len(each.motif.log_odds) for each in models if best and each.motif]
+    flank = max([each.window for each in engines] + motif_widths) - 1
 
     with open_variants(source, for_vcf=annotator is not None) as variants:
         reference = open_genome(genome)
         known = choose_assembly(assembly, reference.lengths)
         notice_other_species(known, (each.card for each in models))
-        matcher = Matcher(reference, known, variants, flank)
+        chromatin = None
+        if accessibility is not None:
+            chromatin = Chromatin(accessibility, reference.lengths, models, threads)
+        matcher = Matcher(
+            reference, known, variants, flank, chromatin.uncovered if chromatin else ()
+        )
+        wanted = Wanted(flank, chromatin, percentiles=best or not annotator, best=best)
         batches = with_progress(variants.batches, len, "variants", shown=not quiet)
-        scored = score_batches(matcher.matched(batches), engines, flank, threads)
-        columns = {**COLUMNS, **_EFFECT_COLUMN} if variants.has_effect_allele else COLUMNS
-        rows = (table_rows(batch, names, variants.has_effect_allele) for batch in scored)
+        scored = score_batches(matcher.matched(batches), engines, wanted, threads)
+        effect_column = _EFFECT_COLUMN if variants.has_effect_allele else {}
+        columns = {**COLUMNS, **effect_column, **said.added_columns}
+        rows = (table_rows(batch, said, variants.has_effect_allele) for batch in scored)
         text = annotator.text(variants, scored) if annotator else table_text(columns, rows)
         if path and is_stream(path):  # the last record may yet show the file to be another genome's
             text = held_back(text)
         result = write_text(path, text) if path else data_frame(columns, rows)
+    if chromatin:
+        chromatin.report()
     matcher.report()
     return result
 
