@@ -169,3 +169,10 @@ def test_a_damaged_cache_changes_no_percentile(score, tmp_path, monkeypatch):
     for content in (whole := file.read_bytes(), b"", whole[:-3], bytes(len(whole))):
         file.write_bytes(content)
         pd.testing.assert_frame_equal(score(LOSS, GAIN, model=model), first)
+
+
+def test_a_site_anywhere_in_a_long_insertion_is_gained(score):
+    filler = random_sequence(300, seed=4)
+    inserted = (filler[:at] + CTCF_SITE + filler[at:] for at in (0, 150, 300))
+    rows = score(*(change(4000, BASES[4000] + it) for it in inserted), tf="CTCF", network="atlas")
+    assert rows.alt_probability.min() > 0.5 > 10 * rows.ref_probability.max()
