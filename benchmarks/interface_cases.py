@@ -207,6 +207,9 @@ CASES = [  # the longest first
     Case("score --regions to .h5ad", 10_000, f"of {SITE} bp", lambda at, n: command(
          "score", "--tf", "CTCF", "--genome", at.chr20, "--regions", at.scattered(n),
          "--out", "s.h5ad", windows=2 * n * SITE, read=n * SITE)),
+    Case("enrich", 50_000, f"of {SITE} bp", lambda at, n: command(
+         "enrich", "--genome", at.chr20, "--regions", at.scattered(n), "--out", "e.tsv",
+         windows=4 * max(n, 1000) * SITE, read=30 * MB), least=30),
     Case("open_store: track, frame, peaks, dask_track", 30 * MB, "bp", in_python),
     Case("score, short records", 300_000, "of 101 bp", lambda at, n: score(at.records(n, 101), n)),
     Case("score, one record", 10 * MB, "bp", lambda at, n: score(at.gzipped(n), n)),

@@ -123,37 +123,39 @@ workers = click.option(
 force = click.option("--force", is_flag=True, help="Replace existing outputs.")
 quiet = click.option("--quiet", is_flag=True, help="Print only notices and errors.")
 
-_motif_options = together(
-    click.option(
+_motif_options = {
+    "motif": click.option(
         "--motif",
         metavar="FILE|ID",
         multiple=True,
         help="Weight matrices: a file, or JASPAR's own, as MA0106.3 or jaspar:TP53.",
     ),
-    click.option(
+    "motif_name": click.option(
         "--motif-name", metavar="NAME[,NAME…]", help="Only these of them, by factor or identifier."
     ),
-    click.option(
+    "background": click.option(
         "--background", metavar="GC|A,C,G,T", help="Of the matrices' log-odds.  [default: uniform]"
     ),
-    click.option(
+    "pseudocount": click.option(
         "--pseudocount", type=float, metavar="N", help="For each of their positions.  [default: 1]"
     ),
-    click.option(
+    "mu": click.option(
         "--mu",
         type=float,
         metavar="NATS",
         help="A site's logit is this plus its log-odds.  [default: 0 at a p-value of 1e-5]",
     ),
-)
+}
 
 
-def motif(function: Callable[..., Any]) -> Callable[..., Any]:
+def motif(
+    function: Callable[..., Any], offered: Sequence[str] = ("background", "pseudocount", "mu")
+) -> Callable[..., Any]:
     """Add `--motif` and its options. The command gets the matrices as models, in `model`."""
 
     @functools.wraps(function)
     def with_matrices(motif: tuple[str, ...], motif_name: str | None, **arguments: Any) -> Any:
-        given = {name: arguments.pop(name) for name in ("background", "pseudocount", "mu")}
+        given = {name: arguments.pop(name) for name in offered}
         settings = {name: value for name, value in given.items() if value is not None}
         if not motif:
             if motif_name is not None or settings:
@@ -166,4 +168,5 @@ def motif(function: Callable[..., Any]) -> Callable[..., Any]:
                 require_distinct([Path(each).expanduser() for each in paths], motif)
         return function(**{**arguments, "model": [*listed(arguments.get("model")), *matrices]})
 
-    return _motif_options(with_matrices)
+    shown = (_motif_options[name] for name in ("motif", "motif_name", *offered))
+    return together(*shown)(with_matrices)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from scanner.analysis.annotation import annotate as annotate
     from scanner.analysis.best_windows import score_sequences as score_sequences
     from scanner.analysis.cobinding import cobinding as cobinding
+    from scanner.analysis.enrichment import enrich as enrich
     from scanner.analysis.explain.explanation import explain as explain
     from scanner.analysis.region_scores import score_regions as score_regions
     from scanner.analysis.shape_tracks import shape_tracks as shape_tracks
@@ -39,6 +40,7 @@ _HOMES = {
     "annotate": "analysis.annotation",
     "cobinding": "analysis.cobinding",
     "discover_motifs": "motifs.discovery",
+    "enrich": "analysis.enrichment",
     "evaluate": "training.evaluation",
     "explain": "analysis.explain.explanation",
     "export": "exports.exporting",

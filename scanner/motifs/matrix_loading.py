@@ -78,7 +78,7 @@ def _factors_within(counts: Counts) -> list[str]:
     return [*counts.aliases, *factors]
 
 
-def _partners(counts: Counts) -> list[str]:
+def named_factors(counts: Counts) -> list[str]:
     return [partner for name in _factors_within(counts) for partner in re.split("[:+]", name)]
 
 
@@ -95,7 +95,7 @@ def _finder(found: list[Counts]) -> Callable[[str], list[Counts]]:
 
     # Exactly first: MA0139.1 and MA013.91 have one key, and so have Myc and c-Myc.
     rules: list[tuple[Names, Key]] = [(_own_names, str.casefold)]
-    rules += [(names, factor_key) for names in (_own_names, _factors_within, _partners)]
+    rules += [(names, factor_key) for names in (_own_names, _factors_within, named_factors)]
     return lambda name: next(
         (hits for names, key in rules if (hits := index(names, key).get(key(name)))), []
     )
