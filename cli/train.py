@@ -26,7 +26,7 @@ sources = options.together(
 @sources
 @click.option("--out", metavar="FILE", required=True, help="The model, ending in .safetensors.")
 @click.option("--name", help="The factor's name.  [default: that of --out]")
-@click.option("--start", metavar="NAME|FILE", help="Fine-tune this model; for few peaks.")
+@click.option("--start", metavar="atlas|NAME|FILE", help="Build on this; for few peaks.")
 @options.regions
 @options.exclude
 @options.genes

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from scanner.core.errors import ScanError, UsageError, first_few
 from scanner.core.scores import PEAK_FLOOR, Peaks
 from scanner.engines import Entry
-from scanner.models.atlas_layout import FLANK, STEP, VIEW, check_weights
+from scanner.models.atlas_layout import FLANK, STEP, VIEW, check_weights, with_lines
 from scanner.models.kind import FactorLogits, Kind
 from scanner.models.model import Model
 
@@ -70,6 +70,9 @@ class AtlasKind(Kind):
 
         motif = scored.model.motif
         return call_motif_peaks(scored.logits, STEP, scored.codes, motif, _FLOOR_LOGIT)
+
+    def rescaled(self, model: Model, slope: float, intercept: float) -> Model:
+        return Model(with_lines(model.tensors, [slope], [intercept]), model.card)
 
     def torch_module(self, model: Model) -> "nn.Module":
         from scanner.models.atlas_network import BlendedViews

@@ -55,6 +55,11 @@ class NetworkKind(Kind):
 
         return WindowByWindow(model)
 
+    def rescaled(self, model: Model, slope: float, intercept: float) -> Model:
+        from scanner.models.layers import rescaled
+
+        return rescaled(model, slope, intercept)
+
     def torch_module(self, model: Model) -> "nn.Module":
         from scanner.models.layers import BothStrands
 

@@ -99,6 +99,13 @@ def with_outputs(
     }
 
 
+def with_lines(weights: Weights, slopes: Sequence[float], intercepts: Sequence[float]) -> Weights:
+    """Fold a line into each output."""
+    slope, intercept = np.array([slopes, intercepts], np.float32)
+    bias = weights["output_bias"] * slope + intercept
+    return weights | {"output": weights["output"] * slope[:, None], "output_bias": bias}
+
+
 def bare_atlas(weights: Weights) -> Model:
     """Return a model that has every output as a factor, named by its number."""
     factors = [{"name": str(row)} for row in range(len(weights["output"]))]

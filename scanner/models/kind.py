@@ -88,6 +88,10 @@ class Kind(ABC):
         """Return a module from one-hot windows of its `length`, and their gaps, to two strands."""
         raise ScanError(f"{model.name} is no network; only networks have a torch module")
 
+    def rescaled(self, model: "Model", slope: float, intercept: float) -> "Model":
+        """Fold a line into the logits, which calibrates a trained model."""
+        raise ScanError(f"{model.name} is no network, and cannot be calibrated")
+
     def keeps_hits(self, model: "Model") -> bool:
         """Tell whether a scan stores every site above a floor, of which some are the peaks."""
         return False

@@ -113,7 +113,7 @@ class AtlasTraining:
         device: torch.device,
     ) -> None:
         self.examples, self.recipe, self.device, self.done = examples, recipe, device, 0
-        weights = np.array([output.weight for output in outputs])
+        weights = np.array([output.weight for output in outputs], float)
         self.draws = Draws(examples, weights > 1, recipe)
         sites = np.bincount(examples.owners, minlength=len(outputs))
         weights *= (sites.clip(300) / 3000) ** -recipe.rarity_power

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from scanner.core.bases import Codes
+from scanner.core.bases import Codes, N
+from scanner.core.errors import ScanError
 from scanner.engines.atlas import CpuAtlas
 from scanner.formats.contigs import Genome
 from scanner.genome.regions import Regions, merge, segments_of, subtract
@@ -20,10 +21,13 @@ from scanner.models.atlas_layout import (
     BROAD_BLEND,
     GROUP,
     SIDE_VIEWS,
+    VIEW,
+    VIEW_FLANK,
     Weights,
     bare_atlas,
     with_outputs,
 )
+from scanner.models.model import Model, Motif
 from scanner.training.atlas_examples import (
     MAYBE_BOUND,
     SURELY_BOUND,
@@ -33,7 +37,8 @@ from scanner.training.atlas_examples import (
     gather_examples,
 )
 from scanner.training.atlas_learner import Filters
-from scanner.training.peak_examples import Summits
+from scanner.training.peak_examples import SITE_FLANK, Summits, Table
+from scanner.training.peak_recipe import motif_of_best
 
 _BOUND_WINDOWS, _UNBOUND_WINDOWS = 200_000, 1_000_000  # at most
 _REACH = 35, 60  # of a bound window's summit: nearer than in training, to keep its motif in view
@@ -49,7 +54,7 @@ _UNBOUND_ODDS = 20
 _EASY = 0.01  # added to a window's chance of being bound, to give that of its being drawn
 _SITES_A_FILTER = 100
 # The priors' standard deviations, for inputs of variance 1.
-_PRIORS = {"of_outputs": 0.03, "of_features": 0.02, "of_filters": 1.0, "bias": 3.0}
+_PRIORS = {"of_outputs": 0.1, "of_features": 0.015, "of_filters": 1.0, "bias": 3.0}
 _PRIORS |= {"filters.weight": 0.3, "filters.bias": 1.0}
 _RATE = 0.03  # in those standard deviations
 _FILTER_SHARE = 0.35  # of an output's logit, for the filters that it is given
@@ -263,3 +268,16 @@ def with_new_output(
     bias += np.log(_UNBOUND_ODDS * 2 * SURELY_BOUND * summits.per_base)
     own = {"output": row, "output_bias": bias, "output_blend": BROAD_BLEND}
     return grown | {name: np.array([value], np.float32) for name, value in own.items()}
+
+
+def fit_factor(
+    atlas: Model, genome: Genome, summits: Summits, sites: Table, rng: np.random.Generator
+) -> tuple[Model, Motif | None]:
+    """Return a model of the factor with these summits and sites, and the motif of its best ones."""
+    bound, unbound = sample_windows(genome, summits, rng)
+    if not (len(bound.codes) and len(unbound.codes)):
+        raise ScanError("the atlas needs 150 bp of sequence without N at the peaks, and elsewhere")
+    weights = with_new_output(atlas.tensors, (bound, unbound), summits, rng)
+    model = Model(weights, {"architecture": "atlas", "output": 0})
+    views = sites["codes"][:, SITE_FLANK - VIEW_FLANK :][:, :VIEW]
+    return model, motif_of_best(sites, CpuAtlas(model).view_logits(views % N)[0])

@@ -16,7 +16,8 @@ from scanner.core.scores import PEAK_FLOOR, probability
 from scanner.core.threads import in_threads
 from scanner.formats.contigs import Genome
 from scanner.genome.regions import Segment
-from scanner.kinds.box_peaks import call_peaks
+from scanner.kinds.box_peaks import FLOOR_LOGIT, call_peaks
+from scanner.kinds.motif_peaks import call_motif_peaks
 from scanner.models.model import Model, Motif
 from scanner.training.metrics import BOUND_DISTANCE, Scorer, Values, near_summits
 from scanner.training.peak_examples import Summits, distance_to, fragment_mask
@@ -45,6 +46,16 @@ class Outcomes:
         """Keep the rows of the chosen segments."""
         return self._each(lambda rows: rows[is_kept[rows["segment"]]])
 
+    def weighted(self, weights: Values) -> Self:
+        """Let each segment stand for so many."""
+
+        def weigh(rows: Rows) -> Rows:
+            rows = rows.copy()
+            rows["weight"] *= weights[rows["segment"]]
+            return rows
+
+        return self._each(weigh)
+
     def rescaled(self, slope: float, intercept: float) -> Self:
         def rescale(rows: Rows) -> Rows:
             rows = rows.copy()
@@ -70,6 +81,7 @@ def gather_outcomes(
     fragment_weight: float = 1,
     workers: int = 1,
     label: str | None = None,
+    step: int = 1,
 ) -> Outcomes:
     """Scan `segments` with nearly calibrated logits, and compare them with the summits."""
 
@@ -88,7 +100,12 @@ def gather_outcomes(
         kept = (bases + segment.origin) // _SAMPLING % every == 0
         bases, is_bound, every = bases[kept], is_bound[kept], every[kept]
 
-        peaks = call_peaks(logits + np.float32(_HEADROOM), codes, motif)
+        raised = logits[::step] + np.float32(_HEADROOM)
+        peaks = (
+            call_peaks(raised, codes, motif)
+            if step == 1
+            else call_motif_peaks(raised, step, codes, motif, FLOOR_LOGIT)
+        )
         at_summit = np.where(np.isnan(logits), np.nan, -np.inf)
         at_summit[peaks["summit"]] = peaks["logit"] - _HEADROOM
         called = peaks["summit"][(peaks["summit"] >= start) & (peaks["summit"] < end)]
@@ -213,7 +230,5 @@ def calibration(outcomes: Outcomes, region: str) -> tuple[tuple[float, float], d
 
 def calibrate(model: Model, outcomes: Outcomes, region: str) -> tuple[Model, tuple[float, float]]:
     """Return the model with calibrated scores, a cut-off and its figures, and the line applied."""
-    from scanner.models.layers import rescaled
-
     line, fields = calibration(outcomes, region)
-    return rescaled(model, *line).with_card(**fields), line
+    return model.kind.rescaled(model, *line).with_card(**fields), line

@@ -220,6 +220,9 @@ def roughly_calibrated(learner: Learner, summits_per_base: float) -> Model:
 
 
 def motif_of(learner: Learner, sites: Table) -> Motif | None:
+    return motif_of_best(sites, _site_logits(learner, sites))
+
+
+def motif_of_best(sites: Table, scores: Values) -> Motif | None:
     """Learn from the sites that score best, which are the ones that a scan will report."""
-    scores = _site_logits(learner, sites)
     return learn_motif(sites["codes"][np.argsort(-scores)[: min(len(sites) // 2, _MOTIF_SITES)]])

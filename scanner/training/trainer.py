@@ -17,9 +17,9 @@ from scanner.formats.contigs import Genome
 from scanner.formats.text import readable
 from scanner.genome.assemblies import choose_assembly
 from scanner.genome.references import open_genome
-from scanner.genome.regions import Regions, Selection, count_bases, segments_of
+from scanner.genome.regions import Regions, Selection, segments_of, subtract
 from scanner.models.card import MAX_NAME_LENGTH
-from scanner.models.catalog import load_model
+from scanner.models.catalog import ATLAS_FILE, load_model
 from scanner.models.model import Model
 from scanner.models.network_spec import Design
 from scanner.models.networks import architecture_of, is_fused
@@ -34,7 +34,8 @@ logger = logging.getLogger(__name__)
 MIN_SITES, MIN_SITES_WITH_START = 200, 100
 MIN_PER_CLASS = 10
 _MIN_TILES = 100
-_MAX_CALIBRATION_BASES = 250_000_000
+# Of the held-out segments with summits, and of the others. The atlas's users wait only a minute.
+_CALIBRATION_SEGMENTS, _ATLAS_CALIBRATION_SEGMENTS = 1250, 150
 _SLOW = (
     "this network scans window by window, so finding negatives and calibrating may take hours; "
     "--regions shortens that"
@@ -78,7 +79,7 @@ def train(
 ) -> Model:
     """Train on `peaks` along a `genome`, or on `sequences`. Return the model saved as `out`.
 
-    `start` is a shipped model's name, or a model, to fine-tune. `name` defaults to that of `out`.
+    `start` is "atlas", a shipped model's name, or a model. `name` defaults to that of `out`.
     `options` are those of the architecture `arch`, by default D-SSCA (`docs/networks.md`).
     """
     peaks, regions, exclude = listed(peaks), listed(regions), listed(exclude)
@@ -117,7 +118,8 @@ def train(
     if genome is None:
         model, figures = _train_on_sequences(run, sequences, negatives, recipe, length, epochs), ""
     else:
-        first = start if start is None or isinstance(start, Model) else load_model(start)
+        source = ATLAS_FILE if isinstance(start, str) and start.lower() == "atlas" else start
+        first = source if source is None or isinstance(source, Model) else load_model(source)
         model = _train_on_peaks(
             run, genome, peaks, first, regions, exclude, genes, assembly, thread_count(workers)
         )
@@ -142,12 +144,15 @@ def _train_on_peaks(
     assembly: str | None,
     workers: int,
 ) -> Model:
-    from scanner.training import peak_recipe
+    from scanner.training import atlas_output, peak_recipe
     from scanner.training.optimise import choose_device, seeded
 
-    if start and not is_fused(start):
-        raise UsageError(f"--start needs a D-SSCA of one layer and 101 bp, not {start.name}")
-    where, rng = choose_device(run.device), np.random.default_rng(run.seed)
+    atlas = start if start and start.architecture == "atlas" else None
+    if start and not (atlas or is_fused(start)):
+        raise UsageError(
+            f"--start needs the atlas or a one-layer D-SSCA of 101 bp, not {start.name}"
+        )
+    where, rng = choose_device("cpu" if atlas else run.device), np.random.default_rng(run.seed)
     reference = open_genome(genome)
     summits = read_summits(peaks, reference, regions, exclude, genes)
     sites = peak_examples.gather_sites(reference, summits)
@@ -167,25 +172,34 @@ def _train_on_peaks(
         f"{site_is_held.sum():,} on {first_few(held)} are held out"
     )
 
-    density = summits.per_base
-    batches = peak_recipe.Batches(sites[~site_is_held], tiles[~tile_is_held], background, rng)
-    validation = peak_recipe.Validation(
-        sites[site_is_held], tiles[tile_is_held], background, density
-    )
+    density, trained = summits.per_base, sites[~site_is_held]
     with seeded(run.seed):
-        learner = peak_recipe.new_learner(batches, start or run.design).to(where)
-        if not is_fused(learner.model()):
-            logger.warning(_SLOW)
-        peak_recipe.fit(learner, batches, validation, workers, run.quiet)
-        motif = peak_recipe.motif_of(learner, batches.sites)
-        model = peak_recipe.roughly_calibrated(learner, density)
+        if atlas:
+            rest = {
+                contig: left
+                for contig, spans in summits.regions.items()
+                if len(left := subtract(spans, held[contig]) if contig in held else spans)
+            }
+            own = replace(summits, regions=rest)
+            model, motif = atlas_output.fit_factor(atlas, reference, own, trained, rng)
+        else:
+            batches = peak_recipe.Batches(trained, tiles[~tile_is_held], background, rng)
+            validation = peak_recipe.Validation(
+                sites[site_is_held], tiles[tile_is_held], background, density
+            )
+            learner = peak_recipe.new_learner(batches, start or run.design).to(where)
+            if not is_fused(learner.model()):
+                logger.warning(_SLOW)
+            peak_recipe.fit(learner, batches, validation, workers, run.quiet)
+            motif = peak_recipe.motif_of(learner, batches.sites)
+            model = peak_recipe.roughly_calibrated(learner, density)
     card = {
         "name": run.name,
         **model.card,
         "assembly": choose_assembly(assembly, reference.lengths),
         "sources": [readable(Path(source_name(it)).name) for it in peaks],
         "training": {
-            "sites": len(batches.sites),
+            "sites": len(trained),
             "start": start and start.name,
             "seed": run.seed,
             "version": VERSION,
@@ -225,11 +239,17 @@ def _calibrated(
     quiet: bool,
 ) -> Model:
     engine, segments = create_engine("auto", model), segments_of(held)
-    segments = segments[:: -(-count_bases(held) // _MAX_CALIBRATION_BASES)]
-    label = None if quiet else "calibrating"
+    most = _CALIBRATION_SEGMENTS if model.step == 1 else _ATLAS_CALIBRATION_SEGMENTS
+    has_summit = np.array([len(summits.between(*segment)) > 0 for segment in segments])
+    weights = np.zeros(len(segments))
+    for alike in filter(len, (np.flatnonzero(has_summit), np.flatnonzero(~has_summit))):
+        taken = alike[:: -(-len(alike) // most)]
+        weights[taken] = len(alike) / len(taken)
+    segments = [segment for segment, weight in zip(segments, weights, strict=True) if weight]
+    scorer, label = engine.base_logits, None if quiet else "calibrating"
     outcomes = gather_outcomes(
-        genome, summits, segments, engine.base_logits, model.motif, fragment_weight, workers, label
-    )
+        genome, summits, segments, scorer, model.motif, fragment_weight, workers, label, model.step
+    ).weighted(weights[weights > 0])
     bases = sum(segment.end - segment.start for segment in segments)
     return calibrate(model, outcomes, f"{bases / 1e6:.1f} Mb held out of {first_few(held)}")[0]
 

@@ -12,7 +12,7 @@ from scanner.engines.atlas import CpuAtlas
 from scanner.formats.matrix_files import log_odds
 from scanner.genome.assemblies import recognise
 from scanner.genome.regions import MARGIN, segments_of
-from scanner.models.atlas_layout import STEP, Weights, bare_atlas, with_outputs
+from scanner.models.atlas_layout import STEP, Weights, bare_atlas, with_lines, with_outputs
 from scanner.models.families import find_factor
 from scanner.models.model import Model
 from scanner.models.weight_matrix import matrix_model
@@ -108,9 +108,7 @@ def atlas_model(sources: Sources, weights: Weights, work: Path) -> Model:
                 lines.append(card.pop("line"))
                 cards.append({**sources.provenance(output), **card})
                 break
-    shipped, (slopes, intercepts) = with_outputs(weights, rows), np.float32(lines).T
-    shipped["output"] *= slopes[:, None]
-    shipped["output_bias"] = shipped["output_bias"] * slopes + intercepts
+    shipped = with_lines(with_outputs(weights, rows), *zip(*lines, strict=True))
     shared = {
         "name": "atlas",
         "architecture": "atlas",
