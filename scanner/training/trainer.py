@@ -2,17 +2,18 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from scanner.core.bases import WINDOW
+from scanner.core.bases import WINDOW, Codes, N
 from scanner.core.errors import ScanError, UsageError, first_few, require_choice, require_extra
 from scanner.core.paths import PathLike, Source, listed, new_output, require_ending, source_name
 from scanner.core.threads import thread_count
 from scanner.core.version import VERSION
-from scanner.engines.base import create_engine
+from scanner.engines.base import Engine, Logits, create_engine
 from scanner.formats.contigs import Genome
 from scanner.formats.text import readable
 from scanner.genome.assemblies import choose_assembly
@@ -229,6 +230,13 @@ def _require_enough_sites(usable: int, summits: int, has_start: bool) -> None:
         )
 
 
+def _across_gaps(engine: Engine, codes: Codes) -> Logits:
+    """Fill gaps with the bases at hand: the atlas learns from stretches shorter than its view."""
+    is_gap, filled = codes >= N, codes.copy()
+    filled[is_gap] = np.resize(codes[~is_gap][::-1], is_gap.sum())
+    return np.where(is_gap, np.float32("nan"), engine.base_logits(filled))
+
+
 def _calibrated(
     model: Model,
     genome: Genome,
@@ -246,7 +254,8 @@ def _calibrated(
         taken = alike[:: -(-len(alike) // most)]
         weights[taken] = len(alike) / len(taken)
     segments = [segment for segment, weight in zip(segments, weights, strict=True) if weight]
-    scorer, label = engine.base_logits, None if quiet else "calibrating"
+    scorer = engine.base_logits if model.step == 1 else partial(_across_gaps, engine)
+    label = None if quiet else "calibrating"
     outcomes = gather_outcomes(
         genome, summits, segments, scorer, model.motif, fragment_weight, workers, label, model.step
     ).weighted(weights[weights > 0])
