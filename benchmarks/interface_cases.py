@@ -177,7 +177,7 @@ CASES = [  # the longest first
          lambda at, n: unindexed(at.records(n, SCAFFOLD), n * (SCAFFOLD - 100))),
     Case("scan, scattered regions", 10_000, f"of {SITE} bp",
          lambda at, n: scan(at.chr20, n * SITE, "--regions", at.scattered(n))),
-    Case("scan --tf all", 500_000, "bp", part_of_chr20(factors=SHIPPED)),
+    Case("scan --tf all --network dssca", 500_000, "bp", part_of_chr20(factors=SHIPPED)),
     Case("scan --bin 1", 20 * MB, "bp", part_of_chr20("--bin", 1)),
     Case("scan --accessibility, peaks", 10 * MB, "bp",
          lambda at, n: in_cell_type(at, n, at.open_sites(n // 200))),

@@ -224,3 +224,18 @@ def test_a_factor_exports_to_torchscript(run):
     assert logits.tolist() == pytest.approx(
         [expected("TP53", it) for it in windows], abs=1e-3, nan_ok=True
     )
+
+
+def test_a_store_keeps_the_scan_of_a_model_that_has_been_replaced(run):
+    earlier = scanner.load_model("MAX").with_card(name="X")
+    later = scanner.load_model("USF1").with_card(name="X")
+    earlier.save("earlier.safetensors")
+    later.save("unrelated.safetensors")
+    later.with_card(replaces=[earlier.format1_checksum]).save("later.safetensors")
+    words = "--genome", "g.fa", "--store", "x.zarr", "--model"
+    run(*words, "earlier.safetensors")
+    assert "another model named X" in run(*words, "unrelated.safetensors", status=1).err
+    assert "keeping X" in run(*words, "later.safetensors").err
+    assert scanner.open_store("x.zarr").result().model.checksum == earlier.checksum
+    run(*words, "later.safetensors", "--force")
+    assert scanner.open_store("x.zarr").result().model.checksum == later.checksum
