@@ -16,11 +16,11 @@ from scanner.formats.contigs import Genome
 from scanner.models.atlas_layout import STEP, VIEW, bare_atlas, word_rows
 from scanner.models.atlas_network import cell_matches, word_sums
 from scanner.training import atlas_output
-from scanner.training.atlas import AtlasTraining, Recipe
 from scanner.training.atlas_calibration import calibrate_steps
 from scanner.training.atlas_examples import Output, gather_examples
 from scanner.training.atlas_kernels import Matches, WordSums
 from scanner.training.atlas_learner import Start
+from scanner.training.atlas_recipe import AtlasTraining, Recipe
 from scanner.training.metrics import precision_recall
 from scanner.training.optimise import seeded
 from scanner.training.peak_examples import Summits, distance_to

@@ -12,7 +12,7 @@ from scanner.core.bases import encode
 from scanner.genome.references import open_genome
 from scanner.training import peak_examples, peak_recipe
 from scanner.training.learners import DsscaLearner
-from scanner.training.muon import Muon
+from scanner.training.optimise import Muon
 from scanner.training.peak_examples import hold_out, merge_summits, read_summits
 from scanner.training.summit_motif import learn_motif
 

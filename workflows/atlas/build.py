@@ -17,8 +17,8 @@ from sources import Sources
 
 from scanner.core.paths import require_writable, written_whole
 from scanner.models.atlas_layout import NARROW_BLEND, Weights
-from scanner.training.atlas import AtlasTraining, Recipe
 from scanner.training.atlas_output import windows_of, with_own_filters
+from scanner.training.atlas_recipe import AtlasTraining, Recipe
 from scanner.training.optimise import choose_device, seeded
 
 SHIPPED = Path(__file__).parents[2] / "scanner/models/data/atlas.safetensors"

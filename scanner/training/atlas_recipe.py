@@ -20,7 +20,7 @@ from scanner.training.atlas_examples import (
 )
 from scanner.training.atlas_learner import AtlasLearner, Start
 from scanner.training.metrics import precision_recall
-from scanner.training.muon import Muon
+from scanner.training.optimise import Muon
 
 _BLOCK, _HELD_OUT = 500_000, 10  # one block of so many bases in so many is held out
 _WARM_UP = 100  # steps
