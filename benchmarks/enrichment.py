@@ -22,7 +22,7 @@ import pandas as pd
 
 import scanner
 from scanner.analysis import enrichment
-from scanner.genome.regions import contains, merge
+from scanner.core.spans import contains, merge
 
 END = 30_000_000  # of the peaks on chr20
 LEADERS = {"K562": "GATA", "HepG2": "HNF4|FOXA", "GM12878": "IRF|SPI|RUNX|EBF"}

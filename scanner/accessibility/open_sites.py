@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanner.core.bases import Integers
-from scanner.genome.regions import contigs_of, merge, places
+from scanner.core.spans import merge
+from scanner.genome.regions import contigs_of, places
 
 OpenPeaks = NDArray[np.void]
 

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from scanner.core.bases import Codes, Integers, N
 from scanner.core.errors import ScanError
 from scanner.core.paths import Source
+from scanner.core.spans import merge
 from scanner.core.threads import map_ahead
 from scanner.formats.contigs import Genome
 from scanner.formats.intervals import INTERVAL
-from scanner.genome.regions import RegionSet, Selection, contigs_of, merge, places, read_region_set
+from scanner.genome.regions import RegionSet, Selection, contigs_of, places, read_region_set
 
 logger = logging.getLogger(__name__)
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanner.core.bases import Codes, Integers
 from scanner.core.errors import ScanError, first_few
 from scanner.core.paths import Source, input_file, is_frame, listed
+from scanner.core.spans import Intervals, merge, subtract
 from scanner.formats.contigs import Genome
 from scanner.formats.delimited import Table
 from scanner.formats.gene_files import Gene, is_list_of_names
@@ -26,8 +26,6 @@ from scanner.genome.contig_names import match_names, unambiguous_aliases
 from scanner.genome.genes import GeneList, Genes, NoSuchGeneError, genes_of, range_of
 
 logger = logging.getLogger(__name__)
-
-Intervals = NDArray[np.int64]  # n × (start, end): sorted, apart, from 0, end excluded
 Regions = dict[str, Intervals]
 Selection = Source | Iterable[Source] | None
 
@@ -38,28 +36,8 @@ _CHROMOSOME = re.compile(r"(?i)(chr)?(\d+|[IVX]+|Y|MT?)|chr.*_.*|N[CTW]_[\d.]+")
 _UNPLACED = "at several places, or on a contig that the genome lacks"
 
 
-def merge(intervals: NDArray[np.int64]) -> Intervals:
-    starts, ends = intervals[intervals[:, 0] < intervals[:, 1], :2].T
-    order = starts.argsort()
-    starts, reach = starts[order], np.maximum.accumulate(ends[order])
-    apart = starts[1:] > reach[:-1]
-    return np.column_stack(
-        [np.r_[starts[:1], starts[1:][apart]], np.r_[reach[:-1][apart], reach[-1:]]]
-    )
-
-
-def subtract(kept: Intervals, removed: Intervals) -> Intervals:
-    edges = np.union1d(kept, removed)
-    pieces = np.column_stack([edges[:-1], edges[1:]])
-    return merge(pieces[contains(kept, edges[:-1]) & ~contains(removed, edges[:-1])])
-
-
 def count_bases(regions: Regions) -> int:
     return sum(int(np.diff(intervals).sum()) for intervals in regions.values())
-
-
-def contains(intervals: Intervals, positions: NDArray[np.int64]) -> NDArray[np.bool_]:
-    return intervals.ravel().searchsorted(positions, "right") % 2 == 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,8 @@ import numpy as np
 from scanner.core.bases import Integers
 from scanner.core.errors import ScanError
 from scanner.core.scores import Peaks
-from scanner.genome.regions import Regions, contains, contigs_of, places, subtract
+from scanner.core.spans import contains, subtract
+from scanner.genome.regions import Regions, contigs_of, places
 
 
 class Pieces(NamedTuple):

@@ -23,7 +23,8 @@ from scanner.core.scores import (
     probability,
     track_values,
 )
-from scanner.genome.regions import contains, places
+from scanner.core.spans import contains
+from scanner.genome.regions import places
 from scanner.models.model import Model
 from scanner.models.weight_matrix import STEPS, WeightMatrix
 from scanner.store.layout import Layout

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from scanner.core.bases import FLANK, Codes, Integers
 from scanner.core.compiling import kernel
 from scanner.core.scores import PEAK_FLOOR, Peaks, probability
+from scanner.core.spans import contains
 from scanner.engines.base import Logits
-from scanner.genome.regions import SEGMENT_BASES, contains
+from scanner.genome.regions import SEGMENT_BASES
 from scanner.kinds.box_peaks import match_strands
 from scanner.kinds.motif_peaks import call_motif_peaks
 from scanner.models.atlas_layout import STEP

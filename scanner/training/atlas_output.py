@@ -14,9 +14,10 @@ from torch.nn import functional
 
 from scanner.core.bases import Codes, N
 from scanner.core.errors import ScanError
+from scanner.core.spans import merge, subtract
 from scanner.engines.atlas import CpuAtlas
 from scanner.formats.contigs import Genome
-from scanner.genome.regions import Regions, merge, segments_of, subtract
+from scanner.genome.regions import Regions, segments_of
 from scanner.models.atlas_layout import (
     BROAD_BLEND,
     GROUP,

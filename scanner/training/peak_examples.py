@@ -11,15 +11,14 @@ from numpy.typing import NDArray
 from scanner.core.bases import FLANK, WINDOW, Codes, Integers, N
 from scanner.core.errors import ScanError
 from scanner.core.paths import Source, listed, source_name
+from scanner.core.spans import contains, merge
 from scanner.formats.contigs import Genome
 from scanner.formats.intervals import Rows
 from scanner.genome.regions import (
     Regions,
     Selection,
-    contains,
     contigs_of,
     count_bases,
-    merge,
     places,
     read_bed,
     segments_of,

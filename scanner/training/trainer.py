@@ -11,6 +11,7 @@ import numpy as np
 from scanner.core.bases import WINDOW, Codes, N
 from scanner.core.errors import ScanError, UsageError, first_few, require_choice, require_extra
 from scanner.core.paths import PathLike, Source, listed, new_output, require_ending, source_name
+from scanner.core.spans import subtract
 from scanner.core.threads import thread_count
 from scanner.core.version import VERSION
 from scanner.engines.base import Engine, Logits, create_engine
@@ -18,7 +19,7 @@ from scanner.formats.contigs import Genome
 from scanner.formats.text import readable
 from scanner.genome.assemblies import choose_assembly
 from scanner.genome.references import open_genome
-from scanner.genome.regions import Regions, Selection, segments_of, subtract
+from scanner.genome.regions import Regions, Selection, segments_of
 from scanner.models.card import MAX_NAME_LENGTH
 from scanner.models.catalog import ATLAS_FILE, load_model
 from scanner.models.model import Model

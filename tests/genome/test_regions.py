@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from scanner import ScanError
-from scanner.genome.regions import merge, read_bed, read_regions, subtract
+from scanner.core.spans import merge, subtract
+from scanner.genome.regions import read_bed, read_regions
 
 LENGTHS = {"chr1": 2_000_000, "chrM": 500, "HLA-A*01:01": 300}
 BED = "chr1\t10\t20\nchr1\t1000000\t1000050\nchrM\t0\t500\n"

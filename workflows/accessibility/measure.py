@@ -27,8 +27,9 @@ from scanner.accessibility.cell_types import (
 from scanner.accessibility.states import DISTANCES, SHAPE, STEP, Openness
 from scanner.core.bases import FLANK
 from scanner.core.scores import probability
+from scanner.core.spans import contains
 from scanner.engines.base import create_engine
-from scanner.genome.regions import Segment, contains
+from scanner.genome.regions import Segment
 from scanner.kinds.box_peaks import call_peaks
 from scanner.motifs.jaspar import factor_matrices
 from scanner.training.metrics import default_track, measured_examples, precision_recall

@@ -16,8 +16,9 @@ from scanner.accessibility.open_sites import MEGABASE, UNRANKED, OpenSites
 from scanner.accessibility.states import SHAPE, STEP, Openness
 from scanner.core.bases import FLANK, N
 from scanner.core.paths import written_whole
+from scanner.core.spans import contains
 from scanner.genome.references import open_genome
-from scanner.genome.regions import contains, places, read_bed, read_regions, select_regions
+from scanner.genome.regions import places, read_bed, read_regions, select_regions
 from scanner.training.peak_examples import pool_summits, read_summits, without_sites_of
 
 KINDS = "ranked", "unranked"
