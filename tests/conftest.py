@@ -23,6 +23,16 @@ def pytest_configure(config):
     os.environ["TFBS_SCAN_CACHE"] = str(config.rootpath / ".pytest_cache")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """pytest-xdist cannot send the undecodable bytes of a path that a test has logged."""
+    report = yield
+    report.sections = [
+        (title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections
+    ]
+    return report
+
+
 @pytest.fixture
 def machine(monkeypatch, request):
     """Put the stand-in in CuPy's place, and return its description of a machine with one gpu."""
