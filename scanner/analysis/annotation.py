@@ -14,6 +14,7 @@ from scanner.core.errors import ScanError, UsageError, first_few, require_betwee
 from scanner.core.paths import PathLike, Source, listed, safe_name
 from scanner.core.progress import progress_bar
 from scanner.core.scores import Peaks, probability
+from scanner.core.spans import joined_ranges
 from scanner.exports.peak_files import peak_names
 from scanner.formats.tsv import Columns, Row, checked_output, data_frame, table_text, write_text
 from scanner.genome.genes import genes_of
@@ -131,7 +132,7 @@ def _by_gene(
         summits = places(peaks["contig"], peaks["summit"])
         first = genes.places.searchsorted(summits - reach)
         sizes = genes.places.searchsorted(summits + reach, "right") - first
-        gene = np.arange(sizes.sum()) + (first + sizes - sizes.cumsum()).repeat(sizes)
+        gene = joined_ranges(first, sizes)
         distances = (summits.repeat(sizes) - genes.places[gene]) * genes.strands[gene]
         np.add.at(scores, gene, np.exp(-0.5 - 4 * abs(distances) / reach))
         np.add.at(counts, gene, 1)

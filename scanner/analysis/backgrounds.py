@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scanner.core.bases import Codes, Integers, N
 from scanner.core.errors import ScanError
 from scanner.core.paths import Source
-from scanner.core.spans import merge
+from scanner.core.spans import joined_ranges, merge
 from scanner.core.threads import map_ahead
 from scanner.formats.contigs import Genome
 from scanner.formats.intervals import INTERVAL
@@ -125,7 +125,7 @@ def _stretches(genome: Genome, size: int, seed: int) -> Iterator[tuple[int, str,
     contigs = list(genome.lengths.items())
     counts = np.array([-(-length // size) for _, length in contigs])
     owners = np.arange(len(contigs)).repeat(counts)
-    starts = (np.arange(len(owners)) - (counts.cumsum() - counts)[owners]) * size
+    starts = joined_ranges(0, counts) * size
     for chosen in np.random.default_rng(seed).permutation(len(owners)):
         contig, start = int(owners[chosen]), int(starts[chosen])
         name, length = contigs[contig]

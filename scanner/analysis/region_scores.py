@@ -15,6 +15,7 @@ from scanner.core.errors import ScanError, UsageError, require_extra
 from scanner.core.paths import PathLike, Source, listed, safe_name, written_whole
 from scanner.core.progress import progress_bar
 from scanner.core.scores import probability, track_values
+from scanner.core.spans import joined_ranges
 from scanner.core.threads import map_ahead, thread_count
 from scanner.engines.base import Engine, engine_for_sequences, fill_slots
 from scanner.formats.contigs import Genome
@@ -79,7 +80,7 @@ def highest_in_regions(
     counts *= np.array([name in lengths for name in regions.contig_names], bool)[rows["contig"]]
     owners = np.arange(len(rows)).repeat(counts)
     starts = rows["start"][owners]
-    starts += (np.arange(len(owners)) - (counts.cumsum() - counts)[owners]) * _CHUNK
+    starts += joined_ranges(0, counts) * _CHUNK
     order = np.lexsort((starts, rows["contig"][owners]))
     owners, starts = owners[order], starts[order]
     ends = np.minimum(starts + _CHUNK, rows["end"][owners])
@@ -132,7 +133,7 @@ def from_store(store: Store, results: Sequence[Result], pieces: Pieces) -> Itera
         first, last = (origins + base // layout.bin for base in (pieces.start, pieces.end - 1))
         counts = last + 1 - first
         ends = counts.cumsum()
-        bins = np.arange(ends[-1]) + (first - ends + counts).repeat(counts)
+        bins = joined_ranges(first, counts)
         order = bins.argsort()
         by_chunk = np.split(order, np.flatnonzero(np.diff(bins[order] // size)) + 1)
         for result in its_results:

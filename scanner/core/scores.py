@@ -1,5 +1,7 @@
 """Scores as they pass from a chunk to the files that show them: tracks, peaks and hits."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -24,6 +26,7 @@ PEAK = np.dtype(
 )
 # Every peak that reaches this probability is kept, whatever the cut-off.
 PEAK_FLOOR = 0.01
+FLOOR_LOGIT = math.log(PEAK_FLOOR / (1 - PEAK_FLOOR))
 
 
 def probability(logits: ArrayLike) -> NDArray[np.float64]:

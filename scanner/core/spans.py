@@ -24,3 +24,8 @@ def subtract(kept: Intervals, removed: Intervals) -> Intervals:
 
 def contains(intervals: Intervals, positions: NDArray[np.int64]) -> NDArray[np.bool_]:
     return intervals.ravel().searchsorted(positions, "right") % 2 == 1
+
+
+def joined_ranges(firsts: NDArray[np.int64] | int, counts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return, end to end, so many numbers from each first one on."""
+    return np.arange(counts.sum()) + (firsts + counts - counts.cumsum()).repeat(counts)

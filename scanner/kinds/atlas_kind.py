@@ -1,12 +1,11 @@
 """The atlas: one network for hundreds of factors, which scores a window every 40 bp."""
 
 import logging
-import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from scanner.core.errors import ScanError, UsageError, first_few
-from scanner.core.scores import PEAK_FLOOR, Peaks
+from scanner.core.scores import FLOOR_LOGIT, Peaks
 from scanner.engines import Entry
 from scanner.models.atlas_layout import FLANK, STEP, VIEW, check_weights, with_lines
 from scanner.models.kind import FactorLogits, Kind
@@ -22,7 +21,6 @@ _ENGINES = {
     "fused": Entry("engines.atlas:CpuAtlas", _ON_GPU),
     "torchscript": Entry("engines.atlas_torchscript:TorchScriptAtlas", _ON_GPU),
 }
-_FLOOR_LOGIT = math.log(PEAK_FLOOR / (1 - PEAK_FLOOR))
 _USUAL_BIN = 10
 
 
@@ -69,7 +67,7 @@ class AtlasKind(Kind):
         from scanner.kinds.motif_peaks import call_motif_peaks
 
         motif = scored.model.motif
-        return call_motif_peaks(scored.logits, STEP, scored.codes, motif, _FLOOR_LOGIT)
+        return call_motif_peaks(scored.logits, STEP, scored.codes, motif, FLOOR_LOGIT)
 
     def rescaled(self, model: Model, slope: float, intercept: float) -> Model:
         return Model(with_lines(model.tensors, [slope], [intercept]), model.card)

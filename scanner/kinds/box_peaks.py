@@ -18,11 +18,9 @@ from numpy.typing import NDArray
 
 from scanner.core.bases import FLANK, Codes, Integers, N
 from scanner.core.compiling import kernel, routine
-from scanner.core.scores import PEAK, PEAK_FLOOR, Peaks
+from scanner.core.scores import FLOOR_LOGIT, PEAK, Peaks
 from scanner.engines.base import Logits
 from scanner.models.model import Motif
-
-FLOOR_LOGIT = math.log(PEAK_FLOOR / (1 - PEAK_FLOOR))
 
 _HALF_BOX = 42
 _SLOPE = 2  # bases on each side of an edge that belong to neither level
@@ -239,29 +237,33 @@ def _highest(logits: Logits, start: int, end: int) -> float:
     return best
 
 
+@routine
+def extent(peaks: Peaks, i: int, codes: Codes) -> tuple[int, int]:
+    """Return a summit's start and end. A peak ends early at a gap, or halfway to the next."""
+    summit = peaks[i]["summit"]
+    low, high = max(summit - FLANK, 0), min(summit + FLANK + 1, len(codes))
+    if i > 0:
+        low = max(low, (peaks[i - 1]["summit"] + summit) // 2 + 1)
+    if i + 1 < len(peaks):
+        high = min(high, (summit + peaks[i + 1]["summit"]) // 2 + 1)
+    start, end = summit, summit + 1
+    while start > low and codes[start - 1] < N:
+        start -= 1
+    while end < high and codes[end] < N:
+        end += 1
+    return start, end
+
+
 @kernel
 def _measure(logits: Logits, codes: Codes, fits: Integers, peaks: Peaks) -> None:
     """Give each summit its extent, and the highest logit there outside a better neighbour's box."""
     for i in range(len(peaks)):
-        summit = peaks[i]["summit"]
-        low, high = max(summit - FLANK, 0), min(summit + FLANK + 1, len(codes))
-        own_low, own_high = low, high
-        if i > 0:
-            before = peaks[i - 1]["summit"]
-            low = max(low, (before + summit) // 2 + 1)
-            if fits[i - 1] >= fits[i]:
-                own_low = before + _FOOT + 1
-        if i + 1 < len(peaks):
-            after = peaks[i + 1]["summit"]
-            high = min(high, (summit + after) // 2 + 1)
-            if fits[i + 1] > fits[i]:
-                own_high = after - _FOOT
-
-        start, end = summit, summit + 1
-        while start > low and codes[start - 1] < N:
-            start -= 1
-        while end < high and codes[end] < N:
-            end += 1
+        start, end = extent(peaks, i, codes)
+        own_low, own_high = start, end
+        if i > 0 and fits[i - 1] >= fits[i]:
+            own_low = peaks[i - 1]["summit"] + _FOOT + 1
+        if i + 1 < len(peaks) and fits[i + 1] > fits[i]:
+            own_high = peaks[i + 1]["summit"] - _FOOT
         best = _highest(logits, max(start, own_low), min(end, own_high))
         if best == -math.inf:  # neighbours' boxes cover all of it
             best = _highest(logits, start, end)

@@ -12,11 +12,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.core.bases import FLANK, Codes, Integers, N
+from scanner.core.bases import Codes
 from scanner.core.compiling import kernel, routine
 from scanner.core.scores import PEAK, Peaks
 from scanner.engines.base import Logits
-from scanner.kinds.box_peaks import NO_MOTIF, STRAND_BITS, match_strands
+from scanner.kinds.box_peaks import NO_MOTIF, STRAND_BITS, extent, match_strands
 from scanner.models.model import Motif
 
 REACH = 440
@@ -116,20 +116,9 @@ def _share_out_hills(logits: Logits, step: int, floor: float, matches: Sites, to
 
 
 @kernel
-def _extend(summits: Integers, codes: Codes, peaks: Peaks) -> None:
-    """A peak ends early at a gap, or halfway to the next."""
-    for i, summit in enumerate(summits):
-        low, high = max(summit - FLANK, 0), min(summit + FLANK + 1, len(codes))
-        if i > 0:
-            low = max(low, (summits[i - 1] + summit) // 2 + 1)
-        if i + 1 < len(summits):
-            high = min(high, (summit + summits[i + 1]) // 2 + 1)
-        start, end = summit, summit + 1
-        while start > low and codes[start - 1] < N:
-            start -= 1
-        while end < high and codes[end] < N:
-            end += 1
-        peaks[i]["start"], peaks[i]["end"] = start, end
+def _extend(peaks: Peaks, codes: Codes) -> None:
+    for i in range(len(peaks)):
+        peaks[i]["start"], peaks[i]["end"] = extent(peaks, i, codes)
 
 
 def call_motif_peaks(
@@ -149,5 +138,5 @@ def call_motif_peaks(
     for column in ("summit", "logit", "strand"):
         peaks[column] = sites[column]
     peaks["contig"] = 0
-    _extend(sites["summit"].copy(), codes, peaks)
+    _extend(peaks, codes)
     return peaks

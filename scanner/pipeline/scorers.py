@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from scanner.core.bases import FLANK, HIDE, Codes, Integers
 from scanner.core.compiling import kernel, routine
-from scanner.core.scores import NO_VALUE, TRACK_SCALE, Peaks, Track
+from scanner.core.scores import FLOOR_LOGIT, NO_VALUE, TRACK_SCALE, Peaks, Track
 from scanner.core.spans import Intervals, merge, subtract
 from scanner.engines.base import Engine, Logits
 from scanner.engines.cuda.check import LOGIT_TOLERANCE, SPOT, require_agreement
-from scanner.kinds.box_peaks import FLOOR_LOGIT, FLOOR_REACH, REACH, call_peaks
+from scanner.kinds.box_peaks import FLOOR_REACH, REACH, call_peaks
 from scanner.models.kind import FactorLogits
 from scanner.models.model import Model, Motif
 

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanner.core.bases import FLANK
-from scanner.core.scores import PEAK_FLOOR, probability
+from scanner.core.scores import FLOOR_LOGIT, PEAK_FLOOR, probability
 from scanner.core.threads import in_threads
 from scanner.formats.contigs import Genome
 from scanner.genome.regions import Segment
-from scanner.kinds.box_peaks import FLOOR_LOGIT, call_peaks
+from scanner.kinds.box_peaks import call_peaks
 from scanner.kinds.motif_peaks import call_motif_peaks
 from scanner.models.model import Model, Motif
 from scanner.training.metrics import BOUND_DISTANCE, Scorer, Values, near_summits

@@ -25,11 +25,11 @@ from test_engines import assert_close
 
 from scanner import ScanError, load_model
 from scanner.core.bases import encode
-from scanner.core.scores import NO_VALUE
+from scanner.core.scores import FLOOR_LOGIT, NO_VALUE
 from scanner.engines.base import ALIGNMENT, CONTEXT, create_engine
 from scanner.engines.cuda import lanes, source
 from scanner.engines.folding import hexamer_records
-from scanner.kinds.box_peaks import FLOOR_LOGIT, call_peaks
+from scanner.kinds.box_peaks import call_peaks
 from scanner.pipeline.scorers import call_gpu_peaks
 
 on_gpus = pytest.mark.parametrize("device", ["simulated", "gpu"], indirect=True)

@@ -17,9 +17,9 @@ from reference import reverse_complement
 
 import scanner
 from scanner.core.bases import encode
-from scanner.core.scores import probability
+from scanner.core.scores import FLOOR_LOGIT, probability
 from scanner.engines.base import create_engine
-from scanner.kinds.box_peaks import FLOOR_LOGIT, FLOOR_REACH, REACH, call_peaks
+from scanner.kinds.box_peaks import FLOOR_REACH, REACH, call_peaks
 from scanner.models.model import Motif
 from scanner.training.peak_examples import distance_to
 

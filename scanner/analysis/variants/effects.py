@@ -16,6 +16,7 @@ from scanner.analysis.variants.chromatin import Chromatin
 from scanner.core.bases import FLANK, HIDE, N
 from scanner.core.cache import cache_entry, written_privately
 from scanner.core.scores import probability
+from scanner.core.spans import joined_ranges
 from scanner.core.threads import score_batches_in_order
 from scanner.core.version import VERSION
 from scanner.engines.base import ALIGNMENT, Engine, Slots, fill_slots
@@ -101,7 +102,7 @@ def _allele_logits(engine: Engine, slots: Slots, flank: int) -> Floats:
     low, high = -(-low // engine.step), high // engine.step
     counts = high + 1 - low
     firsts = counts.cumsum() - counts
-    steps = np.arange(counts.sum()) + (low - firsts).repeat(counts)
+    steps = joined_ranges(low, counts)
     logits = engine.logits(slots.codes)[:, steps]
     both = np.hstack([engine.pooled(logits, firsts), engine.site_logits(logits, firsts)])
     return both.reshape(len(logits), 4, -1).transpose(0, 2, 1)
