@@ -31,8 +31,7 @@ from scanner.formats import bigwig
 from scanner.formats.bigwig import Reader
 from scanner.formats.delimited import NUMBER
 from scanner.formats.intervals import IntervalRows, read_intervals
-from scanner.genome.assemblies import plain_name, suggest_assembly
-from scanner.genome.contig_names import match_names
+from scanner.genome.contig_names import match_declared, match_names
 from scanner.genome.references import file_stamp
 from scanner.genome.regions import Regions, RegionSet
 
@@ -151,7 +150,7 @@ def read_open_sites(
     path = source_name(given)
     if isinstance(given, Path) and bigwig.is_bigwig(given):
         file = bigwig.Reader(given)
-        names, matched = list(file.lengths), _match_declared(given, file.lengths, lengths)
+        names, matched = list(file.lengths), match_declared(str(given), file.lengths, lengths)
         peaks = signal_peaks(file, thread_count(workers))
     else:
         names, rows = read_intervals(given, lengths, MAX_PEAKS)
@@ -192,23 +191,6 @@ def as_open_peaks(path: str, rows: IntervalRows) -> OpenPeaks:
     if len(peaks) > _MAX_PER_MEGABASE * megabases(peaks):
         raise ScanError(f"{path} has too many intervals for peaks; if they are reads, {_CURE}")
     return peaks
-
-
-def _match_declared(
-    path: Path, declared: Mapping[str, int], lengths: Mapping[str, int]
-) -> dict[str, str]:
-    matched = match_names(declared, lengths, str(path))
-    for name, contig in list(matched.items()):
-        if declared[name] == lengths[contig]:
-            continue
-        if plain_name(name) != "M":
-            reach = {matched[each]: declared[each] for each in matched}
-            raise ScanError(
-                f"{path} gives {contig} {declared[name]:,} bp, but it is {lengths[contig]:,} bp "
-                f"long; {suggest_assembly(lengths, reach)}"
-            )
-        del matched[name]  # hg19 and GRCh37 differ in nothing else
-    return matched
 
 
 def covered_regions(

@@ -61,6 +61,15 @@ class Reader:
         with self._lock, bbi.explained(self.path, "bigWig"):
             return self._file.values(contig, start, end, fillna=0, oob=0)
 
+    def extremes(self, contig: str, start: int, end: int, bins: int) -> NDArray[np.float64]:
+        """Return the value farthest from 0 in each of so many equal bins, or NaN for none."""
+        with self._lock, bbi.explained(self.path, "bigWig"):
+            low, high = (
+                self._file.values(contig, start, end, bins, summary, fillna=None)
+                for summary in ("min", "max")
+            )
+        return np.where(-low > high, low, high)
+
 
 class Encoder:
     """For contigs in byte order, and batches of intervals that span `batch_bins` bins at most."""

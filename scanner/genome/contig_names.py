@@ -4,7 +4,14 @@ import logging
 from collections.abc import Collection, Mapping
 
 from scanner.core.errors import ScanError, first_few
-from scanner.genome.assemblies import known_assemblies, plain_name, recognise, species_of, spellings
+from scanner.genome.assemblies import (
+    known_assemblies,
+    plain_name,
+    recognise,
+    species_of,
+    spellings,
+    suggest_assembly,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +50,24 @@ def match_names(
         outcome = "no value for" if keep_absent else "leaving out"
         logger.warning(f"{source}: {outcome} {first_few(unknown)}, which the genome lacks")
     return matched | {name: name for name in unknown if keep_absent}
+
+
+def match_declared(
+    source: str, declared: Mapping[str, int], lengths: Mapping[str, int]
+) -> dict[str, str]:
+    """As `match_names`, for a file that gives its contigs' lengths, which must be the genome's."""
+    matched = match_names(declared, lengths, source)
+    for name, contig in list(matched.items()):
+        if declared[name] == lengths[contig]:
+            continue
+        if plain_name(name) != "M":
+            reach = {matched[each]: declared[each] for each in matched}
+            raise ScanError(
+                f"{source} gives {contig} {declared[name]:,} bp, but it is {lengths[contig]:,} bp "
+                f"long; {suggest_assembly(lengths, reach)}"
+            )
+        del matched[name]  # hg19 and GRCh37 differ in nothing else
+    return matched
 
 
 def unambiguous_aliases(contigs: Mapping[str, int], assembly: str | None = None) -> dict[str, str]:
