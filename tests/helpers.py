@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 
 from scanner.models.model import Model
-from scanner.models.networks.dssca import tensor_sizes
+from scanner.models.networks.dssca import Sizes, tensor_sizes
 
 DATA = Path(__file__).parent / "data"
 SLICE = DATA / "chr20_slice.fa.gz"
@@ -36,19 +36,18 @@ def planted(length, sites, seed=0):
     return "".join(bases)
 
 
-def random_model(seed, filters=128, hidden=8, name="random"):
+def random_model(seed, filters=128, hidden=8, name="random", shape_filters=None):
     """Weights of a trained model's size, with batch-norm scales of both signs and one of zero."""
     rng = np.random.default_rng(seed)
-    tensors = {
-        key: rng.normal(0, 0.15, shape) for key, shape in tensor_sizes(filters, hidden).items()
-    }
-    for branch in ("seq", "shape"):
-        tensors[f"convolution_{branch}_1.2.weight"] = np.r_[0, rng.normal(0, 1, filters - 1)]
-        tensors[f"convolution_{branch}_1.2.running_var"] = rng.uniform(0.5, 2, filters)
-    shape_filters = tensors["convolution_shape_1.0.weight"]
-    shape_filters /= 3
+    sizes = Sizes(filters, shape_filters or filters, hidden)
+    tensors = {key: rng.normal(0, 0.15, shape) for key, shape in tensor_sizes(sizes).items()}
+    for branch, count in (("seq", sizes.sequence), ("shape", sizes.shape)):
+        tensors[f"convolution_{branch}_1.2.weight"] = np.r_[0, rng.normal(0, 1, count - 1)]
+        tensors[f"convolution_{branch}_1.2.running_var"] = rng.uniform(0.5, 2, count)
+    of_shape = tensors["convolution_shape_1.0.weight"]
+    of_shape /= 3
     typical_shape = np.array([-6.5, 34.3, 5.1, -6.6, -0.7])
-    tensors["convolution_shape_1.0.bias"] -= shape_filters[:, 0].sum(axis=2) @ typical_shape
+    tensors["convolution_shape_1.0.bias"] -= of_shape[:, 0].sum(axis=2) @ typical_shape
     tensors["output.2.weight"] /= 2
     return Model({key: value.astype(np.float32) for key, value in tensors.items()}, {"name": name})
 

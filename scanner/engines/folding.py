@@ -17,6 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from scanner.models.networks.dssca import output_weights
 from scanner.models.shapes import BASE_ROWS, STEP_ROWS, pentamer_shapes
 
 Floats = NDArray[np.float64]
@@ -96,7 +97,7 @@ def hexamer_records() -> Floats:
 
 def fold(tensors: Mapping[str, NDArray[np.floating]], channel_multiple: int) -> FoldedModel:
     """Fold a checkpoint, adding silent channels up to a multiple of `channel_multiple`."""
-    output = tensors["output.2.weight"].reshape(2, -1)
+    output = output_weights(tensors)
     sequence = _fold_branch(tensors, "seq", output[0], np.zeros(4), channel_multiple)
     shape = _fold_branch(tensors, "shape", output[1], _row_means(), channel_multiple)
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from scanner.models.model import Model, Tensors
 from scanner.models.network_spec import weights_of
 from scanner.models.networks import architecture_of
-from scanner.models.networks.dssca import MAX_HIDDEN, tensor_sizes
+from scanner.models.networks.dssca import MAX_HIDDEN, Sizes, tensor_sizes
 from scanner.models.shapes import SHAPES, STEP_ROWS, pentamer_shapes
 
 # The unpadded convolutions that read shapes, each with its rows among the nine of both inputs.
@@ -102,13 +102,14 @@ def first_layer(rows: int, filters: int) -> nn.Sequential:
 class DSSCA(nn.Module):
     """Sequence and shape, as `Inputs` makes them, to one logit a window."""
 
-    def __init__(self, filters: int = 128, hidden: int = 8) -> None:
+    def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.convolution_seq_1 = first_layer(4, filters)
-        self.convolution_shape_1 = first_layer(5, filters)
-        self.attention_seq = Attention(filters, hidden)
-        self.attention_shape = Attention(filters, hidden)
-        self.output = nn.Sequential(nn.Identity(), nn.Identity(), nn.Linear(2 * filters, 1))
+        self.convolution_seq_1 = first_layer(4, sizes.sequence)
+        self.convolution_shape_1 = first_layer(5, sizes.shape)
+        self.attention_seq = Attention(sizes.sequence, sizes.hidden)
+        self.attention_shape = Attention(sizes.shape, sizes.hidden)
+        last = nn.Linear(sizes.sequence + sizes.shape, 1)
+        self.output = nn.Sequential(nn.Identity(), nn.Identity(), last)
 
     def forward(self, sequence: Tensor, shape: Tensor) -> Tensor:
         from_sequence = self.attention_seq(self.convolution_seq_1(sequence.unsqueeze(1)))
@@ -180,7 +181,8 @@ class ConfigurableDSSCA(nn.Module):
         """Return the plain network that equals one layer in separate branches."""
         branches = [(branch.rows, weights_of(branch)) for branch in self.branches]
         filters = self.output.in_features // len(branches)
-        plain = {name: np.zeros(shape, np.float32) for name, shape in tensor_sizes(filters).items()}
+        sizes = tensor_sizes(Sizes(filters, filters))
+        plain = {name: np.zeros(shape, np.float32) for name, shape in sizes.items()}
         for kind, first, (rows, weights) in zip(("seq", "shape"), (0, 4), branches, strict=False):
             for name, value in weights.items():
                 part, _, rest = name.partition(".")

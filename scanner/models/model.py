@@ -19,6 +19,7 @@ from scanner.models.kind import Kind, kind_of
 
 FORMAT_VERSION = 2
 METADATA_KEY = "tfbs_scan"
+_BRANCHES = "seq", "shape"  # of a D-SSCA, which in format 1 have as many filters each
 
 Tensors = dict[str, NDArray[np.float32]]
 
@@ -115,7 +116,9 @@ class Model:
 
     def to_bytes(self) -> bytes:
         # What the first release can run keeps its format, so that it still can.
-        version = FORMAT_VERSION if self.card.keys() & {"factors", "output"} else 1
+        filters = {np.size(self.tensors.get(f"convolution_{it}_1.0.bias", ())) for it in _BRANCHES}
+        is_newer = self.card.keys() & {"factors", "output"} or len(filters) > 1
+        version = FORMAT_VERSION if is_newer else 1
         card = json.dumps({**self.card, "format_version": version}, allow_nan=False)
         return safetensors.numpy.save(self.tensors, {METADATA_KEY: card})
 

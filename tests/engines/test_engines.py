@@ -67,10 +67,12 @@ def test_published_logits(engine_for, device):
 
 
 @pytest.mark.parametrize(
-    "seed, filters, hidden", [(0, 128, 8), (1, 128, 8), (2, 32, 2), (3, 100, 6)]
+    "seed, filters, of_shape, hidden",
+    [(0, 128, 128, 8), (1, 64, 16, 8), (2, 7, 32, 2), (3, 100, 100, 6)],
 )
-def test_random_weights(engine_for, seed, filters, hidden):
-    model, sequence = random_model(seed, filters, hidden), random_sequence(450, seed)
+def test_random_weights(engine_for, seed, filters, of_shape, hidden):
+    model = random_model(seed, filters, hidden, shape_filters=of_shape)
+    sequence = random_sequence(450, seed)
     expected = reference.logits(model.tensors, sequence)
     assert expected.std() > 0.05
     assert_close(engine_for(model).window_logits(encode(sequence)), expected)

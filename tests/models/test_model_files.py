@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from helpers import REFERENCE, REFERENCE_FILE
+from helpers import REFERENCE, REFERENCE_FILE, random_model
 
 import scanner
 from scanner.models.layers import build_network
@@ -37,6 +37,15 @@ def test_a_pickle_with_code_is_not_run(tmp_path):
     with pytest.raises(scanner.ScanError, match=r"m\.pth holds code"):
         scanner.load_model(tmp_path / "m.pth")
     assert not (tmp_path / "ran").exists()
+
+
+def test_branches_of_unequal_size_make_format_2_and_a_state_dict(tmp_path):
+    model = random_model(0, 48, shape_filters=16)
+    model.save(tmp_path / "m.safetensors")
+    torch.save(build_network(model).state_dict(), tmp_path / "m.pth")
+    ours, theirs = (scanner.load_model(tmp_path / name) for name in ("m.safetensors", "m.pth"))
+    assert ours.card["format_version"] == 2
+    assert ours.checksum == theirs.checksum == model.checksum
 
 
 @pytest.mark.parametrize("name", ["m.safetensors", "m.pth"])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scanner.core.bases import Codes
 from scanner.engines.folding import BATCH_NORM_EPSILON, TAPS
 from scanner.models.model import Model
+from scanner.models.networks.dssca import output_weights
 from scanner.models.shapes import SHAPES, shape_rows
 
 Floats = NDArray[np.floating]
@@ -45,7 +46,7 @@ class Branch:
         self._shift = tensor(norm + "bias") - self._scale * tensor(norm + "running_mean")
         self._squeeze, self._squeeze_bias = tensor(gate + ".0.weight").T, tensor(gate + ".0.bias")
         self._excite, self._excite_bias = tensor(gate + ".2.weight").T, tensor(gate + ".2.bias")
-        self._output = model.tensors["output.2.weight"].reshape(2, -1)[int(name == "shape")]
+        self._output = output_weights(model.tensors)[int(name == "shape")]
 
     def rows(self, windows: Codes) -> Floats:
         if self._name == "shape":

@@ -175,7 +175,7 @@ class Learnt:
         self.inputs = {"sequence": leads[0], **dict(zip(SHAPES, by_shape, strict=True))}
         self.effects, self._sought = map(np.hstack, zip(*effects, strict=True))
         self.gates, self.lead = np.hstack(gates), sum(leads)
-        self.per_branch = len(self.effects) // 2
+        self._sequence_filters = gates[0].shape[1]
 
         channels = Channels(*map(np.hstack, zip(*parts, strict=True)))
         self.filters = Filters(self._stretches, channels, self.effects, self._sought)
@@ -190,8 +190,8 @@ class Learnt:
         ]
 
     def filter_name(self, channel: int) -> str:
-        branch, number = divmod(channel, self.per_branch)
-        return f"{('seq', 'shape')[branch]}_{number}"
+        in_shape = channel - self._sequence_filters
+        return f"seq_{channel}" if in_shape < 0 else f"shape_{in_shape}"
 
     def share(self, effect: float) -> float:
         return effect / self.lead if self.lead > 0 else np.nan

@@ -132,7 +132,7 @@ def _edge(edge: FoldedEdge, live: Order) -> Array:
 
 
 def lay_out(model: FoldedModel) -> Weights:
-    is_capped = bool(np.isfinite([model.sequence.high, model.shape.high]).any())
+    is_capped = any(np.isfinite(branch.high).any() for branch in (model.sequence, model.shape))
     by_sequence, by_shape = arrange_branches(model)
     sequence = _arranged(model.sequence, *by_sequence, is_capped)
     shape = _arranged(model.shape, *by_shape, is_capped)

@@ -7,6 +7,7 @@ from scanner.engines.cuda.lanes import lay_out, record_tables
 from scanner.engines.cuda.source import CHANNELS, FUSED_THREADS, SEGMENT, SHARED_BYTES
 from scanner.engines.folding import fold
 from scanner.models.model import Model
+from scanner.models.networks.dssca import Sizes
 
 _KERNELS = ("score_sequence", "score_shape")
 
@@ -16,7 +17,7 @@ class FusedGpuEngine(GpuEngine):
 
     @staticmethod
     def require_runs(model: Model) -> None:
-        if model.tensors["convolution_seq_1.0.bias"].size > CHANNELS:
+        if max(Sizes.of(model.tensors)) > CHANNELS:
             raise ScanError(
                 f"{model.name} has more than the {CHANNELS} filters of the fused GPU engine; "
                 "--engine torchscript takes any number"

@@ -3,7 +3,11 @@
 Any form with one layer in two branches is saved as the plain network that computes the same.
 """
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from scanner.models import network_spec
 from scanner.models.model import Model
@@ -25,6 +29,20 @@ OPTIONS = {
 }
 
 
+class Sizes(NamedTuple):
+    """Each branch's filters, and the units of a gate. The defaults are the published ones."""
+
+    sequence: int = 128
+    shape: int = 128
+    hidden: int = MAX_HIDDEN
+
+    @classmethod
+    def of(cls, tensors: Mapping[str, NDArray[np.floating]]) -> "Sizes":
+        """A bare checkpoint tells them by its tensors alone."""
+        layers = "convolution_seq_1.0", "convolution_shape_1.0", "attention_seq.shared_layer.0"
+        return cls(*(np.size(tensors.get(f"{layer}.bias", 0)) for layer in layers))
+
+
 def build(length: int, **options: Any) -> "nn.Module":
     from scanner.models.layers import ConfigurableDSSCA
 
@@ -35,13 +53,14 @@ def is_plain(options: dict[str, Any]) -> bool:
     return options["layers"] == 1 and options["fusion"] == "features"
 
 
-def tensor_sizes(filters: int = 128, hidden: int = 8) -> dict[str, tuple[int, ...]]:
+def tensor_sizes(sizes: Sizes) -> dict[str, tuple[int, ...]]:
     """Return the shape of each tensor, under the names of the authors' checkpoints."""
     shapes: dict[str, tuple[int, ...]] = {
-        "output.2.weight": (1, 2 * filters),
+        "output.2.weight": (1, sizes.sequence + sizes.shape),
         "output.2.bias": (1,),
     }
-    for branch, rows in (("seq", 4), ("shape", 5)):
+    hidden = sizes.hidden
+    for branch, rows, filters in (("seq", 4, sizes.sequence), ("shape", 5, sizes.shape)):
         conv, gate = f"convolution_{branch}_1", f"attention_{branch}.shared_layer"
         shapes[f"{conv}.0.weight"] = (filters, 1, rows, 16)
         for vector in ("0.bias", "2.weight", "2.bias", "2.running_mean", "2.running_var"):
@@ -54,10 +73,10 @@ def tensor_sizes(filters: int = 128, hidden: int = 8) -> dict[str, tuple[int, ..
 def fault(model: Model) -> str | None:
     if not (found := network_spec.Design.of(model).fault()) and not _is_plain(model):
         return network_spec.fault(model)
-    filters, hidden = _sizes(model)
-    if not (0 < filters <= MAX_FILTERS and 0 < hidden <= MAX_HIDDEN):
+    sizes = Sizes.of(model.tensors)
+    if not (min(sizes) > 0 and max(sizes) <= MAX_FILTERS and sizes.hidden <= MAX_HIDDEN):
         return f"the limits are {MAX_FILTERS} filters and {MAX_HIDDEN} gate units a branch"
-    return found or tensor_fault(model.tensors, tensor_sizes(filters, hidden), "D-SSCA")
+    return found or tensor_fault(model.tensors, tensor_sizes(sizes), "D-SSCA")
 
 
 def engines(model: Model) -> tuple[str, ...]:
@@ -70,14 +89,13 @@ def network(model: Model) -> "nn.Module":
 
     if not _is_plain(model):
         return network_spec.network(model)
-    return network_spec.with_weights(DSSCA(*_sizes(model)), model.tensors)
+    return network_spec.with_weights(DSSCA(Sizes.of(model.tensors)), model.tensors)
 
 
 def _is_plain(model: Model) -> bool:
     return is_plain(network_spec.Design.of(model).options)
 
 
-def _sizes(model: Model) -> list[int]:
-    """Return the filters and the gate units, which a bare checkpoint tells by its tensors alone."""
-    names = "convolution_seq_1.0.bias", "attention_seq.shared_layer.0.bias"
-    return [model.tensors[name].size if name in model.tensors else 1 for name in names]
+def output_weights(tensors: Mapping[str, NDArray[np.floating]]) -> list[NDArray[np.floating]]:
+    """Return the last layer's weights for the sequence branch and for the shape branch."""
+    return np.split(tensors["output.2.weight"][0], [Sizes.of(tensors).sequence])
