@@ -25,6 +25,9 @@ from . import options
 @click.option("--sequence", metavar="BASES", help="Explain this site instead.")
 @click.option("--sites", type=int, default=3, metavar="N", help="Sites to show.  [default: 3]")
 @click.option(
+    "--sites-only", is_flag=True, help="Leave out what the model has learnt, which is far quicker."
+)
+@click.option(
     "--taxon",
     default="vertebrates",
     metavar="NAME",

@@ -91,13 +91,17 @@ class MatrixKind(Kind):
             logger.warning(f"no site of {model.name} can reach the cut-off")
         return probability(logit - 0.5 / STEPS).item()
 
+    def motif(self, model: Model) -> Motif | None:
+        matrix = WeightMatrix.of(model)
+        if matrix.has_pairs or matrix.width > MAX_MOTIF_WIDTH:
+            return None
+        min_bits = matrix.bits(matrix.logit_or_best(FLOOR_P_VALUE))
+        return Motif(matrix.steps / STEPS / math.log(2), min_bits)
+
     def for_cell_type(self, model: Model) -> Model:
         """It has peaks then, at any cut-off, and its own sites place their summits."""
-        matrix, motif = WeightMatrix.of(model), None
-        if not matrix.has_pairs and matrix.width <= MAX_MOTIF_WIDTH:
-            min_bits = matrix.bits(matrix.logit_or_best(FLOOR_P_VALUE))
-            motif = Motif(matrix.steps / STEPS / math.log(2), min_bits).as_card()
-        return model.with_card(floor=math.log(PEAK_FLOOR) - 1, motif=motif)
+        motif = self.motif(model)
+        return model.with_card(floor=math.log(PEAK_FLOOR) - 1, motif=motif and motif.as_card())
 
     def as_network_logits(self, model: Model, logits: Logits) -> Logits:
         from scanner.kinds.matrix_hits import as_boxes

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from scanner.engines import Entry
     from scanner.engines.base import Engine, Logits
     from scanner.models.cutoffs import CutOff
-    from scanner.models.model import Model
+    from scanner.models.model import Model, Motif
 
 _PACKAGE, _SUFFIX = "scanner.kinds", "_kind"
 
@@ -91,6 +91,10 @@ class Kind(ABC):
     def rescaled(self, model: "Model", slope: float, intercept: float) -> "Model":
         """Fold a line into the logits, which calibrates a trained model."""
         raise ScanError(f"{model.name} is no network, and cannot be calibrated")
+
+    def motif(self, model: "Model") -> "Motif | None":
+        """Return the matrix that stands for its sites, as it reads at a peak on the + strand."""
+        return model.motif
 
     def keeps_hits(self, model: "Model") -> bool:
         """Tell whether a scan stores every site above a floor, of which some are the peaks."""

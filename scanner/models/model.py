@@ -13,6 +13,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from scanner.core.bases import Codes, N
 from scanner.core.paths import PathLike, written_whole
 from scanner.models.card import Card, MotifCard
 from scanner.models.kind import Kind, kind_of
@@ -30,6 +31,19 @@ class Motif:
 
     log_odds: NDArray[np.float64]  # width × ACGT, in bits
     min_bits: float
+
+    @property
+    def probabilities(self) -> NDArray[np.float64]:
+        odds = np.exp2(self.log_odds - self.log_odds.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def match_bits(self, codes: Codes) -> NDArray[np.float64]:
+        """Return (forward, reverse) × the starts of a match; -inf where it holds an N."""
+        width = len(self.log_odds)
+        words = codes[np.arange(len(codes) - width + 1)[:, None] + np.arange(width)]
+        strands = np.stack([self.log_odds, self.log_odds[::-1, ::-1]])
+        table = np.pad(strands, ((0, 0), (0, 0), (0, 1)), constant_values=-np.inf)
+        return table[:, np.arange(width), words.clip(max=N)].sum(axis=2)
 
     def as_card(self) -> MotifCard:
         return {"log_odds": self.log_odds.tolist(), "min_bits": self.min_bits}

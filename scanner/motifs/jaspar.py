@@ -78,6 +78,7 @@ class Match(NamedTuple):
     similarity: float
     probabilities: Matrix  # on the query's strand
     offset: int
+    reverse: bool  # JASPAR gives it the other way round
 
 
 @functools.cache
@@ -128,6 +129,7 @@ class Jaspar:
                 float(similarity[i]),
                 self._matrices[i][::-1, ::-1] if reverse[i] else self._matrices[i],
                 int(offset[i]),
+                bool(reverse[i]),
             )
             for i in dict.fromkeys(order[:count] + own[:1])
         ]

@@ -1,6 +1,6 @@
 """A motif as its consensus, or as an SVG logo that needs no font for its letters."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from html import escape
 
 import numpy as np
@@ -28,25 +28,28 @@ def information(probabilities: Matrix) -> Matrix:
     return shares * (2 + (shares * np.log2(np.maximum(shares, 1e-12))).sum(axis=1, keepdims=True))
 
 
-def stacked_letters(heights: Matrix, left: float, zero: float, column: float, unit: float) -> str:
-    """Return paths for a larger drawing: the tallest letter outermost, negative ones below zero."""
-    paths = []
-    for position, stack in enumerate(heights * unit):
-        above = below = zero
-        for base in np.argsort(np.abs(stack), kind="stable"):
+def stacks(heights: Matrix) -> Iterator[tuple[int, int, float, float]]:
+    """Yield each letter's column, base, foot and size: the tallest outermost, and signs apart."""
+    for column, stack in enumerate(heights):
+        above = below = 0.0
+        for base in np.argsort(np.abs(stack), kind="stable").tolist():
             size = abs(stack[base])
             if stack[base] > 0:
-                top = above = above - size
+                foot, above = above, above + size
             else:
-                top, below = below, below + size
-            if size >= 0.2:
-                x = left + column * (position + 0.03)
-                place = f"{0.0094 * column:.4f} 0 0 {size / 100:.4f} {x:.2f} {top:.2f}"
-                paths.append(
-                    f'<path d="{_OUTLINES[base]}" fill="{COLOURS[base]}" fill-rule="evenodd" '
-                    f'transform="matrix({place})"/>'
-                )
-    return "".join(paths)
+                foot = below = below - size
+            yield column, base, foot, size
+
+
+def stacked_letters(heights: Matrix, left: float, zero: float, column: float, unit: float) -> str:
+    """Return paths for a larger drawing."""
+    return "".join(
+        f'<path d="{_OUTLINES[base]}" fill="{COLOURS[base]}" fill-rule="evenodd" '
+        f'transform="matrix({0.0094 * column:.4f} 0 0 {size / 100:.4f} '
+        f'{left + column * (position + 0.03):.2f} {zero - foot - size:.2f})"/>'
+        for position, base, foot, size in stacks(heights * unit)
+        if size >= 0.2
+    )
 
 
 def stack_limits(heights: Matrix) -> tuple[float, float]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from scanner.core.bases import Codes
+from scanner.core.bases import Codes, reverse_complement
 from scanner.engines.folding import BATCH_NORM_EPSILON, TAPS
 from scanner.models.model import Model
 from scanner.models.networks.dssca import output_weights
@@ -16,6 +16,7 @@ Floats = NDArray[np.floating]
 
 _STRIDE = 2
 _STEPS = 24
+_SHUFFLES = 63
 _BATCH = 32  # windows whose maps stay in cache
 
 
@@ -95,6 +96,19 @@ class Branch:
             slopes[1] += self._output * gates
         effects = (slopes * (goal - origin)).sum(axis=0).mean(axis=0, dtype=float) / _STEPS
         return effects, (slopes * abs(goal - origin)).sum(axis=(0, 1)) * self._scale > 0
+
+
+def shuffled_leads(model: Model, window: Codes) -> tuple[float, float]:
+    """Return by how much the sequence and the shape branch put a window over its bases shuffled."""
+    rng = np.random.default_rng(0)
+    rows = np.vstack([window, rng.permuted(np.tile(window, (_SHUFFLES, 1)), axis=1)])
+    both = np.vstack([rows, reverse_complement(rows)])
+
+    def lead(branch: Branch) -> float:
+        logits = branch.logits(branch.run(branch.rows(both))).reshape(2, -1).mean(axis=0)
+        return float((logits[0] - logits[1:]).mean())
+
+    return lead(Branch(model, "seq")), lead(Branch(model, "shape"))
 
 
 def shape_effects(branch: Branch, bound: Floats, unbound: Floats) -> Floats:

@@ -9,10 +9,10 @@ from urllib.parse import quote
 import pandas as pd
 
 from scanner.analysis.explain.learnt import Learnt
+from scanner.analysis.explain.probing import probed_motifs
 from scanner.analysis.explain.report import render_page
 from scanner.analysis.explain.site_search import Search
 from scanner.analysis.explain.subjects import InGenome, Simulated, given_site
-from scanner.core.bases import WINDOW
 from scanner.core.errors import UsageError, require_between, require_choice
 from scanner.core.paths import PathLike, Source, listed, new_output, require_ending, write_together
 from scanner.core.threads import thread_count
@@ -26,19 +26,20 @@ from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.models.cutoffs import CutOff
 from scanner.models.model import Model
 from scanner.models.networks import is_fused
-from scanner.motifs.jaspar import TAXA
+from scanner.motifs.jaspar import TAXA, Jaspar
 
 logger = logging.getLogger(__name__)
 
 MAX_SITES = 50
 _BOUND_WINDOWS = 500
+_PROBED_SITES = 50
 _MAX_BASES, _MAX_BASES_IN_TORCH = 16_000_000, 200_000
-_MODEL_FILES = ("meme", "motifs.tsv", "filters.tsv", "inputs.tsv", "profile.tsv")
+_MOTIF_FILES, _FILTER_FILES = ["meme", "motifs.tsv", "profile.tsv"], ["filters.tsv", "inputs.tsv"]
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """All but `html` and `sites` need a D-SSCA, and are None for any other model."""
+    """A part is None if it was not asked for, or if the model has none."""
 
     html: str
     sites: pd.DataFrame
@@ -67,6 +68,7 @@ def explain(
     genes: Source | None = None,
     sequence: str | None = None,
     sites: int = 3,
+    sites_only: bool = False,
     taxon: str = "vertebrates",
     out: PathLike | None = None,
     workers: int | None = None,
@@ -81,44 +83,46 @@ def explain(
     chosen, *others = choose_models(tf, files, network)
     if others:
         raise UsageError("a page explains one model; give one --tf, --model or --motif-name")
-    if chosen.window > WINDOW or chosen.step > 1:
-        raise UsageError(
-            f"a page explains a model that scores up to {WINDOW} bp at every base, which "
-            f"{chosen.name} does not; use `tfbs-scan variants` to see what changes its sites"
-        )
     if regions and genome is None:
         raise UsageError("--regions needs the --genome that they lie in")
     require_between("--sites", sites, 1, MAX_SITES)
     workers = thread_count(workers)
     require_choice("--taxon", taxon, TAXA)
-    is_dssca = is_fused(chosen)
-    endings = ["sites.tsv", *(_MODEL_FILES if is_dssca else ()), "html"]
+    in_torch = resolve_engine("auto", chosen) == "torchscript"
+    # A matrix is its own motif, and torch is too slow to try every change in many sites.
+    has_motifs = not (in_torch or chosen.kind.is_baseline)
+    with_motifs, with_filters = (it and not sites_only for it in (has_motifs, is_fused(chosen)))
+    endings = ["sites.tsv", *_MOTIF_FILES * with_motifs, *_FILTER_FILES * with_filters, "html"]
     paths = {} if out is None else _outputs(out, endings, force, [genome, genes, *regions, *files])
 
-    in_torch = resolve_engine("auto", chosen) == "torchscript"
+    threshold = CutOff().for_model(chosen)
     search = Search(
+        chosen.kind.for_scan(chosen, CutOff()),
         create_engine("auto", chosen),
-        chosen.motif,
-        CutOff().for_model(chosen),
-        wanted=_BOUND_WINDOWS if is_dssca else sites,
+        threshold,
+        wanted=_BOUND_WINDOWS if with_filters else _PROBED_SITES if with_motifs else sites,
         max_bases=_MAX_BASES_IN_TORCH if in_torch else _MAX_BASES,
         workers=workers,
         quiet=quiet,
     )
-    given = None if sequence is None else given_site(search.engine, sequence)
+    given = None if sequence is None else given_site(search, sequence)
     subjects = _subjects(search, chosen, genome, regions, genes)
     shown, site_source = given or subjects.sites(sites)
-    learnt, source = None, None
-    if is_dssca:
-        found, source = subjects.sample()
-        learnt = Learnt(chosen, found.bound, found.unbound, taxon)
+    jaspar, learnt, found, source = Jaspar(taxon), None, None, None
+    if with_motifs:
+        sample, source = subjects.sample()
+        learnt = Learnt(chosen, sample.bound, sample.unbound, jaspar) if with_filters else None
+        found = learnt or probed_motifs(search, sample, jaspar)
     html = render_page(
         model=chosen,
-        threshold=search.threshold,
+        own_motif=chosen.kind.motif(chosen),
+        threshold=threshold,
+        found=found,
         learnt=learnt,
+        left_out=has_motifs and sites_only,
         source=source,
         taxon=taxon,
-        sites=shown,
+        sites=[site.with_likeness(jaspar) for site in shown],
         site_source=site_source,
         sites_first=bool(regions or sequence),
         files={
@@ -126,7 +130,7 @@ def explain(
         },
     )
     table = pd.concat([site.table(n) for n, site in enumerate(shown, 1)], ignore_index=True)
-    parts = {"meme": learnt.meme(), **learnt.tables()} if learnt else {}
+    parts = {"meme": found.meme(), **found.tables()} if found else {}
     explanation = Explanation(html, table, **parts)
     write_together((path, explanation.text(ending)) for ending, path in paths.items())
     if paths:

@@ -1,22 +1,28 @@
 """What a D-SSCA has learnt: its filters as motifs, from how it treats bound and unbound windows."""
 
-from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from scanner.analysis.explain.channels import Branch, Channels, Floats, shape_effects
-from scanner.analysis.explain.site_search import HALF, windows_of
+from scanner.analysis.explain.sample_motifs import (
+    Integers,
+    MergedMotif,
+    SampleMotifs,
+    base_shares,
+    consensus,
+    words_at,
+)
+from scanner.analysis.explain.site_search import windows_of
 from scanner.core.bases import FLANK, Codes, reverse_complement
 from scanner.engines.folding import TAPS
-from scanner.formats.matrix_files import Matrix, MemeMotif, meme_text
+from scanner.formats.matrix_files import Matrix
 from scanner.models.model import Model
-from scanner.models.shapes import SHAPES, shape_rows
-from scanner.motifs.jaspar import Alignments, Jaspar, Match, Targets
+from scanner.models.shapes import SHAPES
+from scanner.motifs.jaspar import Alignments, Jaspar, Targets
 from scanner.motifs.logos import information
-
-Integers = NDArray[np.intp]
 
 _EXCITED = 0.1  # of the windows
 _MIN_SIMILARITY = 0.7
@@ -25,34 +31,6 @@ _ROUNDS = 3
 _MARGIN = 10  # bases by which a motif may grow on each side in a round
 _MIN_WIDTH, _MAX_WIDTH = 6, 30
 _INFORMATIVE_BITS = 0.2
-
-
-@dataclass(frozen=True, eq=False)
-class MergedMotif:
-    channels: list[int]  # the greatest effect first
-    effect: float
-    sought: bool  # or else bound windows gain by lacking it
-    probabilities: Matrix
-    rows: Integers  # of the stretches: one for each site
-    starts: Integers
-    weights: Floats
-
-    @property
-    def bits(self) -> float:
-        return float(information(self.probabilities).sum())
-
-    @property
-    def sites(self) -> int:
-        """As many sites of equal weight would make the probabilities as certain."""
-        return round(self.weights.sum() ** 2 / (self.weights**2).sum())
-
-
-def words_at(stretches: Codes, rows: Integers, starts: Integers, width: int) -> Codes:
-    return stretches[rows[:, None], starts[:, None] + np.arange(width)]
-
-
-def _probabilities(words: Codes, weights: Floats | None = None) -> Matrix:
-    return np.average(np.eye(4)[words], axis=0, weights=weights)
 
 
 def _informative(probabilities: Matrix) -> slice:
@@ -75,12 +53,12 @@ class Filters:
         order = np.argsort(-channels.response, axis=0, kind="stable")
         excited = order[: int(_EXCITED * count)]
         rows = excited.T
-        starts = np.take_along_axis(channels.start, excited, axis=0).T + HALF - FLANK
+        starts = np.take_along_axis(channels.start, excited, axis=0).T + length // 2 - FLANK
         # Each is strands × channels × places.
         self._rows = np.stack([rows, (rows + count // 2) % count])
         self._starts = np.stack([starts, length - TAPS - starts])
         self.probabilities = [
-            _probabilities(words_at(stretches, *places, TAPS))
+            base_shares(words_at(stretches, *places, TAPS))
             for places in zip(rows, starts, strict=True)
         ]
 
@@ -111,7 +89,7 @@ class Filters:
 
         This joins filters that read different parts of a site, whose logos have little in common.
         """
-        start_in_row = np.full(len(self._stretches), -4 * HALF)
+        start_in_row = np.full(len(self._stretches), -2 * self._stretches.shape[1])
         start_in_row[motif.rows] = motif.starts
         distances = self._starts[:, channels] - start_in_row[self._rows[:, channels]] + TAPS
         reach = TAPS + len(motif.probabilities) + 1
@@ -133,37 +111,24 @@ class Filters:
         won = order[np.unique(places[order] // length, return_index=True)[1]]
         (rows, starts), weights = np.divmod(places[won], length), votes[won] ** 2.0
         words = words_at(self._stretches, rows, starts - _MARGIN, width + 2 * _MARGIN)
-        wide = _probabilities(words, weights)
+        wide = base_shares(words, weights)
         kept, sought = _informative(wide), bool(self._sought[members[0]])
         starts += kept.start - _MARGIN
+        turned, effect = (strand == 1).tolist(), float(effects.sum())
         return MergedMotif(
-            members.tolist(), float(effects.sum()), sought, wide[kept], rows, starts, weights
+            members.tolist(), turned, effect, sought, wide[kept], rows, starts, weights
         )
 
 
-MIN_BITS = 4.0  # a logo with less says only what the composition is
-MIN_SIMILARITY = 0.75  # for a JASPAR matrix to be called a match
-_MIN_SHARE = 0.01  # of the effect, for any motif but the first to be listed
-_MATCHES = 3
-_PROFILE_BASES = 60
+class Learnt(SampleMotifs):
+    members_are = "filters"
 
-
-def consensus(probabilities: Matrix) -> str:
-    """Spell a base in capitals above 60%, in lower case above 40%, and else as n."""
-    return "".join(
-        "n" if row.max() <= 0.4 else ("ACGT" if row.max() > 0.6 else "acgt")[row.argmax()]
-        for row in probabilities
-    )
-
-
-class Learnt:
-    def __init__(self, model: Model, bound: Codes, unbound: Codes, taxon: str) -> None:
+    def __init__(self, model: Model, bound: Codes, unbound: Codes, jaspar: Jaspar) -> None:
         """Take as many unbound stretches as bound ones."""
-        self.name, self._unbound = model.name, unbound
-        self._stretches = np.vstack([bound, unbound, *map(reverse_complement, (bound, unbound))])
+        stretches = np.vstack([bound, unbound, *map(reverse_complement, (bound, unbound))])
         # The indices of (bound, unbound) × both strands.
         kinds = np.arange(4 * len(bound)).reshape(2, 2, -1).transpose(1, 0, 2).reshape(2, -1)
-        windows, shape = windows_of(self._stretches), Branch(model, "shape")
+        windows, shape = windows_of(stretches), Branch(model, "shape")
         parts, effects, gates, leads = [], [], [], []
         for branch in Branch(model, "seq"), shape:
             parts.append(part := branch.run(branch.rows(windows)))
@@ -175,79 +140,42 @@ class Learnt:
         self.inputs = {"sequence": leads[0], **dict(zip(SHAPES, by_shape, strict=True))}
         self.effects, self._sought = map(np.hstack, zip(*effects, strict=True))
         self.gates, self.lead = np.hstack(gates), sum(leads)
-        self._sequence_filters = gates[0].shape[1]
+        self.shape_lead, self._sequence_filters = leads[1], gates[0].shape[1]
 
         channels = Channels(*map(np.hstack, zip(*parts, strict=True)))
-        self.filters = Filters(self._stretches, channels, self.effects, self._sought)
-        merged = self.filters.merged()
-        self.motifs = merged[:1] + [it for it in merged[1:] if self.motif_share(it) >= _MIN_SHARE]
-        jaspar = Jaspar(taxon)
-        self.matches: list[list[Match]] = [
-            jaspar.nearest(it.probabilities, _MATCHES, self.name if it is self.main_motif else None)
-            if it.bits >= MIN_BITS
-            else []
-            for it in self.motifs
-        ]
+        self.filters = Filters(stretches, channels, self.effects, self._sought)
+        in_favour = float(self.effects.clip(0).sum())
+        super().__init__(model, stretches, unbound, self.filters.merged(), in_favour, jaspar)
 
     def filter_name(self, channel: int) -> str:
         in_shape = channel - self._sequence_filters
         return f"seq_{channel}" if in_shape < 0 else f"shape_{in_shape}"
 
+    @property
+    def live_filters(self) -> dict[str, list[int]]:
+        """By branch, those that have any effect."""
+        live = np.flatnonzero(self.effects)
+        in_shape = live >= self._sequence_filters
+        return {"sequence": live[~in_shape].tolist(), "shape": live[in_shape].tolist()}
+
     def share(self, effect: float) -> float:
         return effect / self.lead if self.lead > 0 else np.nan
 
-    def motif_share(self, motif: MergedMotif) -> float:
-        """Of all the effects that are in favour of bound windows."""
-        return motif.effect / self.effects.clip(0).sum()
-
-    @property
-    def main_motif(self) -> MergedMotif | None:
-        """The strongest one that bound windows hold, and by which they can be lined up."""
-        return next((it for it in self.motifs if it.sought and it.bits >= MIN_BITS), None)
-
-    def profile(self) -> pd.DataFrame:
-        """Return the mean bases and shapes around the main motif; position 1 is its first."""
-        if (motif := self.main_motif) is None:
-            return pd.DataFrame(columns=["position", *"ACGT", *SHAPES])
-        before = (_PROFILE_BASES - len(motif.probabilities)) // 2
-        edge = 3  # bases at each end, which lack a pentamer for their shape
-        words = words_at(
-            self._stretches, motif.rows, motif.starts - before - edge, _PROFILE_BASES + 2 * edge
-        )
-        values = np.concatenate([np.eye(4)[words], shape_rows(words)], axis=2)[:, edge:-edge]
-        table = pd.DataFrame(np.average(values, 0, motif.weights), columns=[*"ACGT", *SHAPES])
-        table.insert(0, "position", np.arange(_PROFILE_BASES) + 1 - before)
-        usual = shape_rows(self._unbound)[:, edge:-edge].mean(axis=(0, 1), dtype=float)
-        return table.assign(**{f"unbound_{s}": its for s, its in zip(SHAPES, usual, strict=True)})
-
     def tables(self) -> dict[str, pd.DataFrame]:
         shares = [(name, effect, self.share(effect)) for name, effect in self.inputs.items()]
-        return {
-            "motifs": self._motif_table(),
-            "filters": self._filter_table(),
-            "inputs": pd.DataFrame(shares, columns=["input", "effect", "share"]),
-            "profile": self.profile(),
-        }
-
-    def _motif_table(self) -> pd.DataFrame:
-        rows = [
-            (
-                *(number, consensus(it.probabilities), "sought" if it.sought else "avoided"),
-                *(it.effect, self.motif_share(it), len(it.channels), it.bits),
-                *(matches[0][:3] if matches else (None, None, np.nan)),
-                "; ".join(f"{m.id} {m.name} {m.similarity:.3f}" for m in matches[1:]) or None,
-            )
-            for number, (it, matches) in enumerate(zip(self.motifs, self.matches, strict=True), 1)
-        ]
-        names = "motif consensus role effect share filters bits jaspar_id jaspar_name similarity"
-        return pd.DataFrame(rows, columns=[*names.split(), "other_matches"])
+        inputs = pd.DataFrame(shares, columns=["input", "effect", "share"])
+        return super().tables() | {"filters": self._filter_table(), "inputs": inputs}
 
     def _filter_table(self) -> pd.DataFrame:
         channels = range(len(self.effects))
-        motif_of = {c: n for n, motif in enumerate(self.motifs, 1) for c in motif.channels}
+        motif_of = {c: n for n, motif in enumerate(self.motifs, 1) for c in motif.members}
+        turned = {c for it in self.motifs for c in compress(it.members, it.reversed)}
         columns = {
             "filter": list(map(self.filter_name, channels)),
-            "consensus": list(map(consensus, self.filters.probabilities)),
+            "consensus": [
+                consensus(it[::-1, ::-1] if channel in turned else it)
+                for channel, it in enumerate(self.filters.probabilities)
+            ],
             "role": np.where(self._sought, "sought", "avoided"),
             "effect": self.effects,
             "motif": pd.array(list(map(motif_of.get, channels)), "Int64"),
@@ -256,14 +184,3 @@ class Learnt:
         }
         table = pd.DataFrame(columns)
         return table.sort_values("effect", ascending=False, kind="stable", ignore_index=True)
-
-    def meme(self) -> str:
-        """Return the motifs that have a logo, each with its JASPAR match as its second name."""
-        motifs = []
-        for number, (it, matches) in enumerate(zip(self.motifs, self.matches, strict=True), 1):
-            if matches:
-                name = f"{self.name}_{number}" + "_avoided" * (not it.sought)
-                best = matches[0]
-                like = f"{best.id}_{best.name}" * (best.similarity >= MIN_SIMILARITY)
-                motifs.append(MemeMotif(name, it.probabilities, it.sites, alternate_name=like))
-        return meme_text(motifs)

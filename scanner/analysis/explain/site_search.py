@@ -12,17 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanner.analysis.explain.channels import Floats
-from scanner.core.bases import FLANK, WINDOW, Codes, N
+from scanner.core.bases import WINDOW, Codes, N
 from scanner.core.progress import progress_bar
-from scanner.core.scores import probability
+from scanner.core.scores import OUTSCORED, Peaks, probability
 from scanner.core.threads import map_ahead
-from scanner.engines.base import Engine, Logits, fill_slots
+from scanner.engines.base import ALIGNMENT, Engine, Logits, fill_slots
 from scanner.formats.contigs import Genome
 from scanner.genome.regions import Regions, Segment, segments_of
-from scanner.kinds.box_peaks import REACH, call_peaks
-from scanner.models.model import Motif
+from scanner.models.kind import FactorLogits
+from scanner.models.model import Model
 
-HALF = 3 * FLANK  # a stretch holds every window over the 101 bases at its centre
+_BLOCK = 400  # bases that give one place to show, where there is no peak
 _BASES_PER_UNBOUND = 500
 _LEAST_SEARCHED = 1 / 8  # of the most, so that a lax cut-off does not fill up with weak sites
 
@@ -43,13 +43,40 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
+    model: Model
     engine: Engine
-    motif: Motif | None
     threshold: float
     wanted: int  # bound stretches
     max_bases: int
     workers: int = 1
     quiet: bool = True
+
+    @property
+    def span(self) -> int:
+        """The bases of a site: a window's, or a peak's if that is wider."""
+        return max(self.engine.window, WINDOW) | 1
+
+    @property
+    def half(self) -> int:
+        """A stretch holds every window over the site at its centre."""
+        return 3 * (self.span // 2)
+
+    @property
+    def margin(self) -> int:
+        """With so many more bases on each side, a place has a scan's scores and peaks."""
+        return max(self.model.kind.margin(self.model), self.half + 1) + ALIGNMENT
+
+    def score(self, codes: Codes, origin: int) -> tuple[Logits, Peaks]:
+        """Return each base's logit and the peaks, on the grid of a scan that has `codes` there."""
+        lead = origin % ALIGNMENT
+        placed = np.pad(codes, (lead, -(lead + len(codes)) % ALIGNMENT), constant_values=N)
+        logits = self.engine.logits(placed)[0]
+        peaks = self.model.kind.call_peaks(
+            FactorLogits(self.model, self.engine, placed, logits, "both")
+        )
+        peaks = peaks[abs(peaks["strand"]) != OUTSCORED]
+        peaks["summit"] -= lead
+        return logits.repeat(self.engine.step)[lead:][: len(codes)], peaks
 
     def run(self, genome: Genome, regions: Regions) -> Found:
         """Scan pieces of the regions in a fixed random order, until there are sites enough."""
@@ -69,47 +96,44 @@ class Search:
         return Found(bases, peaks, bound[best], logits[best], rng.permutation(unbound)[: len(best)])
 
     def _scan(self, genome: Genome, segment: Segment) -> Found:
-        contig, start, end = segment
-        codes = genome.read(contig, start - REACH, end + REACH)
-        logits = self.engine.base_logits(codes)
-        summits, heights = self._summits(logits, codes)
+        (contig, start, end), margin = segment, self.margin
+        codes = genome.read(contig, start - margin, end + margin)
+        logits, called = self.score(codes, start - margin)
+        called = called[(called["summit"] >= margin) & (called["summit"] < len(codes) - margin)]
+        summits, heights = called["summit"], called["logit"]
+        if not len(called):
+            heights = logits[summits := _best_of_blocks(logits[margin:-margin]) + margin]
         peaks = [
-            Peak(height, contig, summit + start - REACH)
+            Peak(height, contig, summit + start - margin)
             for height, summit in zip(heights.tolist(), summits.tolist(), strict=True)
         ]
         # A filter sees every second position, so the summits must not all share one.
-        bound = _stretches(codes, summits + (summits + start) % 2)
+        bound = self._stretches(codes, summits + (summits + start) % 2)
         kept = (probability(heights) >= self.threshold) & (bound.max(axis=1) < N)
 
         rng = np.random.default_rng([start, end])
-        others = rng.integers(REACH, len(codes) - REACH, -(-(end - start) // _BASES_PER_UNBOUND))
-        unbound = _stretches(codes, others[probability(logits[others]) < self.threshold / 2])
-        scored = int(np.isfinite(logits[REACH:-REACH]).sum())
+        others = rng.integers(margin, len(codes) - margin, -(-(end - start) // _BASES_PER_UNBOUND))
+        unbound = self._stretches(codes, others[probability(logits[others]) < self.threshold / 2])
+        scored = int(np.isfinite(logits[margin:-margin]).sum())
         return Found(scored, peaks, bound[kept], heights[kept], unbound[unbound.max(axis=1) < N])
 
-    def _summits(self, logits: Logits, codes: Codes) -> tuple[NDArray[np.int64], Logits]:
-        """Return the peaks within the margins, or else the best places of separate blocks."""
-        if self.engine.window == WINDOW:
-            peaks = call_peaks(logits, codes, self.motif)
-            peaks = peaks[(peaks["summit"] >= REACH) & (peaks["summit"] < len(codes) - REACH)]
-            if len(peaks):
-                return peaks["summit"], peaks["logit"]
-        inside = np.nan_to_num(logits[REACH:-REACH], nan=-np.inf)
-        blocks = np.pad(inside, (0, -len(inside) % REACH), constant_values=-np.inf)
-        places = blocks.reshape(-1, REACH).argmax(axis=1) + np.arange(0, len(blocks), REACH)
-        places = places[np.isfinite(blocks[places])] + REACH
-        return places, logits[places]
+    def _stretches(self, codes: Codes, centres: NDArray[np.int64]) -> Codes:
+        return codes[centres[:, None] + np.arange(-self.half, self.half + 1)]
 
 
-def _stretches(codes: Codes, centres: NDArray[np.int64]) -> Codes:
-    return codes[centres[:, None] + np.arange(-HALF, HALF + 1)]
+def _best_of_blocks(logits: Logits) -> NDArray[np.int64]:
+    known = np.nan_to_num(logits, nan=-np.inf)
+    blocks = np.pad(known, (0, -len(known) % _BLOCK), constant_values=-np.inf)
+    places = blocks.reshape(-1, _BLOCK).argmax(axis=1) + np.arange(0, len(blocks), _BLOCK)
+    return places[np.isfinite(blocks[places])]
 
 
-def windows_of(stretches: Codes) -> Codes:
-    return stretches[:, HALF - FLANK : HALF + FLANK + 1]
+def windows_of(stretches: Codes, width: int = WINDOW) -> Codes:
+    """Return the middle of each."""
+    return stretches[:, stretches.shape[1] // 2 - width // 2 :][:, :width]
 
 
-_ROW = 1000  # bases of one composition
+_ROW = 700  # bases of one composition in which a site may be centred
 _ROWS_PER_SITE = 8
 _ISLANDS = 0.015  # of the rows
 _CPG_KEPT = 0.22, 0.8  # outside and inside an island
@@ -128,12 +152,12 @@ def _is_cpg(rows: Codes) -> NDArray[np.bool_]:
     return (rows[:, :-1] == 1) & (rows[:, 1:] == 2)
 
 
-def _background(count: int, rng: np.random.Generator) -> tuple[Codes, Floats, Floats]:
+def _background(count: int, length: int, rng: np.random.Generator) -> tuple[Codes, Floats, Floats]:
     """Return rows of DNA, and for each the GC it was drawn with and the share of CpG it kept."""
     island = rng.random(count) < _ISLANDS
     gc = rng.normal(np.where(island, 0.68, 0.46), 0.07).clip(0.25, 0.8)
     kept = np.take(_CPG_KEPT, island)
-    rows = _draw(gc, _ROW, rng)
+    rows = _draw(gc, length, rng)
     row, place = np.nonzero(_is_cpg(rows))
     lost = rng.random(len(row)) > kept[row]
     side = rng.integers(2, size=lost.sum())
@@ -141,40 +165,43 @@ def _background(count: int, rng: np.random.Generator) -> tuple[Codes, Floats, Fl
     return rows, gc, kept
 
 
-def _logits(engine: Engine, windows: Codes) -> Logits:
-    slots = fill_slots(list(map(bytes, windows)))
-    return engine.base_logits(slots.codes)[slots.starts + FLANK]
+def centred_logits(engine: Engine, windows: Codes) -> Logits:
+    """Score each row by the window on its middle base."""
+    slots = fill_slots(list(map(bytes, windows)), engine.step)
+    return engine.base_logits(slots.codes)[slots.starts + windows.shape[1] // 2]
 
 
 def simulate(search: Search) -> Found:
     """The bound stretches include the few that did not get as far as the cut-off."""
-    rng, engine, count = np.random.default_rng(0), search.engine, search.wanted
-    rows, gc, kept = _background(count * _ROWS_PER_SITE, rng)
-    logits = engine.base_logits(rows.ravel()).reshape(rows.shape)[:, HALF:-HALF]
+    rng, engine, count, half = np.random.default_rng(0), search.engine, search.wanted, search.half
+    # Few sites are sought as widely as in a genome, since the best places need the least change.
+    least = min(int(search.max_bases * _LEAST_SEARCHED) // _ROW, 5 * count * _ROWS_PER_SITE)
+    rows, gc, kept = _background(max(count * _ROWS_PER_SITE, least), _ROW + 2 * half, rng)
+    logits = engine.base_logits(rows.ravel()).reshape(rows.shape)[:, half:-half]
     best = np.argsort(-logits.max(axis=1), kind="stable")[:count]
-    box = np.ones(_PLATEAU if engine.window == WINDOW else 1)
+    box = np.ones(_PLATEAU if engine.window >= WINDOW else 1)
     starts = [np.convolve(np.exp(row - row.max()), box, "same").argmax() for row in logits[best]]
-    bound = rows[best[:, None], np.add.outer(starts, np.arange(2 * HALF + 1))]
-    reached = _evolve(search, windows_of(bound), gc[best], kept[best], rng)
+    bound = rows[best[:, None], np.add.outer(starts, np.arange(2 * half + 1))]
+    reached = _evolve(search, windows_of(bound, search.span), gc[best], kept[best], rng)
     order = np.argsort(-reached, kind="stable")
     # Any under half the cut-off will do, and failing those the lowest.
     low = np.argsort(probability(logits[:, 0]).clip(search.threshold / 2), kind="stable")[:count]
-    return Found(rows.size, [], bound[order], reached[order], rows[low, : 2 * HALF + 1])
+    return Found(rows.size, [], bound[order], reached[order], rows[low, : 2 * half + 1])
 
 
 def _evolve(
     search: Search, windows: Codes, gc: Floats, kept: Floats, rng: np.random.Generator
 ) -> Logits:
     """Run a Metropolis chain on each window, in place, and return their last logits."""
-    logits = _logits(search.engine, windows)
+    logits = centred_logits(search.engine, windows)
     for _ in range(_STEPS):
         active = np.flatnonzero(probability(logits) < search.threshold)
         if not len(active):
             break
         before = windows[active]
         mutated = rng.random(before.shape) < _MUTATIONS / WINDOW
-        after = np.where(mutated, _draw(gc[active], WINDOW, rng), before)
-        new_logits = _logits(search.engine, after)
+        after = np.where(mutated, _draw(gc[active], windows.shape[1], rng), before)
+        new_logits = centred_logits(search.engine, after)
         cpg_gained = _is_cpg(after).sum(axis=1) - _is_cpg(before).sum(axis=1)
         gain = _SELECTION * (new_logits - logits[active]) + cpg_gained * np.log(kept[active])
         taken = gain > -rng.exponential(size=len(active))

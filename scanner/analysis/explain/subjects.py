@@ -1,114 +1,41 @@
-"""The sites that an explanation shows, and what every single-base change does to them."""
+"""Where an explanation's sites come from: a given sequence, a genome, or simulated DNA."""
 
 import logging
 import re
-from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Self
 
 import numpy as np
-import pandas as pd
-from numpy.lib.stride_tricks import sliding_window_view
 
-from scanner.analysis.explain.channels import Floats
+from scanner.analysis.explain.site_changes import Site
 from scanner.analysis.explain.site_search import Found, Search, simulate
-from scanner.core.bases import WINDOW, Codes, N, decode, encode
+from scanner.core.bases import WINDOW, N, encode
 from scanner.core.errors import ScanError, UsageError
 from scanner.core.scores import probability
-from scanner.engines.base import Engine
 from scanner.formats.contigs import Genome
-from scanner.formats.matrix_files import Matrix
 from scanner.formats.text import readable
 from scanner.genome.regions import Regions, count_bases
-from scanner.models.shapes import SHAPES, shape_rows
 
 logger = logging.getLogger(__name__)
-
-MARGIN = WINDOW - 1  # the bases on each side that share a window with a site's own
-
-
-def allele_logits(engine: Engine, codes: Codes) -> Floats:
-    """Return bases × ACGT, pooled over the windows that cover the base; NaN if none has a score."""
-    width = engine.window
-    spare = MARGIN - (width - 1)
-    around = sliding_window_view(codes[spare : len(codes) - spare], 2 * width - 1)
-    rows = np.full((len(around), 4, 2 * width), N, np.uint8)  # an N keeps each from the next
-    rows[..., :-1] = around[:, None]
-    rows[around[:, width - 1] < N, :, width - 1] = np.arange(4)
-    logits = engine.base_logits(rows.ravel()).reshape(-1, 2 * width)
-    counts = np.isfinite(logits).sum(axis=1)
-    alleles = np.full(len(logits), np.nan)
-    if counts.any():
-        starts = (np.cumsum(counts) - counts)[counts > 0]
-        alleles[counts > 0] = engine.pooled(logits[np.isfinite(logits)], starts)
-    return alleles.reshape(-1, 4)
-
-
-@dataclass(frozen=True)
-class Site:
-    contig: str
-    start: int
-    codes: Codes
-    probability: Floats  # of the window centred on each base
-    deltas: Floats  # bases × ACGT, in logits
-    shapes: Floats  # bases × SHAPES
-    asked: tuple[int, int] | None  # the range that the user named, if the site was widened
-
-    @classmethod
-    def of(
-        cls,
-        engine: Engine,
-        contig: str,
-        start: int,
-        with_margins: Codes,
-        asked: tuple[int, int] | None = None,
-    ) -> Self:
-        own = slice(MARGIN, -MARGIN)
-        codes, alleles = with_margins[own], allele_logits(engine, with_margins)
-        deltas = alleles - alleles[np.arange(len(codes)), codes % N, None]
-        scores = probability(engine.base_logits(with_margins)[own])
-        return cls(contig, start, codes, scores, deltas, shape_rows(with_margins)[own], asked)
-
-    @property
-    def name(self) -> str:
-        return f"{self.contig}:{self.start + 1:,}-{self.start + len(self.codes):,}"
-
-    @property
-    def letters(self) -> list[str]:
-        return list(decode(self.codes))
-
-    def heights(self) -> Matrix:
-        """Return a logo: each base is as tall as the mean loss from changing it."""
-        losses = np.nan_to_num(-self.deltas.sum(axis=1, keepdims=True) / 3)
-        return np.eye(N + 1)[self.codes, :N] * losses
-
-    def table(self, number: int) -> pd.DataFrame:
-        columns = {
-            "site": number,
-            "chrom": self.contig,
-            "pos": self.start + 1 + np.arange(len(self.codes)),
-            "ref": self.letters,
-            "probability": self.probability,
-        }
-        columns |= {f"delta_{base}": its for base, its in zip("ACGT", self.deltas.T, strict=True)}
-        return pd.DataFrame(columns | dict(zip(SHAPES, self.shapes.T, strict=True)))
-
 
 MAX_SITE_BASES = 500
 MIN_SITES = 50  # for statistics on filters
 
 
-def given_site(engine: Engine, sequence: str) -> tuple[list[Site], str]:
+def given_site(search: Search, sequence: str) -> tuple[list[Site], str]:
     """Take a sequence that was typed or pasted."""
     letters = "".join(sequence.split())
     if strays := set(letters.upper()) - set("ACGTNRYKMSWBDHV"):
         raise UsageError(f"--sequence holds {min(strays)!r}; give the bases alone, as A, C, G, T")
     if len(letters) > MAX_SITE_BASES:
         raise UsageError(f"--sequence is over the limit of {MAX_SITE_BASES} bases; give a part")
-    if not re.search(f"(?i)[ACGT]{{{engine.window}}}", letters):
-        raise UsageError(f"--sequence needs {engine.window} of A, C, G and T in a row")
-    codes = np.pad(encode(letters), MARGIN, constant_values=N)
-    return [Site.of(engine, "sequence", 0, codes)], "The sequence that was given."
+    least = search.engine.window + search.engine.step - 1  # which hold a window on any grid
+    if not re.search(f"(?i)[ACGT]{{{least}}}", letters):
+        raise UsageError(
+            f"--sequence needs {least} of A, C, G and T in a row for this model; "
+            "add the bases on each side, or give --genome and --regions"
+        )
+    codes = np.pad(encode(letters), search.margin, constant_values=N)
+    return [Site.of(search, "sequence", 0, codes)], "This is the sequence that you gave."
 
 
 class Simulated:
@@ -123,18 +50,21 @@ class Simulated:
         found = self._found
         passed = np.count_nonzero(probability(found.bound_logits) >= self._search.threshold)
         return found, (
-            f"{self._reason}, so the sequences are simulated. Unbound windows are random DNA with "
-            f"a mammal's GC and CpG. The {len(found.bound)} bound ones began as the best places in "
-            f"{found.bases:,} bp of it, and were mutated under selection by the model, "
-            f"{passed} of them until they passed its cut-off."
+            f"{self._reason}, so the sequences are simulated. The {len(found.bound)} bound sites "
+            f"began as the best places in {found.bases:,} bp of random DNA with a mammal's GC and "
+            f"CpG. They were mutated under selection by the model, {passed} of them until they "
+            "passed its cut-off."
         )
 
     def sites(self, count: int) -> tuple[list[Site], str]:
+        search = self._search
+        room = search.margin + search.span // 2 - search.half
+        stretches = np.pad(self._found.bound[:count], ((0, 0), (room, room)), constant_values=N)
         sites = [
-            Site.of(self._search.engine, f"simulated_{number}", 0, codes)
-            for number, codes in enumerate(self._found.bound[:count], 1)
+            Site.of(search, f"simulated_{number}", 0, codes)
+            for number, codes in enumerate(stretches, 1)
         ]
-        return sites, "Simulated sites, from no genome. Give --genome to see real ones."
+        return sites, "These sites are simulated. Give --genome to see real ones."
 
 
 class InGenome:
@@ -151,13 +81,11 @@ class InGenome:
 
     def sample(self) -> tuple[Found, str]:
         """Return bound and unbound stretches from the narrowest place that has enough."""
-        has_room = count_bases(self._regions) >= MIN_SITES * WINDOW
+        enough = min(MIN_SITES, self._search.wanted // 2)
+        has_room = count_bases(self._regions) >= enough * WINDOW
         for found, searched in map(self._find, [True, False] if has_room else [False]):
-            if (count := len(found.bound)) >= MIN_SITES:
-                return found, (
-                    f"Bound windows are the model's {count} best peaks in {searched}. "
-                    "Unbound ones are as many random places there, under half the cut-off."
-                )
+            if (count := len(found.bound)) >= enough:
+                return found, f"The bound sites are the model's {count} best peaks in {searched}."
             reason = f"{searched} gave too few sites ({count}) to study the model on"
             logger.warning(f"the {reason}; looking elsewhere")
         return Simulated(self._search, f"The {reason}").sample()
@@ -167,12 +95,12 @@ class InGenome:
         named = [(name, s, e) for name, its in self._regions.items() for s, e in its.tolist()]
         if 0 < len(named) <= count and all(e - s <= MAX_SITE_BASES for _, s, e in named):
             sites = [self._site(name, start, end, mark=True) for name, start, end in named]
-            source = f"The regions that were given, in {readable(self._genome.path.name)}."
+            source = f"The sequence is from {readable(self._genome.path.name)}."
         else:
             found, searched = self._find(bool(named))
             sites = [self._site(it.contig, it.summit, it.summit + 1) for it in found.peaks[:count]]
-            source = f"The best in {searched}."
-        if all(np.isnan(site.deltas).all() for site in sites):
+            source = f"These are the best in {searched}."
+        if not any(site.is_scored for site in sites):
             raise ScanError(
                 f"{self._genome.path} has no {self._search.engine.window} of A, C, G and T in a "
                 "row there; check --genome and --regions"
@@ -180,8 +108,8 @@ class InGenome:
         return sites, source
 
     def _site(self, contig: str, start: int, end: int, mark: bool = False) -> Site:
-        missing, length = max(WINDOW - (end - start), 0), self._genome.lengths[contig]
+        missing, length = max(self._search.span - (end - start), 0), self._genome.lengths[contig]
         low, high = max(start - missing // 2, 0), min(end - -missing // 2, length)
-        codes = self._genome.read(contig, low - MARGIN, high + MARGIN)
+        codes = self._genome.read(contig, low - self._search.margin, high + self._search.margin)
         asked = (start, end) if mark and missing else None
-        return Site.of(self._search.engine, contig, low, codes, asked)
+        return Site.of(self._search, contig, low, codes, asked)
