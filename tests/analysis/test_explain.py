@@ -12,16 +12,18 @@ from Bio import motifs
 from browsing import start_chromium
 from helpers import CTCF_SITE, REFERENCE, planted, random_model, random_sequence, write_fasta
 
+import scanner
 from scanner import load_model
 from scanner.analysis.explain import explanation as explaining
 from scanner.analysis.explain.channels import Branch
 from scanner.analysis.explain.explanation import explain
 from scanner.analysis.explain.learnt import Learnt
 from scanner.analysis.explain.site_search import Search, simulate, windows_of
+from scanner.analysis.explain.subjects import given_site
 from scanner.analysis.variants.reporting import score_variants
 from scanner.core.bases import encode
 from scanner.engines.base import create_engine
-from scanner.models.model import Model
+from scanner.models.model import Model, Motif
 from scanner.models.shapes import SHAPES, shape_rows
 from scanner.models.weight_matrix import matrix_model
 from scanner.motifs.jaspar import Jaspar, Targets
@@ -29,6 +31,7 @@ from scanner.motifs.jaspar import Jaspar, Targets
 SITE = planted(301, {150: CTCF_SITE}, seed=5)
 WEIGHTS = np.random.default_rng(0).normal(0, 2, (8, 4)).round()
 MATRIX = matrix_model("eight", WEIGHTS)
+JASPAR = Jaspar("vertebrates")
 HOSTILE = "=<script>alert(1)<img>"
 DELTAS = [f"delta_{base}" for base in "ACGT"]
 
@@ -36,6 +39,8 @@ DELTAS = [f"delta_{base}" for base in "ACGT"]
 @pytest.fixture(autouse=True)
 def few_windows(monkeypatch):
     monkeypatch.setattr(explaining, "_BOUND_WINDOWS", 100)
+    monkeypatch.setattr(explaining, "_PROBED_SITES", 16)
+    monkeypatch.setattr(explaining, "_MAX_BASES", 1_000_000)
 
 
 def stretches(seed, site=""):
@@ -58,7 +63,7 @@ def test_effects_add_up_to_the_lead_and_an_unread_input_has_none():
     tensors["convolution_shape_1.0.weight"][:, 0, SHAPES.index("Roll")] = 0
     tensors["convolution_seq_1.0.weight"][7] = 0
     model, bound, unbound = Model(tensors, {"name": "x"}), stretches(0, CTCF_SITE), stretches(100)
-    learnt, engine = Learnt(model, bound, unbound, "vertebrates"), create_engine("auto", model)
+    learnt, engine = Learnt(model, bound, unbound, JASPAR), create_engine("auto", model)
     high, low = (engine.base_logits(rows.ravel())[150::301].mean() for rows in (bound, unbound))
     assert learnt.lead == pytest.approx(high - low, abs=1e-3)
     assert sum(learnt.inputs.values()) == pytest.approx(high - low, abs=1e-3)
@@ -69,7 +74,7 @@ def test_effects_add_up_to_the_lead_and_an_unread_input_has_none():
 def test_a_motif_that_lowers_the_score_is_called_avoided():
     tensors = REFERENCE.tensors | {"output.2.weight": -REFERENCE.tensors["output.2.weight"]}
     without, holding = stretches(100), stretches(0, CTCF_SITE)
-    learnt = Learnt(Model(tensors, {"name": "x"}), without, holding, "vertebrates")
+    learnt = Learnt(Model(tensors, {"name": "x"}), without, holding, JASPAR)
     best = learnt.tables()["motifs"].iloc[0]
     assert (best.role, best.jaspar_name) == ("avoided", "CTCF")
     assert "MOTIF x_1_avoided MA0139" in learnt.meme()
@@ -81,13 +86,13 @@ def test_a_motif_is_found_at_its_offset_and_strand():
     similarity, offset, reverse = Targets(list(matrices)).align(query)
     assert (similarity[1], offset[1], reverse[1]) == (pytest.approx(1), 3, True)
     assert max(similarity[[0, 2]]) < 0.7
-    matches = Jaspar("vertebrates").nearest(np.eye(4)[encode("TGACTCA")], 2, "pu.1")
+    matches = JASPAR.nearest(np.eye(4)[encode("TGACTCA")], 2, "pu.1")
     assert [match.name.upper() == "SPI1" for match in matches] == [False, False, True]
 
 
 def test_simulated_sites_pass_the_cut_off_and_are_unrelated():
     model = load_model("USF1")
-    found = simulate(Search(create_engine("auto", model), None, model.threshold, 20, 0))
+    found = simulate(Search(model, create_engine("auto", model), model.threshold, 20, 0))
     bound, unbound = (
         [reference.track(model.tensors, "".join("ACGT"[c] for c in row))[50] for row in rows]
         for rows in map(windows_of, (found.bound, found.unbound))
@@ -102,6 +107,7 @@ def test_with_no_genome_and_no_torch_ctcf_has_its_own_motif(tmp_path):
     script = (
         "import sys; sys.modules['torch'] = None; from scanner.cli.main import main; "
         "import scanner.analysis.explain.explanation as it; it._BOUND_WINDOWS = 100; "
+        "it._MAX_BASES = 0; "
         "sys.exit(main('explain --tf ctcf --out x.html'.split()))"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
@@ -109,8 +115,7 @@ def test_with_no_genome_and_no_torch_ctcf_has_its_own_motif(tmp_path):
     assert best.jaspar_id.startswith("MA0139") and best.similarity > 0.9
     assert "MA0139.1" in best.jaspar_id + best.other_matches
     first = motifs.parse(io.StringIO((tmp_path / "x.meme").read_text()), "minimal")[0]
-    assert re.search("AG..GGC|GCC..CT", str(first.consensus))
-    assert len(pd.read_csv(tmp_path / "x.filters.tsv", sep="\t")) == 256
+    assert re.search("AG..GGC", str(first.consensus))  # as at a peak on the + strand
     assert "the sequences are simulated" in (tmp_path / "x.html").read_text(encoding="utf-8")
 
 
@@ -162,12 +167,94 @@ def test_the_genomes_own_sites_are_used(on_a_genome):
     explanation, folder = on_a_genome
     assert "best peaks in 75,101 bp searched in g.fa" in explanation.html
     profile = "".join(explanation.profile[list("ACGT")].idxmax(axis=1))
-    assert CTCF_SITE in profile + reference.reverse_complement(profile)
+    assert CTCF_SITE in profile  # as in JASPAR, since this model has no motif of its own
     assert "\t=" not in (folder / "a b.sites.tsv").read_text()
 
 
-def test_the_page_in_a_browser(on_a_genome):
+@pytest.mark.parametrize("site", [CTCF_SITE, reference.reverse_complement(CTCF_SITE)])
+def test_motifs_read_as_the_models_own_does(site):
+    own = Motif(np.where(np.eye(4)[encode(site)], 1.5, -2.0), 10)
+    model = REFERENCE.with_card(motif=own.as_card())
+    learnt = Learnt(model, stretches(0, CTCF_SITE), stretches(100), JASPAR)
+    assert site in "".join(learnt.profile()[list("ACGT")].idxmax(axis=1))
+    assert site[5:14] in learnt.tables()["motifs"].consensus[0].upper()
+    assert site[6:13] in learnt.tables()["filters"].consensus[0].upper()
+
+
+def test_a_model_whose_shape_filters_are_dead_gives_shape_no_share(genome):
+    dead = np.full_like(REFERENCE.tensors["convolution_shape_1.0.bias"], -1e4)
+    model = Model(REFERENCE.tensors | {"convolution_shape_1.0.bias": dead}, REFERENCE.card)
+    explanation = explain(model=model, genome=genome, regions="chr2:401", quiet=True)
+    assert explanation.inputs.share.tolist() == pytest.approx([1, 0, 0, 0, 0, 0], abs=1e-5)
+    assert "gives 0% of the lead" in explanation.html and "<dd>0% of the" in explanation.html
+    assert "Gates of the sequence" in explanation.html
+    assert "Gates of the shape" not in explanation.html
+
+
+def test_shapes_total_share_is_that_of_its_five_features(on_a_genome):
+    share = on_a_genome[0].inputs.set_index("input").share[list(SHAPES)].sum()
+    assert f"gives {share:.0%} of the lead in all" in on_a_genome[0].html
+
+
+def test_the_atlas_is_explained_as_it_scans_and_scores_variants(tmp_path):
+    """Its windows lie on a grid, so the contig's offset matters."""
+    reverse = reference.reverse_complement(CTCF_SITE)
+    sites = {at: (CTCF_SITE, reverse)[at % 2] for at in range(700, 20_000, 1013)}
+    genome = write_fasta(tmp_path / "g.fa", {"c": planted(20_000, sites)})
+    options = {"tf": "CTCF", "network": "atlas", "quiet": True}
+    explanation = explain(genome=genome, regions="c:1714", out=tmp_path / "x.html", **options)
+    best = explanation.motifs.iloc[0]
+    assert "CTCF" in best.jaspar_name and best.sites >= 12 and "AGGGGGC" in best.consensus
+    assert explanation.filters is None and (tmp_path / "x.meme").exists()
+
+    table = explanation.sites
+    store = scanner.scan(genome=genome, store=tmp_path / "s.zarr", bin=1, workers=1, **options)
+    track = store.track(f"c:{table.pos.min()}-{table.pos.max()}")
+    assert table.probability.to_numpy() == pytest.approx(track, abs=1e-3)
+    peak = store.peak_frame().query("1700 < summit < 1730").probability.item()
+    assert f"</a> of {peak:.3g}</b>" in explanation.html
+    table = table[::7]
+    lines = [f"c\t{it.pos}\t.\t{it.ref}\tA,C,G,T\n" for it in table.itertuples()]
+    (tmp_path / "x.vcf").write_text("".join(lines))
+    effects = score_variants(genome, vcf=tmp_path / "x.vcf", **options)
+    assert table[DELTAS].to_numpy().ravel() == pytest.approx(effects.delta.fillna(0), abs=1e-4)
+
+
+def test_the_shortest_sequence_that_the_atlas_takes_has_a_score():
+    engine = create_engine("auto", load_model("CTCF", network="atlas"))
+    sequence = random_sequence(engine.window + engine.step - 1)
+    options = {"network": "atlas", "sites_only": True}
+    assert explain("CTCF", sequence=sequence, **options).sites.probability.notna().any()
+    with pytest.raises(scanner.UsageError, match=f"needs {len(sequence)} of"):
+        explain("CTCF", sequence=sequence[1:], **options)
+
+
+def test_the_other_strand_of_a_site_is_the_site_of_the_other_strand():
+    search = Search(REFERENCE, create_engine("auto", REFERENCE), 0.5, 1, 0)
+    (site,), (other,) = (
+        given_site(search, it)[0] for it in (SITE, reference.reverse_complement(SITE))
+    )
+    assert site.turned().letters == other.letters
+    for name in "probability", "deltas", "shapes":
+        ours, theirs = getattr(site.turned(), name), getattr(other, name)
+        assert ours[:-3] == pytest.approx(theirs[:-3], abs=1e-3, nan_ok=True)
+
+
+def test_a_site_without_the_factors_motif_names_the_one_that_matters():
+    explanation = explain(model=REFERENCE, sequence=SITE, sites_only=True)
+    assert "the motif of <b>CTCF" in explanation.html and explanation.motifs is None
+
+
+IN_VIEW = """
+    const seen = it => { const box = it.getBoundingClientRect();
+        return box.width && box.left >= 0 && box.right <= innerWidth && box.bottom <= innerHeight };
+    return [...document.querySelectorAll(arguments[0])].filter(seen).map(it => it.textContent)"""
+
+
+def test_the_page_in_a_browser(on_a_genome, tmp_path):
     explanation, folder = on_a_genome
+    far_right = planted(480, {400: reference.reverse_complement(CTCF_SITE)})
+    explain("CTCF", sequence=far_right, sites_only=True, out=tmp_path / "x.html")
     browser = start_chromium()
     try:
         browser.get((folder / "a b.html").as_uri())
@@ -177,11 +264,23 @@ def test_the_page_in_a_browser(on_a_genome):
             run("return document.scripts.length + performance.getEntriesByType('resource').length")
             == 0
         )
-        assert run("return document.body.scrollWidth <= innerWidth")
-        cells = run("return document.querySelectorAll('#sites rect').length")
+        cells = run("return document.querySelectorAll('.wide rect').length")
         assert cells == 3 * len(explanation.sites)
         links = run("return [...document.querySelectorAll('footer a')].map(a => a.href)")
         assert set(links) == {path.as_uri() for path in folder.glob("a b.*[ve]")}
+        terms = "[...document.querySelectorAll('a[href^=\"#\"]')]"
+        assert run(f"return {terms}.every(a => document.querySelector(a.hash))")
+
+        for width in 1280, 360:
+            screen = {"width": width, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+            browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+            for page in folder / "a b.html", tmp_path / "x.html":
+                browser.get(page.as_uri())
+                assert run("return document.documentElement.scrollWidth <= innerWidth")
+            assert CTCF_SITE in "".join(run(IN_VIEW, ".close .bases text"))
+            assert run(IN_VIEW, ".close .label b") == ["Motif of CTCF", "Importance", "Each change"]
+            browser.find_element("css selector", "label").click()
+            assert far_right[391:410] in "".join(run(IN_VIEW, ".close .bases text"))
         assert browser.get_log("browser") == []
     finally:
         browser.quit()
