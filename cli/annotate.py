@@ -31,6 +31,7 @@ from . import options
 @options.threshold
 @options.precision
 @options.p_value
+@options.indirect
 @options.force
 @options.quiet
 def annotate(**arguments: Any) -> None:

@@ -18,6 +18,7 @@ from . import options
 @options.threshold
 @options.precision
 @options.p_value
+@options.indirect
 @click.option(
     "--tile",
     type=int,

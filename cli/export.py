@@ -21,6 +21,7 @@ from . import options
 @options.threshold
 @options.precision
 @options.p_value
+@options.indirect
 @click.option(
     "--bin", type=int, metavar="N", help="Bases per row of a table.  [default: as scanned]"
 )

@@ -102,6 +102,9 @@ precision = click.option(
 p_value = click.option(
     "--p-value", type=float, metavar="P", help="The cut-off for matrices.  [default: 1e-4]"
 )
+indirect = click.option(
+    "--indirect", is_flag=True, help="Also the peaks that are not the factor's own sites."
+)
 hits = click.option(
     "--hits", metavar="FILE.tsv", help="Every hit of the matrices, in FIMO's columns."
 )

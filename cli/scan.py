@@ -55,6 +55,7 @@ scan_options = options.together(
     options.threshold,
     options.precision,
     options.p_value,
+    options.indirect,
     options.engine,
     click.option(
         "--device",

@@ -15,6 +15,7 @@ from . import options
 @click.option("--threshold", type=float, metavar="P", help="Peak cut-off.  [default: the scan's]")
 @options.precision
 @options.p_value
+@options.indirect
 @click.option("--email", metavar="ADDRESS", help="The contact that the hub names.")
 @click.option("--no-serve", is_flag=True, help="Only write the session and the hub.")
 @click.option(

@@ -143,10 +143,14 @@ def for_cell_type(model: Model, is_ranked: bool) -> Model:
     fields: dict[str, Any] = {
         "cell_type": {"fit": source, "chromatin": fit["chromatin"], "joint": fit["joint"]}
     }
-    fields["threshold"] = fit["threshold"]
+    own = fit.get("own_sites", fit) if model.own_sites else fit
+    fields["threshold"] = own["threshold"]
     if source != "uncalibrated":
-        fields["cut_offs"] = [dict(zip(_COLUMNS, row, strict=True)) for row in fit["cut_offs"]]
-    return model.kind.for_cell_type(model.with_card("measured", "cut_offs", **fields))
+        tables = {"cut_offs": own, **({"indirect_cut_offs": fit} if model.own_sites else {})}
+        for name, its in tables.items():
+            fields[name] = [dict(zip(_COLUMNS, row, strict=True)) for row in its["cut_offs"]]
+    fitted = model.with_card("measured", "cut_offs", "indirect_cut_offs", **fields)
+    return model.kind.for_cell_type(fitted)
 
 
 def notice_shared_fits(models: Sequence[Model]) -> None:

@@ -167,6 +167,7 @@ def annotate(
     threshold: float | None = None,
     precision: float | None = None,
     p_value: float | None = None,
+    indirect: bool = False,
     force: bool = False,
     quiet: bool = False,
 ) -> "DataFrame | Path":
@@ -178,7 +179,7 @@ def annotate(
     require_between("--distance", distance, 1, MAX_DISTANCE)
     if distance and by != "gene":
         raise UsageError("--distance goes with --by gene; the nearest gene may lie at any distance")
-    cut_off, regions = CutOff(threshold, precision, p_value), listed(regions)
+    cut_off, regions = CutOff(threshold, precision, p_value, indirect), listed(regions)
     path = checked_output(out, force, [genes, *regions, *listed(tf)])
     opened = store if isinstance(store, Store) else open_store(store)
     results, layout = opened.chosen(tf, network), opened.layout
@@ -194,7 +195,7 @@ def annotate(
             for result, cut in zip(results, thresholds, strict=True):
                 blocks = (
                     peaks[first : first + _ROWS_AT_ONCE]
-                    for peaks in inside(part, result.peak_blocks(cut))
+                    for peaks in inside(part, result.peak_blocks(cut, indirect))
                     for first in range(0, len(peaks), _ROWS_AT_ONCE)
                 )
                 if by == "peak":

@@ -244,6 +244,7 @@ def cobinding(
     threshold: float | None = None,
     precision: float | None = None,
     p_value: float | None = None,
+    indirect: bool = False,
     tile: int = 200,
     workers: int | None = None,
     force: bool = False,
@@ -253,7 +254,7 @@ def cobinding(
 
     `out` gets that table, and `plot` the heat map; by default it is a PNG beside `out`.
     """
-    cut_off = CutOff(threshold, precision, p_value)
+    cut_off = CutOff(threshold, precision, p_value, indirect)
     require_between("--tile", tile, MIN_TILE, MAX_TILE)
     workers = thread_count(workers)
     require_ending("--out", out, ".tsv")
@@ -279,7 +280,8 @@ def cobinding(
     tiles = Tiles(sequence, opened.layout, int(tile), workers, quiet)
     if not len(tiles.groups):
         raise ScanError(f"{opened.path} covers no whole tile of {tile} bp; scan longer regions")
-    overlaps = count_overlaps(_occupied(thresholds, tiles, workers, quiet), tiles.groups, workers)
+    occupied = _occupied(thresholds, indirect, tiles, workers, quiet)
+    overlaps = count_overlaps(occupied, tiles.groups, workers)
     table = _pair_table(names, overlaps)
 
     files = {table_path: frame_text(table).encode()} if table_path else {}
@@ -293,12 +295,12 @@ def cobinding(
 
 
 def _occupied(
-    thresholds: dict[Result, float], tiles: Tiles, workers: int, quiet: bool
+    thresholds: dict[Result, float], indirect: bool, tiles: Tiles, workers: int, quiet: bool
 ) -> list[Integers]:
     """Return the tiles in which each factor has a summit."""
 
     def read(result: Result) -> tuple[Integers, int, int]:
-        peaks = result.peaks(thresholds[result])
+        peaks = result.peaks(thresholds[result], indirect)
         rows = tiles.rows_of(peaks)
         return rows[np.diff(rows, prepend=-1) > 0].astype(np.uint32), len(peaks), len(rows)
 

@@ -29,7 +29,6 @@ from scanner.core.progress import progress_bar
 from scanner.core.threads import map_ahead, thread_count
 from scanner.engines.base import engine_for_sequences
 from scanner.formats.contigs import Genome
-from scanner.formats.matrix_files import Counts
 from scanner.formats.tsv import Columns, Row, checked_output, data_frame, table_text, write_text
 from scanner.genome.assemblies import notice_other_species, recognise
 from scanner.genome.references import open_genome
@@ -37,7 +36,7 @@ from scanner.genome.regions import Selection
 from scanner.models.catalog import Factors, ModelFiles, choose, shipped_models
 from scanner.models.families import find_factor
 from scanner.models.model import Model, join_factors
-from scanner.motifs.matrix_loading import named_factors
+from scanner.motifs.matrix_loading import identity_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -138,13 +137,8 @@ class _Candidate(NamedTuple):
 
 
 def _candidate(model: Model) -> _Candidate:
-    """A cofactor, an unknown factor, or a pair from two families is a family of its own."""
-    name = model.card.get("factor") or model.name
-    names = named_factors(Counts(model.card.get("motif_id", ""), name, np.empty(0)))
-    known = {it.name: it.family for it in map(find_factor, names) if it}
-    families = set(known.values())
-    tf = next(iter(known)) if len(known) == 1 and ":" not in name else name
-    return _Candidate((families.pop() if len(families) == 1 else None) or tf, tf, model)
+    factor, family = identity_of(model)
+    return _Candidate(family, factor, model)
 
 
 def _require_enough(count: int, what: str, advice: str = "give more") -> None:

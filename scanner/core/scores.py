@@ -13,6 +13,7 @@ TRACK_SCALE = 1000
 NO_VALUE = 65535
 
 # `contig` is a row of the store's contig table. `strand` is 1, -1, or 0 if unknown.
+# An `indirect` peak is no own site of its factor.
 Peaks = NDArray[np.void]
 PEAK = np.dtype(
     [
@@ -22,6 +23,7 @@ PEAK = np.dtype(
         ("summit", "<i8"),
         ("logit", "<f4"),
         ("strand", "i1"),
+        ("indirect", "?"),
     ]
 )
 # Every peak that reaches this probability is kept, whatever the cut-off.

@@ -37,6 +37,7 @@ def export(
     threshold: float | None = None,
     precision: float | None = None,
     p_value: float | None = None,
+    indirect: bool = False,
     bin: int | None = None,
     regions: Selection = None,
     genes: Source | None = None,
@@ -48,7 +49,7 @@ def export(
     `regions` limits any of them, and `bin` sets the rows of a factor × bin table. In place of
     `out`, `hits` gets every hit of the weight matrices.
     """
-    cut_off, regions = CutOff(threshold, precision, p_value), listed(regions)
+    cut_off, regions = CutOff(threshold, precision, p_value, indirect), listed(regions)
     threads = thread_count(workers)
     if (path := out or hits) is None or (out and hits):
         raise UsageError("say what to write with either --out or --hits")
@@ -81,14 +82,15 @@ def export(
             by_name[target.factor].require_track()
             if cut_off != CutOff():
                 raise UsageError(
-                    f"--threshold, --precision and --p-value are for peaks, not for {out}"
+                    "--indirect, --threshold, --precision and --p-value are for peaks, "
+                    f"not for {out}"
                 )
 
     with contextlib.ExitStack() as stack:
         opened = _held_if_writable(opened, stack)
         claim(targets, opened, force)
         write_targets(opened, targets, threads)
-    notice_empty(opened, thresholds_of(targets))
+    notice_empty(opened, thresholds_of(targets), indirect)
     return [target.path for target in targets]
 
 

@@ -18,6 +18,7 @@ class Request:
     threads: int
     others: tuple["Request", ...] = ()  # for the same file
     part: Layout | None = None  # the regions to write, if not all
+    indirect: bool = False
 
 
 class Format(ABC):
@@ -30,6 +31,7 @@ class Format(ABC):
         """Name all that decides the file's content."""
         result = request.result
         whole = f"{result.scan.id} {result.index} {type(self).__name__} {request.threshold}"
+        whole += " indirect" * request.indirect
         return f"{whole} {request.part.checksum}" if request.part else whole
 
     @abstractmethod

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 from scanner.core.errors import quiet_pysam
 from scanner.core.paths import safe_name
-from scanner.core.scores import PEAK, Peaks, probability
+from scanner.core.scores import Peaks, probability
 from scanner.exports.output_format import Format, Request, require_contigs_within
 from scanner.formats import bbi
 from scanner.store.layout import Layout, inside
 from scanner.store.results import Result
 
 _ROWS_AT_ONCE = 4096
+_ENDINGS = "", "_indirect"
 
 
 class Columns(NamedTuple):
@@ -32,17 +33,18 @@ class Columns(NamedTuple):
 def peak_names(result: Result, peaks: Peaks) -> list[str]:
     """Name each peak after its summit, so that it keeps its name at every cut-off."""
     contigs, factor = result.scan.layout.names, safe_name(result.model.name)
-    summits = zip(peaks["contig"].tolist(), peaks["summit"].tolist(), strict=True)
-    return [f"{factor}_{contigs[on]}_{at + 1}" for on, at in summits]
+    summits = zip(*(peaks[it].tolist() for it in ("contig", "summit", "indirect")), strict=True)
+    return [f"{factor}_{contigs[on]}_{at + 1}{_ENDINGS[kind]}" for on, at, kind in summits]
 
 
 def peak_columns(request: Request) -> Iterator[Columns]:
     names = request.result.scan.layout.names
-    for block in inside(request.part, request.result.peak_blocks(request.threshold)):
+    blocks = request.result.peak_blocks(request.threshold, request.indirect)
+    for block in inside(request.part, blocks):
         for first in range(0, len(block), _ROWS_AT_ONCE):
             peaks = block[first : first + _ROWS_AT_ONCE]
             numbers, start, end, summit, logit, strand = (
-                peaks[it].tolist() for it in PEAK.names or ()
+                peaks[it].tolist() for it in ("contig", "start", "end", "summit", "logit", "strand")
             )
             contig = [names[number] for number in numbers]
             name = peak_names(request.result, peaks)

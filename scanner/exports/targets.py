@@ -36,15 +36,19 @@ class Target:
     threshold: float  # 0 for a track
     others: tuple[tuple[str, float], ...] = ()  # further factors in the file, with their thresholds
     part: Layout | None = None  # the regions to write, if not all
+    indirect: bool = False
 
     def as_record(self) -> PlannedOutput:
-        return PlannedOutput(str(self.path.absolute()), self.factor, self.threshold, [*self.others])
+        path = str(self.path.absolute())
+        return PlannedOutput(path, self.factor, self.threshold, [*self.others], self.indirect)
 
     @classmethod
     def of_record(cls, record: PlannedOutput) -> Self:
         path, others = record.path, tuple(record.others)
         kind = _created(name) if (name := _split(path)[1]) else _hits_format(path)
-        return cls(Path(path), kind, record.factor, record.threshold, others)
+        return cls(
+            Path(path), kind, record.factor, record.threshold, others, indirect=record.indirect
+        )
 
     @property
     def is_track(self) -> bool:
@@ -112,6 +116,7 @@ def _expand(
             kind,
             model.name,
             cut_off.for_model(model) if cut_off else 0,
+            indirect=bool(cut_off and cut_off.indirect and model.own_sites),
         )
         for model in models
     ]

@@ -78,14 +78,14 @@ def write_targets(
         _delete_drafts(targets)
 
 
-def notice_empty(store: Store, thresholds: Mapping[str, float]) -> None:
+def notice_empty(store: Store, thresholds: Mapping[str, float], indirect: bool) -> None:
     """Say why factors have no peak at these cut-offs, lest empty files be taken for a fault."""
     results, unscored, without = store.results, [], []
     for name, threshold in thresholds.items():
         scan = results[name].scan
         if scan.record.has_track and not any(scan.filled_bins.values()):
             unscored.append(name)
-        elif not any(map(len, results[name].rows(threshold))):
+        elif not any(map(len, results[name].peak_blocks(threshold, indirect))):
             without.append(name)
     if unscored:
         logger.warning(
@@ -94,10 +94,12 @@ def notice_empty(store: Store, thresholds: Mapping[str, float]) -> None:
         )
     if len(without) == 1:
         (name,) = without
-        best = [rows["logit"].max() for rows in results[name].rows(0) if len(rows)]
+        best = [rows["logit"].max() for rows in results[name].peak_blocks(0, indirect) if len(rows)]
         nearest = f"; the best candidate reaches {probability(max(best)):.3g}" if best else ""
         cut_off = f" at the cut-off of {thresholds[name]:.3g}" if best else ""
-        logger.warning(f"{name} has no peak{cut_off}{nearest}")
+        has_others = any(map(len, results[name].rows(thresholds[name])))
+        others = "; --indirect adds peaks that are not its own sites" * has_others
+        logger.warning(f"{name} has no peak{cut_off}{nearest}{others}")
     elif without:
         logger.warning(f"{len(without):,} factors have no peak: {first_few(without)}")
 
@@ -106,7 +108,8 @@ def _request(results: dict[str, Result], target: Target, threads: int) -> Reques
     others = tuple(
         Request(results[name], it, threads, (), target.part) for name, it in target.others
     )
-    return Request(results[target.factor], target.threshold, threads, others, target.part)
+    result = results[target.factor]
+    return Request(result, target.threshold, threads, others, target.part, target.indirect)
 
 
 def _recipes(results: dict[str, Result], target: Target) -> list[str]:

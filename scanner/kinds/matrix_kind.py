@@ -132,7 +132,7 @@ def _lowest_logit(model: Model, cut_off: CutOff) -> float:
     matrix = WeightMatrix.of(model)
     if cut_off.p_value is not None:
         return min(matrix.logit_at(cut_off.p_value), matrix.best_logit + 1 / STEPS)
-    if cut_off == CutOff() and model.threshold is None:
+    if not cut_off.is_chosen and model.threshold is None:
         return matrix.logit_or_best(DEFAULT_P_VALUE)
     threshold = cut_off.by_card(model)
     odds = threshold / (1 - threshold) if threshold < 1 else math.exp(_MAX_LOGIT)

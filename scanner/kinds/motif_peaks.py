@@ -134,9 +134,8 @@ def call_motif_peaks(
     tops = tops[: _share_out_hills(logits, step, floor, matches, tops)]
     sites = np.concatenate([matches[matches["logit"] >= floor], tops])
     sites = sites[sites["summit"].argsort(kind="stable")]
-    peaks = np.empty(len(sites), PEAK)
+    peaks = np.zeros(len(sites), PEAK)
     for column in ("summit", "logit", "strand"):
         peaks[column] = sites[column]
-    peaks["contig"] = 0
     _extend(peaks, codes)
     return peaks

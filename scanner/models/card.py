@@ -36,6 +36,11 @@ class MotifCard(TypedDict):
     min_bits: Bits
 
 
+class OwnSites(TypedDict, total=False):
+    min_bits: Bits
+    ctcf_bits: Bits
+
+
 class CutOffRow(TypedDict, total=False):
     threshold: Required[Share]
     precision: Required[Share]
@@ -60,6 +65,9 @@ class Measured(TypedDict, total=False):
     matrix: str
     matrix_average_precision: Share
     own_motif_share: Share
+    motif_recall: Share
+    indirect_precision: Share
+    indirect_recall: Share
 
 
 class CellTypeFit(TypedDict):
@@ -76,6 +84,8 @@ class Card(TypedDict, total=False):
     threshold: Annotated[float, _between(PEAK_FLOOR, 1)]
     cut_offs: list[CutOffRow]
     motif: MotifCard
+    own_sites: OwnSites
+    indirect_cut_offs: list[CutOffRow]
     family: str
     binds_dna: bool
     training: Training

@@ -52,7 +52,11 @@ def _measurements(measured: dict[str, Any]) -> dict[str, str]:
         low, high = measured[f"{name}_interval"]
         lines[name] = f"{measured[name]:.2f} (95% interval {low:.2f} to {high:.2f}, cross-fitted)"
     if (share := measured.get("own_motif_share")) is not None:
-        lines["own motif"] = f"in {share:.0%} of its peaks"
+        lines["own sites"] = f"{share:.0%} of the peaks that --indirect gives"
+    if (share := measured.get("motif_recall")) is not None:
+        lines["with motif"] = f"recall {share:.2f} among the summits that hold its motif"
+    if None not in (both := [measured.get(f"indirect_{it}") for it in ("precision", "recall")]):
+        lines["--indirect"] = "precision {:.2f}, recall {:.2f}".format(*both)
     if None not in (measured.get("average_precision"), measured.get("chance")):
         lines["AP"] = f"{measured['average_precision']:.3f} (chance {measured['chance']:.4f})"
         lines["matrix AP"] = "none in JASPAR 2024"

@@ -17,11 +17,15 @@ FALLBACK_THRESHOLD = 0.5
 
 @dataclass(frozen=True)
 class CutOff:
-    """`--threshold` or `--precision`, and for matrices first `--p-value`; else each model's own."""
+    """`--threshold` or `--precision`, and for matrices first `--p-value`; else each model's own.
+
+    With `indirect`, the peaks that are no own sites count too.
+    """
 
     threshold: float | None = None
     precision: float | None = None
     p_value: float | None = None
+    indirect: bool = False
 
     def __post_init__(self) -> None:
         if self.threshold is not None and self.precision is not None:
@@ -34,6 +38,10 @@ class CutOff:
             raise UsageError(f"--precision must lie between 0 and 1, not {self.precision}")
         if self.p_value is not None and not 0 < self.p_value <= 1:
             raise UsageError(f"--p-value must lie between 0 and 1, not {self.p_value}")
+
+    @property
+    def is_chosen(self) -> bool:
+        return (self.threshold, self.precision, self.p_value) != (None, None, None)
 
     def require_use(self, models: Sequence[Model]) -> None:
         """Refuse an option that none of the models would heed."""
@@ -52,7 +60,7 @@ class CutOff:
     def by_card(self, model: Model) -> float:
         """Return the probability given, or else the one that the model's measurements call for."""
         if self.precision is not None:
-            return _threshold_at(self.precision, model)
+            return _threshold_at(self.precision, model, self.indirect)
         if self.threshold is None and model.threshold is None:
             logger.warning(f"{model.name} has no cut-off of its own; using {FALLBACK_THRESHOLD}")
         return self.threshold or model.threshold or FALLBACK_THRESHOLD
@@ -65,9 +73,15 @@ def _assured_precision(row: CutOffRow) -> float:
     return math.floor(100 * (share * peaks + 0.5 - spread) / (peaks + 1)) / 100
 
 
-def _threshold_at(precision: float, model: Model) -> float:
+def _threshold_at(precision: float, model: Model, indirect: bool) -> float:
     """Return the lowest cut-off in the model's table that is at least this precise."""
-    rows = model.card.get("cut_offs")
+    of_all = model.card.get("indirect_cut_offs") if model.own_sites else None
+    rows = of_all if indirect and model.own_sites else model.card.get("cut_offs")
+    if of_all and not rows:
+        raise ScanError(
+            f"{model.name} has too few own sites to measure a precision; "
+            "use --threshold, or add --indirect"
+        )
     if not rows:
         raise ScanError(f"{model.name} holds no measured precision; use --threshold")
     if enough := [row["threshold"] for row in rows if _assured_precision(row) >= precision]:

@@ -29,7 +29,7 @@ class FactorLogits(NamedTuple):
     """One factor's logits along some sequence, one for each step."""
 
     model: "Model"
-    engine: "Engine"
+    engine: "Engine | None"  # only a kind that keeps hits needs it
     codes: Codes
     logits: "Logits"
     strand: str

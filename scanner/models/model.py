@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from scanner.core.bases import Codes, N
 from scanner.core.paths import PathLike, written_whole
-from scanner.models.card import Card, MotifCard
+from scanner.models.card import Card, MotifCard, OwnSites
 from scanner.models.kind import Kind, kind_of
 
 FORMAT_VERSION = 2
@@ -110,6 +110,11 @@ class Model:
             return None
         return Motif(np.array(motif["log_odds"], np.float64), float(motif["min_bits"]))
 
+    @property
+    def own_sites(self) -> OwnSites | None:
+        """What tells its own sites from its indirect peaks. Without it, all peaks are its own."""
+        return self.card.get("own_sites") or None
+
     @cached_property
     def _tensors_digest(self) -> bytes:
         return _digest(b"", self.tensors).digest()
@@ -119,6 +124,7 @@ class Model:
         """SHA-256 of all that decides a factor's track and peak candidates."""
         fields = [self.architecture, self.window, self.outputs]
         fields += [self.card.get("options") or {}, self.card.get("motif")]
+        fields += [self.own_sites] if self.own_sites else []
         described = json.dumps(fields, sort_keys=True).encode()
         return hashlib.sha256(described + self._tensors_digest).hexdigest()
 
@@ -131,7 +137,7 @@ class Model:
     def to_bytes(self) -> bytes:
         # What the first release can run keeps its format, so that it still can.
         filters = {np.size(self.tensors.get(f"convolution_{it}_1.0.bias", ())) for it in _BRANCHES}
-        is_newer = self.card.keys() & {"factors", "output"} or len(filters) > 1
+        is_newer = self.card.keys() & {"factors", "output", "own_sites"} or len(filters) > 1
         version = FORMAT_VERSION if is_newer else 1
         card = json.dumps({**self.card, "format_version": version}, allow_nan=False)
         return safetensors.numpy.save(self.tensors, {METADATA_KEY: card})

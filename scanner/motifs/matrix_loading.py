@@ -9,6 +9,7 @@ import tomllib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,7 @@ from scanner.formats.matrix_files import (
     report_faults,
 )
 from scanner.models.catalog import Factors, factor_names
-from scanner.models.families import factor_key
+from scanner.models.families import factor_key, find_factor
 from scanner.models.model import Model
 from scanner.models.weight_matrix import matrix_model
 from scanner.motifs.jaspar import RELEASE, TAXA, core_matrices, newest_matrices
@@ -78,8 +79,28 @@ def _factors_within(counts: Counts) -> list[str]:
     return [*counts.aliases, *factors]
 
 
-def named_factors(counts: Counts) -> list[str]:
+def _partners(counts: Counts) -> list[str]:
     return [partner for name in _factors_within(counts) for partner in re.split("[:+]", name)]
+
+
+class Identity(NamedTuple):
+    factor: str
+    family: str
+
+
+def identity_of(model: Model) -> Identity:
+    """Tell by its name which factor a matrix or a network is for.
+
+    A cofactor, an unknown factor, or a pair from two families is a family of its own.
+    """
+    name = model.card.get("factor") or model.name
+    names = _partners(Counts(model.card.get("motif_id", ""), name, np.empty(0)))
+    found = [whole] if (whole := find_factor(name)) else map(find_factor, names)
+    known = {it.name: it.family for it in found if it}
+    families = set(known.values())
+    factor = next(iter(known)) if len(known) == 1 and ":" not in name else name
+    shared = families.pop() if len(families) == 1 else None
+    return Identity(factor, model.card.get("family") or shared or factor)
 
 
 def _finder(found: list[Counts]) -> Callable[[str], list[Counts]]:
@@ -95,7 +116,7 @@ def _finder(found: list[Counts]) -> Callable[[str], list[Counts]]:
 
     # Exactly first: MA0139.1 and MA013.91 have one key, and so have Myc and c-Myc.
     rules: list[tuple[Names, Key]] = [(_own_names, str.casefold)]
-    rules += [(names, factor_key) for names in (_own_names, _factors_within, named_factors)]
+    rules += [(names, factor_key) for names in (_own_names, _factors_within, _partners)]
     return lambda name: next(
         (hits for names, key in rules if (hits := index(names, key).get(key(name)))), []
     )

@@ -18,6 +18,7 @@ from scanner.engines.base import Engine, create_engine
 from scanner.engines.devices import choose_devices
 from scanner.genome.references import GenomeFile, file_stamp
 from scanner.genome.regions import places
+from scanner.kinds.own_sites import mark_indirect
 from scanner.models.model import join_factors
 from scanner.pipeline.packing import pack
 from scanner.pipeline.scorers import scorer_for
@@ -98,7 +99,8 @@ class _Worker:
                         use_max = options.bin_stat == "max"
                         scorer.fill_bins(packed.bin_spans, scan.layout.bin, use_max, values)
                         track.add(values)
-                    peaks.append(packed.own_peaks(scorer.peaks(model)))
+                    called = mark_indirect(scorer.peaks(model), packed.codes, model)
+                    peaks.append(packed.own_peaks(called))
         if file_stamp(Path(self.job.genome.path)) != self.stamp:
             raise ScanError(f"{self.job.genome.path} changed during the scan")
         self.scan.write_chunk(chunk, track, peaks, ChunkBases(packed.checksum, packed.known_bases))

@@ -52,6 +52,7 @@ class ScanOptions:
     threshold: float | None = None
     precision: float | None = None
     p_value: float | None = None
+    indirect: bool = False
     engine: str = "auto"
     device: str = "auto"
     workers: int | None = None
@@ -72,7 +73,7 @@ class ScanOptions:
 
     @property
     def cut_off(self) -> CutOff:
-        return CutOff(self.threshold, self.precision, self.p_value)
+        return CutOff(self.threshold, self.precision, self.p_value, self.indirect)
 
 
 def with_arguments_of(

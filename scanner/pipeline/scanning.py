@@ -96,7 +96,7 @@ class Setup:
         """The cut-off of each factor's peaks; 0 if the command neither writes nor chooses one."""
         cut_off = self._options.cut_off
         return thresholds_of(self.targets) or {
-            model.name: 0 if cut_off == CutOff() else cut_off.for_model(model)
+            model.name: cut_off.for_model(model) if cut_off.is_chosen else 0
             for model in self.models
         }
 
@@ -115,11 +115,10 @@ class Setup:
         for model in self.models:
             old = held(model.name) or model
             is_other = old.checksum != model.checksum
-            if (
-                is_other
-                and "replaces" in model.card
-                and old.format1_checksum in model.card["replaces"]
-            ):
+            earlier = model.card.get("replaces") or []
+            if is_other and model.own_sites and not old.own_sites:  # the weights may have stayed
+                earlier = [*earlier, model.format1_checksum]
+            if is_other and earlier and old.format1_checksum in earlier:
                 replaced.append(model.name)
             elif not (is_other and model.name in self._in_bulk and self._options.network == "auto"):
                 old = model
@@ -177,7 +176,7 @@ class Setup:
     def record_cut_offs(self, store: Store) -> None:
         """Keep the cut-off that this command chose for each of its factors, which `view` shows."""
         earlier = {name: store.scan_threshold(name) for name in store.latest_scans}
-        own = self.thresholds if self._options.cut_off != CutOff() else {}
+        own = self.thresholds if self._options.cut_off.is_chosen else {}
         chosen = earlier | {model.name: own.get(model.name) for model in self.models}
         store.root.update(thresholds={name: it for name, it in chosen.items() if it is not None})
 
@@ -220,5 +219,5 @@ def scan(options: ScanOptions) -> Store:
         cluster = None if runner is local else runner.map_tasks
         write_targets(store, setup.targets, local.workers, cluster)
         setup.record_cut_offs(store)
-        notice_empty(store, setup.thresholds)
+        notice_empty(store, setup.thresholds, options.indirect)
     return open_store(setup.location)

@@ -88,6 +88,7 @@ def sharded_metadata(
         "index_location": "end",
     }
     codecs = [{"name": "sharding_indexed", "configuration": sharding}]
+    fields.setdefault("fill_value", dtype.type(0).item())
     return _metadata(dtype.name, shape, shard, codecs=codecs, **fields)
 
 

@@ -117,10 +117,11 @@ class PeakTable:
     name: str  # within its scan
     row: np.dtype[np.void]
     rows: int
+    absent: tuple[str, ...] = ()  # columns that are not stored, and read as zeros
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self.row.names or ()
+        return tuple(name for name in self.row.names or () if name not in self.absent)
 
     @property
     def block_rows(self) -> int:

@@ -180,14 +180,17 @@ class Store:
         threshold: float | None = None,
         precision: float | None = None,
         p_value: float | None = None,
+        *,
+        indirect: bool = False,
     ) -> NDArray[np.void]:
         """Return the peaks as records of contig, start, end, summit, probability, logit, strand.
 
         For a list of factors, one follows the other, and the records name their `factor` too.
+        `indirect` adds the peaks that are no own sites, and a column of that name that marks them.
         """
         is_one = tf is None or (isinstance(tf, str) and "," not in tf and tf.lower() != "all")
         results = [self.result(tf)] if is_one else self.chosen(tf)  # type: ignore[arg-type]
-        columns = self._peak_columns(results, CutOff(threshold, precision, p_value))
+        columns = self._peak_columns(results, CutOff(threshold, precision, p_value, indirect))
         if is_one:
             del columns["factor"]
         return np.rec.fromarrays(
@@ -201,17 +204,19 @@ class Store:
         precision: float | None = None,
         p_value: float | None = None,
         columns: str = "bioframe",
+        *,
+        indirect: bool = False,
     ) -> "DataFrame":
         """Return the peaks of some or all factors, with the column names of either library."""
         import pandas as pd
 
         require_choice("columns", columns, _COLUMN_NAMES)
-        found = self._peak_columns(self.chosen(tf), CutOff(threshold, precision, p_value))
+        found = self._peak_columns(self.chosen(tf), CutOff(threshold, precision, p_value, indirect))
         return pd.DataFrame(found).rename(columns=_COLUMN_NAMES[columns])
 
     def _peak_columns(self, results: list[Result], cut_off: CutOff) -> dict[str, NDArray[Any]]:
         cut_off.require_use([result.model for result in results])
-        each = [result.peaks(cut_off.for_model(result.model)) for result in results]
+        each = [it.peaks(cut_off.for_model(it.model), cut_off.indirect) for it in results]
         peaks = np.concatenate(each)
         return {
             "contig": np.array(self.layout.names)[peaks["contig"]],
@@ -220,6 +225,7 @@ class Store:
             "logit": peaks["logit"],
             "strand": np.array(list(".+-"))[peaks["strand"]],
             "factor": np.repeat([result.model.name for result in results], list(map(len, each))),
+            **({"indirect": peaks["indirect"]} if cut_off.indirect else {}),
         }
 
 

@@ -46,6 +46,7 @@ class PlannedOutput(Record, frozen=True):
     factor: str
     threshold: float
     others: list[tuple[str, float]] = []
+    indirect: bool = False
 
 
 class Plan(Record, frozen=True):
@@ -101,6 +102,7 @@ class ScanRecord(Record, frozen=True):
     step: _Positive | None = None
     margin: _Positive | None = None
     bin: _Positive | None = None
+    marks_indirect: bool = False
     known_bases: int | None = None
     rows: list[int] | None = None
     repairing: list[int] = []

@@ -35,7 +35,7 @@ from scanner.store.scans import FILLED_BINS, Scan, track_file
 def peaks_among(hits: Hits, width: int, layout: Layout) -> Peaks:
     """Return the hits that no other outscores, each cut to the region that holds its centre."""
     hits = hits[abs(hits["strand"]) != OUTSCORED]
-    peaks = np.empty(len(hits), PEAK)
+    peaks = np.zeros(len(hits), PEAK)
     for column in ("contig", "summit", "logit", "strand"):
         peaks[column] = hits[column]
     origins, (contig, start, end) = layout.first_bins * layout.bin, layout.regions.T
@@ -139,13 +139,13 @@ class Result:
                 raise files.damage(name, FILLED_BINS)
         return values
 
-    def peaks(self, threshold: float) -> Peaks:
-        return np.concatenate([np.empty(0, PEAK), *self.peak_blocks(threshold)])
+    def peaks(self, threshold: float, indirect: bool = False) -> Peaks:
+        return np.concatenate([np.empty(0, PEAK), *self.peak_blocks(threshold, indirect)])
 
-    def peak_blocks(self, threshold: float) -> Iterator[Peaks]:
-        """Yield the peaks in order, a block at a time."""
+    def peak_blocks(self, threshold: float, indirect: bool = False) -> Iterator[Peaks]:
+        """Yield the own sites, or with `indirect` all peaks, in order and a block at a time."""
         if not self.scan.holds_hits:
-            return self.rows(threshold)
+            return (it if indirect else it[~it["indirect"]] for it in self.rows(threshold))
         width = self.model.window
         return (peaks_among(hits, width, self.scan.layout) for hits in self.rows(threshold))
 

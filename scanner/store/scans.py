@@ -103,6 +103,7 @@ class Scan:
             step=first.step,
             margin=max(model.kind.margin(model) for model in models),
             bin=track_bin(root.header.options.bin, first.step),
+            marks_indirect=any(model.own_sites for model in models),
         )
         model_files = packed_array(np.frombuffer(b"".join(contents), np.uint8))
         scan.files.write(scan.metadata())
@@ -280,7 +281,8 @@ class Scan:
 
     def table_of(self, index: int, rows: int | None = None) -> PeakTable:
         rows = sum(self.row_counts(index)) if rows is None else rows
-        return PeakTable(f"{self._tables_name}/{self.sharing_a_table(index)[0]}", self.row, rows)
+        name = f"{self._tables_name}/{self.sharing_a_table(index)[0]}"
+        return PeakTable(name, self.row, rows, () if self.record.marks_indirect else ("indirect",))
 
     @property
     def first_of_each_table(self) -> range:

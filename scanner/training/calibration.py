@@ -1,75 +1,34 @@
-"""Turning a network's scores into probabilities, and measuring its peaks at each cut-off.
+"""Turning a network's scores into probabilities, and choosing its own sites and its cut-offs.
 
-A base is bound if it lies within 50 bp of a ChIP-seq summit. A peak is true, and a summit found,
-if the two lie within 100 bp.
+A base is bound if it lies within 50 bp of a ChIP-seq summit.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.core.bases import FLANK
-from scanner.core.scores import FLOOR_LOGIT, PEAK_FLOOR, probability
+from scanner.core.bases import FLANK, Integers
+from scanner.core.scores import PEAK_FLOOR, probability
 from scanner.core.threads import in_threads
 from scanner.formats.contigs import Genome
-from scanner.genome.regions import Segment
-from scanner.kinds.box_peaks import call_peaks
-from scanner.kinds.motif_peaks import call_motif_peaks
+from scanner.genome.regions import Segment, places
+from scanner.kinds.own_sites import ctcf_motif
+from scanner.models.card import OwnSites
+from scanner.models.families import find_factor
+from scanner.models.kind import FactorLogits
 from scanner.models.model import Model, Motif
-from scanner.training.metrics import BOUND_DISTANCE, Scorer, Values, near_summits
+from scanner.motifs.jaspar import Targets
+from scanner.motifs.matrix_loading import identity_of
+from scanner.training.metrics import Scorer, Values, near_summits
+from scanner.training.outcomes import Outcomes, Rows, outcome_rows, peak_rows, summit_rows
 from scanner.training.peak_examples import Summits, distance_to, fragment_mask
 
-Rows = NDArray[np.void]
-
-ROW = np.dtype([("logit", "f4"), ("is_true", "?"), ("weight", "f4"), ("segment", "i4")])
 _HEADROOM = 2.0  # logits, so that no peak that calibration lifts over the floor has been dropped
 _THINNED_BELOW = -5.0  # lower unbound bases are many and alike, so few are kept
 _SAMPLING = 7  # one base in so many; odd, to meet both phases of the stride
 _THIN = 101
-
-
-@dataclass(frozen=True)
-class Outcomes:
-    """Logits with their true labels. A summit's logit is that of the best peak that finds it."""
-
-    bases: Rows
-    peaks: Rows
-    summits: Rows
-
-    def _each(self, change: Any) -> Self:
-        return type(self)(change(self.bases), change(self.peaks), change(self.summits))
-
-    def within(self, is_kept: NDArray[np.bool_]) -> Self:
-        """Keep the rows of the chosen segments."""
-        return self._each(lambda rows: rows[is_kept[rows["segment"]]])
-
-    def weighted(self, weights: Values) -> Self:
-        """Let each segment stand for so many."""
-
-        def weigh(rows: Rows) -> Rows:
-            rows = rows.copy()
-            rows["weight"] *= weights[rows["segment"]]
-            return rows
-
-        return self._each(weigh)
-
-    def rescaled(self, slope: float, intercept: float) -> Self:
-        def rescale(rows: Rows) -> Rows:
-            rows = rows.copy()
-            rows["logit"] = slope * rows["logit"] + intercept
-            return rows
-
-        return self._each(rescale)
-
-
-def outcome_rows(logit: Values, is_true: Any, weight: Any, segment: Any) -> Rows:
-    rows = np.zeros(len(logit), ROW)
-    rows["logit"], rows["is_true"] = logit, is_true
-    rows["weight"], rows["segment"] = weight, segment
-    return rows
 
 
 def gather_outcomes(
@@ -77,49 +36,50 @@ def gather_outcomes(
     summits: Summits,
     segments: Sequence[Segment],
     scorer: Scorer,
-    motif: Motif | None,
+    model: Model,
     fragment_weight: float = 1,
     workers: int = 1,
     label: str | None = None,
-    step: int = 1,
+    ctcf_sites: Mapping[str, Integers] | None = None,
 ) -> Outcomes:
-    """Scan `segments` with nearly calibrated logits, and compare them with the summits."""
+    """Scan `segments`, in order, with a model's nearly calibrated logit for each base.
+
+    `ctcf_sites` are by contig. With them, calibration can keep the factor's own sites off those.
+    """
+    numbers = {name: it for it, name in enumerate(dict.fromkeys(it.contig for it in segments))}
 
     def observe(number: int) -> tuple[Rows, Rows, Rows]:
         segment = segments[number]
-        codes = segment.read(genome)
-        logits = scorer(codes)
-        start, end = segment.start - segment.origin, segment.end - segment.origin
-        weights = np.where(fragment_mask(codes), fragment_weight, 1)
-        truth = summits.positions[segment.contig] - segment.origin
+        codes, origin = segment.read(genome), segment.origin
+        logits, in_fragment = scorer(codes), fragment_mask(codes)
+        start, end = segment.start - origin, segment.end - origin
+        truth = summits.positions[segment.contig] - origin
 
         bases = np.arange(start, end, _SAMPLING)
         bases = bases[~np.isnan(logits[bases])]
         is_bound = distance_to(truth, bases) <= FLANK
         every = np.where(is_bound | (logits[bases] > _THINNED_BELOW), 1, _THIN)
-        kept = (bases + segment.origin) // _SAMPLING % every == 0
+        kept = (bases + origin) // _SAMPLING % every == 0
         bases, is_bound, every = bases[kept], is_bound[kept], every[kept]
+        weights = np.where(in_fragment[bases], fragment_weight, 1) * every
 
-        raised = logits[::step] + np.float32(_HEADROOM)
-        peaks = (
-            call_peaks(raised, codes, motif)
-            if step == 1
-            else call_motif_peaks(raised, step, codes, motif, FLOOR_LOGIT)
+        raised = logits[:: model.step] + np.float32(_HEADROOM)
+        peaks = model.kind.call_peaks(FactorLogits(model, None, codes, raised, "both"))
+        peaks = peaks[(peaks["summit"] >= start) & (peaks["summit"] < end)]
+        peaks["logit"] -= _HEADROOM
+        ctcf = (ctcf_sites or {}).get(segment.contig)
+        called = peak_rows(
+            peaks, codes, model.motif, truth, None if ctcf is None else ctcf - origin
         )
-        at_summit = np.where(np.isnan(logits), np.nan, -np.inf)
-        at_summit[peaks["summit"]] = peaks["logit"] - _HEADROOM
-        called = peaks["summit"][(peaks["summit"] >= start) & (peaks["summit"] < end)]
-        found = near_summits(at_summit, segment, summits)
-        own = summits.between(segment.contig, segment.start, segment.end) - segment.origin
-        is_true = distance_to(truth, called) <= BOUND_DISTANCE
-        return (
-            outcome_rows(logits[bases], is_bound, weights[bases] * every, number),
-            outcome_rows(at_summit[called], is_true, weights[called], number),
-            outcome_rows(found, True, weights[own], number)[~np.isnan(found)],
-        )
+        has_score = ~np.isnan(near_summits(logits, segment, summits))
+        sought = summit_rows(summits.between(*segment)[has_score] - origin, codes, model.motif)
+        for rows in (called, sought):
+            rows["weight"][in_fragment[rows["place"]]], rows["segment"] = fragment_weight, number
+            rows["place"] += places(numbers[segment.contig], origin)
+        return outcome_rows(logits[bases], is_bound, weights, number), called, sought
 
     parts = in_threads(observe, range(len(segments)), workers, label)
-    return Outcomes(*map(np.concatenate, zip(*parts, strict=True)))
+    return Outcomes.of_sites(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 MIN_PEAKS = 30  # behind a stated precision
@@ -161,18 +121,29 @@ def _counts(outcomes: Outcomes, threshold: float, segments: int) -> Values:
     )
 
 
+def _reaching(rows: Rows, values: Values) -> Values:
+    """Sum the values of the rows that reach each of the cut-offs."""
+    reached = _THRESHOLDS.searchsorted(probability(rows["logit"]), "right")
+    return np.bincount(reached, values, len(_THRESHOLDS) + 1)[:0:-1].cumsum()[::-1]
+
+
 def cut_off_table(outcomes: Outcomes) -> list[dict[str, float]]:
     """Return precision and recall at each cut-off that leaves `MIN_PEAKS` peaks."""
-    peaks, table = outcomes.peaks[outcomes.peaks["logit"] >= np.log(PEAK_FLOOR)], []
-    chances, found = probability(peaks["logit"]), probability(outcomes.summits["logit"])
-    for threshold in _THRESHOLDS.tolist():
-        called = peaks[chances >= threshold]
-        if len(called) >= MIN_PEAKS:
-            precision = np.average(called["is_true"], weights=called["weight"])
-            recall = np.average(found >= threshold, weights=outcomes.summits["weight"])
-            figures = {"precision": round(float(precision), 3), "recall": round(float(recall), 3)}
-            table.append({"threshold": threshold, **figures, "peaks": len(called)})
-    return table
+    peaks, summits = outcomes.peaks, outcomes.summits
+    counts, called, true = (
+        _reaching(peaks, it)
+        for it in (np.ones(len(peaks)), peaks["weight"], peaks["weight"] * peaks["is_true"])
+    )
+    recalls = _reaching(summits, summits["weight"]) / (summits["weight"].sum(dtype=float) or 1)
+    return [
+        {
+            "threshold": float(_THRESHOLDS[row]),
+            "precision": round(float(true[row] / called[row]), 3),
+            "recall": round(float(recalls[row]), 3),
+            "peaks": int(counts[row]),
+        }
+        for row in np.flatnonzero(counts >= MIN_PEAKS)
+    ]
 
 
 def best_threshold(table: Sequence[dict[str, float]]) -> float:
@@ -187,14 +158,83 @@ def best_threshold(table: Sequence[dict[str, float]]) -> float:
     return table[int(smoothed.argmax())]["threshold"]
 
 
-def cross_fitted(outcomes: Outcomes, in_first: NDArray[np.bool_]) -> dict[str, Any]:
+def default_threshold(every: Outcomes, own: Outcomes) -> float:
+    """Return the own sites' best cut-off. Leaving peaks out is no reason for a stricter one."""
+    tables = filter(None, map(cut_off_table, (every, own)))
+    return min(map(best_threshold, tables), default=PEAK_FLOOR)
+
+
+_BY_CHANCE = 0.2  # of the moved peaks may hold a match
+_LEAST_MOVED = 100  # peaks that are moved, however few reach the cut-off
+_CTCF_BITS = 10.0  # about 2% of other places reach it
+_STRONG_CTCF_BITS = 14.0  # where the cut-off starts if CTCF's sites are known
+_ON_CTCF = 0.08  # of the own sites may lie on those; under a tenth, with room for chance
+_SAME_MOTIF = 0.8  # likeness
+
+
+def _reads_ctcf_motif(model: Model) -> bool:
+    def probabilities(motif: Motif) -> Values:
+        odds = np.exp2(motif.log_odds - motif.log_odds.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    if (is_kin := identity_of(model).family == "CTCF") or not model.motif:
+        return is_kin
+    alike = Targets([probabilities(ctcf_motif())]).align(probabilities(model.motif)).similarity
+    return bool(alike[0] >= _SAME_MOTIF)
+
+
+def _rare_bits(peaks: Rows, threshold: float, motif: Motif) -> float:
+    """Return the least score that the peaks, when moved, reach only by the allowed chance."""
+    count = max(np.count_nonzero(probability(peaks["logit"]) >= threshold), _LEAST_MOVED)
+    moved = peaks["moved_bits"][np.argsort(-peaks["logit"], kind="stable")[:count]]
+    if len(moved := moved[~np.isnan(moved)]) < MIN_PEAKS:  # as among short stretches of sequence
+        return motif.min_bits
+    return round(float(np.quantile(moved, 1 - _BY_CHANCE, method="higher")) + 0.001, 3)
+
+
+def own_site_rule(model: Model, calibrated: Outcomes) -> OwnSites | None:
+    """Choose the cut-offs that tell a factor's own sites, or none if all its peaks are kept.
+
+    Each bears on which peaks are called, and so on the other. Both only grow stricter, until the
+    peaks that they leave meet both aims.
+    """
+    known, motif = find_factor(identity_of(model).factor), model.motif
+    if (binds_dna := model.card.get("binds_dna")) is None:  # a user's model
+        binds_dna = motif is not None and (known is None or known.binds_dna)
+    if not binds_dna:
+        return None
+    rule, peaks = OwnSites(), calibrated.peaks
+    if motif:
+        rule["min_bits"] = _rare_bits(peaks, best_threshold(cut_off_table(calibrated)), motif)
+    if not _reads_ctcf_motif(model):
+        rule["ctcf_bits"] = _STRONG_CTCF_BITS if peaks["on_ctcf"].any() else _CTCF_BITS
+    while rule:
+        own = calibrated.own(rule)
+        threshold = default_threshold(calibrated, own)
+        on_ctcf = own.peaks["on_ctcf"][probability(own.peaks["logit"]) >= threshold]
+        if "ctcf_bits" in rule and on_ctcf.sum() > _ON_CTCF * len(on_ctcf):
+            rule["ctcf_bits"] -= 1
+        elif (
+            motif
+            and len(own.peaks) >= MIN_PEAKS
+            and (bits := _rare_bits(own.peaks, threshold, motif)) > rule["min_bits"]
+        ):
+            rule["min_bits"] = bits
+        else:
+            return rule
+    return None
+
+
+def cross_fitted(
+    outcomes: Outcomes, in_first: NDArray[np.bool_], rule: OwnSites | None
+) -> dict[str, Any]:
     """Calibrate and choose the cut-off on each half of the segments, and count on the other."""
     segments = len(in_first)
     counts, gaps = np.zeros((4, segments)), []
     for half in (in_first, ~in_first):
-        calibrated = outcomes.rescaled(*fit_line(outcomes.within(half).bases))
-        threshold = best_threshold(cut_off_table(calibrated.within(half)))
-        both = _counts(calibrated, threshold, segments)
+        every = outcomes.rescaled(*fit_line(outcomes.within(half).bases))
+        own = every.own(rule)
+        both = _counts(own, default_threshold(every.within(half), own.within(half)), segments)
         counts[:, ~half] = both[:, ~half]
         stated, observed = (
             both[0, part].sum() / (both[1, part].sum() or 1) for part in (half, ~half)
@@ -211,10 +251,36 @@ def cross_fitted(outcomes: Outcomes, in_first: NDArray[np.bool_]) -> dict[str, A
     return figures
 
 
-def calibration(outcomes: Outcomes, region: str) -> tuple[tuple[float, float], dict[str, Any]]:
+def _share(rows: Rows, holds: NDArray[np.bool_]) -> float:
+    return round(float(rows["weight"] @ holds / (rows["weight"].sum() or 1)), 3)
+
+
+def _own_site_figures(
+    every: Outcomes, own: Outcomes, rule: OwnSites, threshold: float
+) -> dict[str, float]:
+    def reach(rows: Rows) -> NDArray[np.bool_]:
+        return probability(rows["logit"]) >= threshold
+
+    called, of_own = (it.peaks[reach(it.peaks)] for it in (every, own))
+    figures = {
+        "own_motif_share": _share(called, np.isin(called["place"], of_own["place"])),
+        "indirect_precision": _share(called, called["is_true"]),
+        "indirect_recall": _share(every.summits, reach(every.summits)),
+    }
+    if "min_bits" in rule:
+        with_motif = own.summits[own.summits["bits"] >= rule["min_bits"]]
+        figures["motif_recall"] = _share(with_motif, reach(with_motif))
+    return figures
+
+
+def calibration(
+    model: Model, outcomes: Outcomes, region: str
+) -> tuple[tuple[float, float], dict[str, Any]]:
     """Return the slope and intercept that calibrate the logits, and the card's fields after it."""
     line = fit_line(outcomes.bases)
-    table = cut_off_table(outcomes.rescaled(*line))
+    every = outcomes.rescaled(*line)
+    own = every.own(rule := own_site_rule(model, every))
+    threshold = default_threshold(every, own)
     segments = 1 + max(
         int(rows["segment"].max(initial=0))
         for rows in (outcomes.bases, outcomes.peaks, outcomes.summits)
@@ -223,12 +289,17 @@ def calibration(outcomes: Outcomes, region: str) -> tuple[tuple[float, float], d
     measured = {
         "region": region,
         "summits": len(outcomes.summits),
-        **cross_fitted(outcomes, in_first),
+        **cross_fitted(outcomes, in_first, rule),
+        **(_own_site_figures(every, own, rule, threshold) if rule else {}),
     }
-    return line, {"threshold": best_threshold(table), "cut_offs": table, "measured": measured}
+    fields = {"threshold": threshold, "cut_offs": cut_off_table(own), "measured": measured}
+    if rule:
+        fields |= {"own_sites": rule, "indirect_cut_offs": cut_off_table(every)}
+    return line, fields
 
 
 def calibrate(model: Model, outcomes: Outcomes, region: str) -> tuple[Model, tuple[float, float]]:
     """Return the model with calibrated scores, a cut-off and its figures, and the line applied."""
-    line, fields = calibration(outcomes, region)
-    return model.kind.rescaled(model, *line).with_card(**fields), line
+    line, fields = calibration(model, outcomes, region)
+    rescaled = model.kind.rescaled(model, *line)
+    return rescaled.with_card("own_sites", "indirect_cut_offs", **fields), line

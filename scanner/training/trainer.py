@@ -258,7 +258,7 @@ def _calibrated(
     scorer = engine.base_logits if model.step == 1 else partial(_across_gaps, engine)
     label = None if quiet else "calibrating"
     outcomes = gather_outcomes(
-        genome, summits, segments, scorer, model.motif, fragment_weight, workers, label, model.step
+        genome, summits, segments, scorer, model, fragment_weight, workers, label
     ).weighted(weights[weights > 0])
     bases = sum(segment.end - segment.start for segment in segments)
     return calibrate(model, outcomes, f"{bases / 1e6:.1f} Mb held out of {first_few(held)}")[0]

@@ -40,6 +40,7 @@ class ShownFactor:
     threshold: float
     stem: str  # fit for a file name, a URL and a UCSC track name
     colour: str
+    indirect: bool = False
 
     @property
     def name(self) -> str:
@@ -80,7 +81,7 @@ def list_factors(store: Store, results: Sequence[Result], cut_off: CutOff) -> li
             stem += "_"
         colour = _COLOURS[len(factors) % len(_COLOURS)]
         threshold = _threshold(store, result.model, cut_off)
-        factors[stem.lower()] = ShownFactor(result, threshold, stem, colour)
+        factors[stem.lower()] = ShownFactor(result, threshold, stem, colour, cut_off.indirect)
     return list(factors.values())
 
 
@@ -96,7 +97,7 @@ def summarise(factor: ShownFactor) -> dict[str, Any]:
     width = math.ceil(float(f"{layout.lengths[longest[0]] / _DENSITY_BINS:.2g}"))
     counts = {contig: np.zeros(-(-layout.lengths[contig] // width), int) for contig in longest}
     top, total = np.empty(0, PEAK), 0
-    for block in factor.result.peak_blocks(factor.threshold):
+    for block in factor.result.peak_blocks(factor.threshold, factor.indirect):
         total += len(block)
         top = np.concatenate([top, block])
         top = top[np.argsort(-top["logit"], kind="stable")[:TOP_PEAKS]]
@@ -124,7 +125,7 @@ def _describe(peaks: Peaks, layout: Layout) -> list[dict[str, Any]]:
             "probability": float(probability(logit)),
             "logit": logit,
         }
-        for contig, _, _, summit, logit, strand in peaks.tolist()
+        for contig, _, _, summit, logit, strand, _ in peaks.tolist()
     ]
 
 

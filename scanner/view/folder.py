@@ -144,7 +144,7 @@ def data_files(store: Store, factor: ShownFactor) -> dict[str, Content]:
         # The first release listed its hard links under the bare recipe.
         recipe = f"{_TRACK.recipe(track)} unshared"
         files[factor.track] = Content(recipe, partial(_track, store, track))
-    peaks = Request(factor.result, factor.threshold, threads)
+    peaks = Request(factor.result, factor.threshold, threads, indirect=factor.indirect)
     recipe = _PEAKS.recipe(peaks)
     files[factor.peaks] = Content(recipe, partial(_PEAKS.write, peaks))
     files[factor.summary] = Content(f"{recipe} {VERSION}", partial(_summary, factor))

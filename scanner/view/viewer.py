@@ -87,6 +87,7 @@ def view_store(
     threshold: float | None = None,
     precision: float | None = None,
     p_value: float | None = None,
+    indirect: bool = False,
     email: str | None = None,
     serve: bool = True,
     port: int = 0,
@@ -98,7 +99,7 @@ def view_store(
     The arguments are the options of `tfbs-scan view`, with `serve=False` for `--no-serve`.
     """
     opened = open_store(store)
-    results, cut_off = opened.chosen(tf, network), CutOff(threshold, precision, p_value)
+    results, cut_off = opened.chosen(tf, network), CutOff(threshold, precision, p_value, indirect)
     cut_off.require_use([result.model for result in results])
     factors = list_factors(opened, results, cut_off)
     place = nearby_path(opened).resolve()

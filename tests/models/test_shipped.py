@@ -28,7 +28,8 @@ def test_each_beats_its_matrix_and_is_scored_exactly(model):
     measured = model.card["measured"]
     assert measured["average_precision"] > measured.get("matrix_average_precision", 0)
     assert measured["average_precision"] > 10 * measured["chance"]
-    assert CutOff().for_model(model) in [row["threshold"] for row in model.card["cut_offs"]]
+    rows = model.card.get("indirect_cut_offs") or model.card["cut_offs"]
+    assert CutOff().for_model(model) in [row["threshold"] for row in rows]
 
     sequence = real_sequence()[5000:5120] + "CG" * 20
     logits = create_engine("fused", model).window_logits(encode(sequence))

@@ -15,6 +15,7 @@ from scanner.engines.atlas import CpuAtlas
 from scanner.formats.contigs import Genome
 from scanner.models.atlas_layout import STEP, VIEW, bare_atlas, word_rows
 from scanner.models.atlas_network import cell_matches, word_sums
+from scanner.models.model import Model
 from scanner.training import atlas_output
 from scanner.training.atlas_calibration import calibrate_steps
 from scanner.training.atlas_examples import Output, gather_examples
@@ -176,7 +177,8 @@ def test_calibration_finds_the_line_that_the_truth_was_drawn_from():
     is_bound = rng.random(len(hills)) < 1 / (1 + np.exp(-(0.7 * hills - 1)))
     sites, length = np.flatnonzero(is_bound) * 10 * STEP + 220, logits.size * STEP
     summits = Summits({"c": sites}, {"c": np.ones_like(sites)}, {"c": np.array([[0, length]])})
-    line, card = calibrate_steps(logits.ravel(), np.zeros(length, np.uint8), None, summits, "c")
+    codes, factor = np.zeros(length, np.uint8), Model({}, {"name": "drawn"})
+    line, card = calibrate_steps(logits.ravel(), codes, factor, summits, "c")
     assert_allclose(line, (0.7, -1), atol=0.15)
     assert card["measured"]["summits"] == len(sites)
     for row in card["cut_offs"][::10]:

@@ -12,7 +12,8 @@ import scanner
 from scanner.core.bases import encode
 from scanner.formats.matrix_files import read_counts
 from scanner.models.cutoffs import CutOff
-from scanner.training.calibration import ROW, Outcomes, calibrate, cut_off_table, fit_line
+from scanner.training.calibration import calibrate, cut_off_table, fit_line
+from scanner.training.outcomes import ROW, Outcomes
 
 COUNTS = np.array([[17 if base == b else 1 for b in "ACGT"] for base in CTCF_SITE])
 BITS = np.log2(4 * (COUNTS + 0.25) / 21)

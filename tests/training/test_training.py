@@ -71,7 +71,7 @@ def test_a_trained_model_finds_the_sites_of_a_contig_it_never_saw(data, trained,
 
 def test_the_card_and_precision(data, trained, command):
     (card,) = json.loads(command("models", trained, "--json").out)
-    assert (card["name"], card["sources"], card["format_version"]) == ("mine", ["peaks.bed"], 1)
+    assert (card["name"], card["sources"], card["format_version"]) == ("mine", ["peaks.bed"], 2)
     assert card["training"]["sites"] + card["measured"]["summits"] == 600
     low, high = card["measured"]["precision_interval"]
     assert 0.8 < low <= card["measured"]["precision"] <= high

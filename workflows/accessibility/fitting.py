@@ -19,9 +19,11 @@ from scanner.accessibility.states import SHAPE, STEP
 from scanner.core.bases import FLANK
 from scanner.core.scores import probability
 from scanner.kinds.box_peaks import call_peaks
-from scanner.models.model import Model, Motif
-from scanner.training.calibration import ROW, Outcomes, best_threshold, cut_off_table
+from scanner.kinds.own_sites import mark_indirect
+from scanner.models.model import Model
+from scanner.training.calibration import cut_off_table, default_threshold
 from scanner.training.metrics import BOUND_DISTANCE
+from scanner.training.outcomes import Outcomes, best_near, outcome_rows
 from scanner.training.peak_examples import distance_to
 
 # How firmly a fit is held to its prior, counted in summits.
@@ -67,7 +69,7 @@ class Experiment:
     cell: str
     kind: str
     sample: Sample
-    motif: Motif | None
+    model: Model
 
     @property
     def states(self) -> np.ndarray:
@@ -88,14 +90,26 @@ class Experiment:
         columns = {"logit": logits, "state": states, "weight": weights, "is_bound": is_bound}
         return {name: it[kept] for name, it in {**columns, "half": half_of(positions)}.items()}
 
-    def evidence(self, fit: dict) -> tuple[np.ndarray, np.ndarray]:
-        """Call peaks, and return them and the summits as rows whose segment is their half."""
-        logits, truth = self.sample.logits.copy(), self.study.truth(self.tf, self.cell)
+    def evidence(self, fit: dict) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return the rows of all peaks and of the summits, and then the same for the own sites.
+
+        A row's segment is its half.
+        """
+        sample, truth = self.sample, self.study.truth(self.tf, self.cell)
+        logits, summits = sample.logits.copy(), truth[self._is_sampled(truth)]
         apply_lines(logits, self.states, lines_of(fit))
-        peaks = call_peaks(logits, self.sample.codes, self.motif)
-        peaks = peaks[self.sample.weight(peaks["summit"]) > 0]
-        called, summits = self.sample.position(peaks["summit"]), truth[self._is_sampled(truth)]
-        return judged(called, peaks["logit"], self.sample.weight(peaks["summit"]), truth, summits)
+        peaks = marked_peaks(logits, sample.codes, self.model)
+        peaks = peaks[sample.weight(peaks["summit"]) > 0]
+        return [
+            judged(
+                sample.position(it["summit"]),
+                it["logit"],
+                sample.weight(it["summit"]),
+                truth,
+                summits,
+            )
+            for it in (peaks, peaks[~peaks["indirect"]])
+        ]
 
     def _is_sampled(self, positions: np.ndarray) -> np.ndarray:
         piece = self.sample.starts.searchsorted(positions, "right") - 1
@@ -105,22 +119,24 @@ class Experiment:
 def experiments_on(
     sample: Sample, study: Study, tf: str, cells: list[str], model: Model
 ) -> dict[str, list[Experiment]]:
-    motif = model.kind.for_cell_type(model).motif
-    return {it: [Experiment(study, tf, cell, it, sample, motif) for cell in cells] for it in KINDS}
+    model = model.kind.for_cell_type(model)
+    return {it: [Experiment(study, tf, cell, it, sample, model) for cell in cells] for it in KINDS}
 
 
 def half_of(positions: np.ndarray) -> np.ndarray:
     return (positions // MEGABASE % 2).astype(np.int8)
 
 
+def marked_peaks(logits: np.ndarray, codes: np.ndarray, model: Model) -> np.ndarray:
+    return mark_indirect(call_peaks(logits, codes, model.motif), codes, model)
+
+
 def judged(called, logits, weights, truth, summits) -> tuple[np.ndarray, np.ndarray]:
-    peaks, found = np.zeros(len(called), ROW), np.zeros(len(summits), ROW)
-    peaks["logit"], peaks["weight"], peaks["segment"] = logits, weights, half_of(called)
-    peaks["is_true"] = distance_to(truth, called) <= BOUND_DISTANCE
-    bounds = called.searchsorted(summits[:, None] + [-BOUND_DISTANCE, BOUND_DISTANCE + 1])
-    found["logit"] = [logits[first:last].max(initial=-np.inf) for first, last in bounds]
-    found["weight"], found["segment"] = 1, half_of(summits)
-    return peaks, found
+    is_true = distance_to(truth, called) <= BOUND_DISTANCE
+    return (
+        outcome_rows(logits, is_true, weights, half_of(called)),
+        outcome_rows(best_near(called, logits, summits), True, 1, half_of(summits)),
+    )
 
 
 def fit_joint(experiments: Sequence[Experiment], chromatin, prior=None, halves=(0, 1)):
@@ -154,16 +170,27 @@ def own_fit(experiments: list[Experiment], pooled, prior, halves=(0, 1)) -> dict
     return {"chromatin": chromatin.tolist(), "joint": joint.tolist()}
 
 
-def with_cut_offs(fit: dict, experiments: Sequence[Experiment], halves=(0, 1)) -> dict:
-    peaks, summits = map(
-        np.concatenate, zip(*(it.evidence(fit) for it in experiments), strict=True)
-    )
-    table = cut_off_table(Outcomes(peaks[:0], peaks, summits).within(np.isin([0, 1], halves)))
-    threshold = best_threshold(table)
+def _cut_offs(evidence: list, halves) -> dict:
+    """Return the cut-off and the table of the second of each experiment's two sets of rows."""
+
+    def pooled(parts) -> Outcomes:
+        peaks, summits = map(np.concatenate, zip(*parts, strict=True))
+        return Outcomes(peaks[:0], peaks, summits).within(np.isin([0, 1], halves))
+
+    every, kept = map(pooled, zip(*evidence, strict=True))
+    threshold = default_threshold(every, kept)
     # The experiments share most of their sites, so together they are worth the peaks of one.
     rows = [
-        [row["threshold"], row["precision"], row["recall"], -(-row["peaks"] // len(experiments))]
-        for number, row in enumerate(table)
+        [row["threshold"], row["precision"], row["recall"], -(-row["peaks"] // len(evidence))]
+        for number, row in enumerate(cut_off_table(kept))
         if number % 2 == 0 or row["threshold"] == threshold
     ]
-    return {**fit, "threshold": threshold, "cut_offs": rows}
+    return {"threshold": threshold, "cut_offs": rows}
+
+
+def with_cut_offs(fit: dict, experiments: Sequence[Experiment], halves=(0, 1)) -> dict:
+    """Add those of all peaks and, as `own_sites`, those of the models that tell theirs apart."""
+    evidence = {it: it.evidence(fit) for it in experiments}
+    fit = fit | _cut_offs([(every, every) for every, _ in evidence.values()], halves)
+    of_own = [rows for it, rows in evidence.items() if it.model.own_sites]
+    return fit | ({"own_sites": _cut_offs(of_own, halves)} if of_own else {})

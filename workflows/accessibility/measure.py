@@ -14,7 +14,16 @@ import click
 import numpy as np
 import pandas as pd
 from build import MIN_SUMMITS, best_matrix
-from fitting import experiments_on, half_of, joint_prior, judged, own_fit, shared_fit, with_cut_offs
+from fitting import (
+    experiments_on,
+    half_of,
+    joint_prior,
+    judged,
+    marked_peaks,
+    own_fit,
+    shared_fit,
+    with_cut_offs,
+)
 from stand_ins import as_signal, as_wide_peaks
 from study import KINDS, PIECE, Study
 
@@ -30,7 +39,6 @@ from scanner.core.scores import probability
 from scanner.core.spans import contains
 from scanner.engines.base import create_engine
 from scanner.genome.regions import Segment
-from scanner.kinds.box_peaks import call_peaks
 from scanner.motifs.jaspar import factor_matrices
 from scanner.training.metrics import default_track, measured_examples, precision_recall
 
@@ -126,13 +134,14 @@ class Trial:
                 figures[f"{name}, {part}"] = precision_recall(*scores).average_precision
         return {**figures, "summits": len(bound), "open summits": bound_open.mean()}
 
-    def calibration(self, logits: np.ndarray, fits: list[dict], motif) -> dict[str, float]:
+    def calibration(self, logits: np.ndarray, fits: list[dict], model) -> dict[str, float]:
         study, truth = self.study, self.study.truth(self.tf, self.cell)
-        peaks = call_peaks(logits, study.codes, motif)
-        peaks = peaks[~contains(study.blacklist, peaks["summit"])]
+        peaks = marked_peaks(logits, study.codes, model)
+        peaks = peaks[~peaks["indirect"] & ~contains(study.blacklist, peaks["summit"])]
+        fits = [fit.get("own_sites", fit) for fit in fits]
         peaks, found = judged(peaks["summit"], peaks["logit"], 1, truth, truth)
         thresholds = np.array([fit["threshold"] for fit in fits])
-        stated = [next(r[1] for r in it["cut_offs"] if r[0] == it["threshold"]) for it in fits]
+        stated = [r[1] for it in fits for r in it["cut_offs"] if r[0] == it["threshold"]]
         called = peaks[probability(peaks["logit"]) >= thresholds[1 - peaks["segment"]]]
         expected = 7 * np.nansum(probability(logits[::7])) / (2 * FLANK + 1)
         return {
@@ -152,7 +161,7 @@ class Trial:
             "cell": self.cell,
             **self.by_openness("sequence", default_track(sequence)),
             **self.by_openness("cell type", default_track(ours)),
-            **self.calibration(ours, fits[tf, "ranked"], model.motif),
+            **self.calibration(ours, fits[tf, "ranked"], model),
             "accessibility": self.ap(np.repeat(alone[states], STEP)),
         }
         variants = {

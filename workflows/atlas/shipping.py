@@ -13,11 +13,10 @@ from scanner.formats.matrix_files import log_odds
 from scanner.genome.assemblies import recognise
 from scanner.genome.regions import MARGIN, segments_of
 from scanner.models.atlas_layout import STEP, Weights, bare_atlas, with_lines, with_outputs
-from scanner.models.families import find_factor
 from scanner.models.model import Model
 from scanner.models.weight_matrix import matrix_model
 from scanner.motifs.jaspar import factor_matrices
-from scanner.training.atlas_calibration import calibrate_steps
+from scanner.training.atlas_calibration import calibrate_steps, called_summits
 from scanner.training.metrics import default_track, measure, measure_rivals
 from scanner.training.peak_examples import pool_summits
 
@@ -46,12 +45,25 @@ def best_matrix(sources: Sources, output: str) -> dict:
     return measure_rivals(sources.test_genome, summits, matrices) if matrices else {}
 
 
-def calibrate_and_measure(sources: Sources, output: str, logits: np.ndarray) -> dict:
+def ctcf_peaks(sources: Sources, outputs: list[str], logits: np.ndarray) -> np.ndarray | None:
+    """Return the network's own peaks of CTCF, which other factors' own sites must keep off."""
+    if (output := "peaks/CTCF") not in outputs:
+        return None
+    factor = Model({}, sources.provenance(output))
+    summits = pool_summits(sources.peaks(output), sources.calibrated)
+    return called_summits(logits[outputs.index(output)], sources.test_codes, factor, summits)
+
+
+def calibrate_and_measure(
+    sources: Sources, output: str, logits: np.ndarray, ctcf: np.ndarray | None
+) -> dict:
     """Return an output's card, with the line that calibrates it as `line`."""
-    peaks, factor = sources.peaks(output), find_factor(factor_of(output))
-    motif, summits = factor and factor.motif, pool_summits(peaks, sources.calibrated)
+    peaks, factor = sources.peaks(output), Model({}, sources.provenance(output))
+    summits = pool_summits(peaks, sources.calibrated)
     region = f"{sources.settings['test_region']} of {recognise(sources.genome.lengths)}"
-    (slope, intercept), card = calibrate_steps(logits, sources.test_codes, motif, summits, region)
+    (slope, intercept), card = calibrate_steps(
+        logits, sources.test_codes, factor, summits, region, ctcf
+    )
 
     # The measure reads these segments in turn, and the logits there are known already.
     origins = (segment.origin for segment in segments_of(sources.tested))
@@ -73,7 +85,8 @@ def calibrate_and_measure(sources: Sources, output: str, logits: np.ndarray) -> 
 
 def is_worth_shipping(measured: dict) -> bool:
     bar = max(measured.get("matrix_average_precision", 0), MIN_TIMES_CHANCE * measured["chance"])
-    return measured["average_precision"] > bar and measured["precision"] > 0
+    precision = measured.get("indirect_precision", measured["precision"])
+    return measured["average_precision"] > bar and precision > 0
 
 
 def candidates(sources: Sources, outputs: list[str]) -> dict[str, list[str]]:
@@ -88,13 +101,13 @@ def candidates(sources: Sources, outputs: list[str]) -> dict[str, list[str]]:
 
 def atlas_model(sources: Sources, weights: Weights, work: Path) -> Model:
     outputs, logits = sources.learnt(), CpuAtlas(bare_atlas(weights)).logits(sources.test_codes)
-    rows, lines, cards = [], [], []
+    rows, lines, cards, ctcf = [], [], [], ctcf_peaks(sources, outputs, logits)
     for own in candidates(sources, outputs).values():
         for output in own:
             row = outputs.index(output)
             card = kept(
                 work / "cards" / f"{output}.json",
-                functools.partial(calibrate_and_measure, sources, output, logits[row]),
+                functools.partial(calibrate_and_measure, sources, output, logits[row], ctcf),
             )
             rival = kept(
                 work / "rivals" / f"{output}.json", functools.partial(best_matrix, sources, output)

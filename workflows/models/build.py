@@ -106,7 +106,8 @@ def trunk_in(work: Path, corpus: Corpus) -> Trunk:
 def is_worth_shipping(model: Model) -> bool:
     measured = model.card["measured"]
     bar = max(measured.get("matrix_average_precision", 0), MIN_TIMES_CHANCE * measured["chance"])
-    return measured["average_precision"] > bar and measured["precision"] > 0
+    precision = measured.get("indirect_precision", measured["precision"])
+    return measured["average_precision"] > bar and precision > 0
 
 
 @click.command(help=__doc__)

@@ -74,4 +74,11 @@ class Corpus:
         """Scan the test region but for the blacklist, for which the peak sets cannot speak."""
         summits = pool_summits(self._peaks(model.name), self._calibrated)
         segments = segments_of(summits.regions)
-        return gather_outcomes(self.test_genome, summits, segments, logits, model.motif), segments
+        outcomes = gather_outcomes(
+            self.test_genome, summits, segments, logits, model, ctcf_sites=self._ctcf_sites
+        )
+        return outcomes, segments
+
+    @functools.cached_property
+    def _ctcf_sites(self) -> dict[str, np.ndarray]:
+        return self.test_summits("CTCF").positions if "CTCF" in self.files else {}

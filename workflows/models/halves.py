@@ -28,7 +28,7 @@ def gaps(corpus: Corpus, model: Model) -> dict[str, list[float]]:
     return {
         name: [
             round(float(half["observed"] - half["stated"]), 3)
-            for half in cross_fitted(outcomes, split)["precision_by_half"]
+            for half in cross_fitted(outcomes, split, model.own_sites)["precision_by_half"]
         ]
         for name, split in splits.items()
     }

@@ -17,7 +17,6 @@ from scanner.core.errors import UsageError, first_few
 from scanner.engines.base import Slots
 from scanner.kinds.box_peaks import match_strands
 from scanner.models.catalog import Choice
-from scanner.models.families import find_factor
 from scanner.models.model import Model
 
 logger = logging.getLogger(__name__)
@@ -45,12 +44,6 @@ def candidates(choice: Choice) -> list[Model]:
             "but is not on the scale of the shipped models, and far more may be called"
         )
     return kept
-
-
-def family_of(model: Model) -> str:
-    """A factor of no known family is its own."""
-    known = find_factor(model.card.get("factor") or model.name)
-    return model.card.get("family") or (known and known.family) or model.name
 
 
 def call_of(delta: float, confidence: float) -> str:

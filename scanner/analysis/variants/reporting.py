@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scanner.analysis.variants.alleles import OK
-from scanner.analysis.variants.best_factor import call_of, candidates, family_of
+from scanner.analysis.variants.best_factor import call_of, candidates
 from scanner.analysis.variants.chromatin import Chromatin
 from scanner.analysis.variants.effects import Allele, Effect, ScoredRecord, Wanted, score_batches
 from scanner.analysis.variants.matching import Matcher
@@ -40,6 +40,7 @@ from scanner.genome.assemblies import choose_assembly, notice_other_species
 from scanner.genome.references import open_genome
 from scanner.models.catalog import Factors, ModelFiles, choose
 from scanner.models.model import Model, join_factors
+from scanner.motifs.matrix_loading import identity_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -120,7 +121,7 @@ class BestFactor(EveryFactor):
 
     def __init__(self, models: list[Model]) -> None:
         super().__init__(models)
-        self._families = [*map(family_of, models)]
+        self._families = [identity_of(model).family for model in models]
 
     def _call(self, allele: Allele) -> Row:
         """Return the factor, its family, the call and the confidence."""
