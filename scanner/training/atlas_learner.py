@@ -13,7 +13,7 @@ from scanner.models import atlas_layout as layout
 from scanner.models.atlas_network import cell_matches, mixed, word_sums
 from scanner.training.atlas_kernels import Matches, WordSums
 
-_THRESHOLD = 2.2  # at the start, in standard deviations of a match in random sequence
+_THRESHOLD = 2.6  # at the start, in standard deviations of a match in random sequence
 _OWN_LINK = 0.3
 _WORD_SCALE = 0.1
 
@@ -33,7 +33,7 @@ def start_filters(motifs: Sequence[Matrix], count: int) -> Tensor:
     for own, counts in zip(filters, motifs, strict=False):
         cut = counts[max(len(counts) - layout.WIDTH, 0) // 2 :][: layout.WIDTH]
         odds = torch.tensor(np.log(cut / cut.sum(axis=1, keepdims=True) + 0.03))
-        own.normal_(0, 0.1)
+        own.normal_(0, 0.03)
         own[(layout.WIDTH - len(odds)) // 2 :][: len(odds)] += odds
     filters -= filters.mean(2, keepdim=True)
     return filters / filters.square().mean(2).sum(1).sqrt()[:, None, None]

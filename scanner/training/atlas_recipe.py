@@ -1,4 +1,9 @@
-"""Training the atlas, in steps that can be saved and resumed."""
+"""Training the atlas, in steps that can be saved and resumed.
+
+The sites are few for such a network, so each run learns its own accidents, and the mean of several
+runs is far better than any one. Those runs are the teachers. The atlas then learns their mean, on
+windows that are changed at random so that it never sees one twice.
+"""
 
 import copy
 from collections.abc import Sequence
@@ -10,6 +15,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from scanner.core.bases import Codes
+from scanner.models.atlas_layout import VIEW
 from scanner.training.atlas_examples import (
     MAYBE_BOUND,
     SURELY_BOUND,
@@ -20,39 +27,42 @@ from scanner.training.atlas_examples import (
 )
 from scanner.training.atlas_learner import AtlasLearner, Start
 from scanner.training.metrics import precision_recall
-from scanner.training.optimise import Muon
 
-_BLOCK, _HELD_OUT = 500_000, 10  # one block of so many bases in so many is held out
-_WARM_UP = 100  # steps
-_LADDER_STEPS = 20  # between two updates of the chances that background tiles are drawn
+_BLOCK, _HELD_OUT = 500_000, 10  # one block of so many bases in so many can be held out
+_WARM_UP = 60  # steps
+_LADDER_STEPS = 50  # between two updates of the chances that background tiles are drawn
 _FEW_SUMMITS = 4
 _BACKGROUND_SHARE = 5.0  # a tile of whole sequence also stands for those that are missing
-_AVERAGED = 0.04  # the share of the steps so far that the average of the weights reaches back
+_MUTATED, _SPLICED = 0.05, 0.5  # shares of a taught batch's bases, and of its sites
+_SPLICE = 100  # bases that come from another site
+_LIFT = 1.5  # added to both logits of a taught window, so that unlikely sites teach too
 
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 10_000
-    sites: int = 640  # in a batch
-    background: int = 384
+    """A teacher's. Strong decay keeps it from learning its windows by heart."""
+
+    steps: int = 3500
+    sites: int = 320  # in a batch
+    background: int = 192
     filters: int = 768
     channels: int = 96
     units: int = 320
-    dropout: float = 0.05
-    filter_rate: float = 0.004
-    matrix_rate: float = 0.004
-    rate: float = 0.0025
+    dropout: float = 0.15
+    filter_rate: float = 0.0015
+    rate: float = 0.002
     direct_rate: float = 0.0006
     word_rate: float = 0.008
-    weight_decay: float = 0.1
-    direct_decay: float = 0.5
-    filter_decay: float = 0.01
+    bias_rate: float = 0.004
+    weight_decay: float = 1
+    direct_decay: float = 2
+    filter_decay: float = 0.2
     fall: float = 0.7  # the last share of the steps, over which the rates fall to nothing
     background_weight: float = 4
     correction: float = 0.7  # 1 would undo the preference for hard background
     busy_power: float = 0.33
     rarity_power: float = 0.35
-    hold_out_until: float = 0.6  # share of the steps
+    hold_out: bool = False
     seed: int = 0
 
 
@@ -72,9 +82,9 @@ class Draws:
         self._worth = worth[self.sites]
         self.losses = np.full(len(self.background), np.nan, np.float32)
 
-    def update(self, *, hold_out: bool) -> None:
+    def update(self) -> None:
         """Take in the latest losses. A tile that has none yet counts as fairly hard."""
-        is_used = ~(self.is_held_out & hold_out)
+        is_used = ~(self.is_held_out & self.recipe.hold_out)
         self._site_ladder = np.cumsum(self._worth * is_used[self.sites])
         seen = self.losses[~np.isnan(self.losses)]
         typical = seen.mean() if len(seen) else 1
@@ -104,6 +114,8 @@ class Draws:
 
 
 class AtlasTraining:
+    """Learns from the ChIP-seq sites or, if it has `teachers`, from them, starting as the first."""
+
     def __init__(
         self,
         examples: Examples,
@@ -111,6 +123,7 @@ class AtlasTraining:
         starts: Sequence[Start],
         recipe: Recipe,
         device: torch.device,
+        teachers: Sequence[dict[str, Any]] = (),
     ) -> None:
         self.examples, self.recipe, self.device, self.done = examples, recipe, device, 0
         weights = np.array([output.weight for output in outputs], float)
@@ -122,62 +135,58 @@ class AtlasTraining:
         sizes = recipe.filters, recipe.channels, recipe.units
         self.learner = net = AtlasLearner(len(outputs), starts, *sizes, recipe.dropout).to(device)
         net.output.bias.data[:] = self._tensor(np.log(sites.clip(1) / len(examples.tiles) / 2))
-        self.average = copy.deepcopy(net).eval()  # the result
-        matrices = [layer.weight for layer in (net.cell, *net.mix, net.hidden)]
+        self._teachers = []
+        for state in reversed(teachers):
+            net.load_state_dict(state["learner"])
+            self._teachers.append(copy.deepcopy(net).eval().requires_grad_(False))
+        matrices = [layer.weight for layer in (net.cell, *net.mix, net.hidden, net.output)]
         biases = [p for name, p in net.named_parameters() if name.endswith("bias")]
         groups = [
             ([net.filters.weight], recipe.filter_rate, recipe.filter_decay),
             ([net.words], recipe.word_rate, recipe.weight_decay),
             ([net.direct], recipe.direct_rate, recipe.direct_decay),
-            ([net.output.weight], recipe.rate, recipe.weight_decay),
-            (biases, recipe.filter_rate, 0),
+            (matrices, recipe.rate, recipe.weight_decay),
+            (biases, recipe.bias_rate, 0),
         ]
         adam = [{"params": own, "lr": rate, "weight_decay": decay} for own, rate, decay in groups]
-        self._optimisers = [
-            torch.optim.AdamW(adam, betas=(0.9, 0.99), eps=1e-12, fused=True),
-            Muon(matrices, recipe.matrix_rate, recipe.weight_decay),
-        ]
-        self._groups = [
-            (group, group["lr"]) for each in self._optimisers for group in each.param_groups
-        ]
-        self._is_stale = True
+        self._optimiser = torch.optim.AdamW(adam, betas=(0.9, 0.99), eps=1e-12, fused=True)
+        self._rates = [rate for _, rate, _ in groups]
+        self.draws.update()
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
-    @property
-    def holds_out(self) -> bool:
-        return self.done <= self.recipe.hold_out_until * self.recipe.steps
-
     def step(self) -> None:
         recipe, examples = self.recipe, self.examples
-        if self._is_stale or self.done % _LADDER_STEPS == 0:
-            self.draws.update(hold_out=self.holds_out)
-            self._is_stale = False
         rng = np.random.default_rng([recipe.seed, self.done])
         torch.manual_seed(int(rng.integers(2**62)))
         rows, numbers, row_weights = self.draws.draw(rng)
         shifts = examples.random_shifts(rows, rng)
-        is_bound, weights, is_guess = map(self._tensor, examples.labels(rows, shifts))
-
-        logits = self.learner(self._tensor(examples.windows(rows, shifts)))
-        chances = logits.detach().sigmoid()
-        # A guess that a window is unbound counts less, the more it looks bound.
-        slopes = (chances - is_bound) * weights * (1 - chances * is_guess).square() * self._weights
-        self.draws.note(numbers, slopes[recipe.sites :].norm(dim=1).cpu().numpy())
-        self.learner.zero_grad()
-        logits.backward(slopes * self._tensor(row_weights / len(rows))[:, None])
+        windows = examples.windows(rows, shifts)
+        self.learner.train().zero_grad()
+        if self._teachers:
+            # One teacher a step costs least, and over the steps it is their mean that is learnt.
+            codes = self._tensor(_changed(windows, recipe.sites, rng))
+            taught = self._teachers[self.done % len(self._teachers)](codes)
+            logits = self.learner(codes)
+            slopes = (logits.detach() + _LIFT).sigmoid() - (taught + _LIFT).sigmoid()
+            losses = logits.detach().sigmoid()
+        else:
+            is_bound, weights, is_guess = map(self._tensor, examples.labels(rows, shifts))
+            logits = self.learner(self._tensor(windows))
+            chances = logits.detach().sigmoid()
+            # A guess that a window is unbound counts less, the more it looks bound.
+            losses = slopes = (chances - is_bound) * weights * (1 - chances * is_guess).square()
+        self.draws.note(numbers, (losses[recipe.sites :] * self._weights).norm(dim=1).cpu().numpy())
+        logits.backward(slopes * self._weights * self._tensor(row_weights / len(rows))[:, None])
 
         left = (recipe.steps - self.done) / (recipe.fall * recipe.steps)
-        for group, rate in self._groups:
+        for group, rate in zip(self._optimiser.param_groups, self._rates, strict=True):
             group["lr"] = rate * min((self.done + 1) / _WARM_UP, 1, left)
-        for optimiser in self._optimisers:
-            optimiser.step()
+        self._optimiser.step()
         self.done += 1
-        averages, latest = self.average.state_dict(), self.learner.state_dict()
-        for name, tensor in averages.items():
-            if tensor.is_floating_point():
-                tensor.lerp_(latest[name], 1 / (1 + _AVERAGED * self.done))
+        if self.done % _LADDER_STEPS == 0:
+            self.draws.update()
 
     @torch.no_grad()
     def held_out_precision(self) -> NDArray[np.float64]:
@@ -185,7 +194,7 @@ class AtlasTraining:
         rows = np.flatnonzero(self.draws.is_held_out)
         columns = []
         for part in np.array_split(rows, len(rows) // 1024 + 1):
-            logits = self.average(self._tensor(self.examples.windows(part, 0 * part)))
+            logits = self.learner.eval()(self._tensor(self.examples.windows(part, 0 * part)))
             is_bound, weights, _ = self.examples.labels(part, 0 * part)
             is_known = weights > 0.5
             columns.append(
@@ -207,8 +216,7 @@ class AtlasTraining:
         return {
             "done": self.done,
             "learner": self.learner.state_dict(),
-            "average": self.average.state_dict(),
-            "optimisers": [optimiser.state_dict()["state"] for optimiser in self._optimisers],
+            "optimiser": self._optimiser.state_dict()["state"],
             "losses": torch.from_numpy(self.draws.losses),
         }
 
@@ -216,9 +224,17 @@ class AtlasTraining:
         """Go on from a saved state. The recipe's steps and rates may have changed since."""
         self.done, self.draws.losses = state["done"], state["losses"].cpu().numpy()
         self.learner.load_state_dict(state["learner"])
-        self.average.load_state_dict(state["average"])
-        for optimiser, own in zip(self._optimisers, state["optimisers"], strict=True):
-            optimiser.load_state_dict({**optimiser.state_dict(), "state": own})
-        groups = [group for each in self._optimisers for group in each.param_groups]
-        self._groups = [(new, rate) for new, (_, rate) in zip(groups, self._groups, strict=True)]
-        self._is_stale = True
+        optimiser = self._optimiser
+        optimiser.load_state_dict({**optimiser.state_dict(), "state": state["optimiser"]})
+        self.draws.update()
+
+
+def _changed(windows: Codes, sites: int, rng: np.random.Generator) -> Codes:
+    """Mutate the windows, and give some of the sites, which come first, a piece of another."""
+    bases, count = windows.reshape(-1), int(windows.size * _MUTATED)
+    bases[rng.integers(len(bases), size=count)] = bases[rng.integers(len(bases), size=count)]
+    count = int(sites * _SPLICED)
+    along = np.arange(VIEW) - rng.integers(-_SPLICE // 2, VIEW - _SPLICE // 2, (count, 1))
+    others = windows[rng.permutation(sites)[:count]]
+    np.copyto(windows[:count], others, where=(along >= 0) & (along < _SPLICE))
+    return windows

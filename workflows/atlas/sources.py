@@ -21,7 +21,7 @@ from scanner.training.atlas_examples import Examples, Output, gather_examples
 from scanner.training.atlas_learner import Start
 from scanner.training.peak_examples import pool_summits, without_sites_of
 
-BEST_SITES_WEIGHT = 0.4
+BEST_SITES_WEIGHT = 0.5
 THOROUGH_WEIGHT, THOROUGH_FILTERS = 4, 12
 MIN_COVERAGE = 0.7  # of a factor's peaks, in files that have some on a contig
 
@@ -131,7 +131,7 @@ class Sources:
             "sources": names,
             "credit": about["credit"],
             "notes": [*about["notes"], *self.settings["notes"], *(taken_out if other else [])],
-            "training": {"sites": sites, **self.settings["recipe"], "version": VERSION},
+            "training": {"sites": sites, "version": VERSION},
         }
 
 
