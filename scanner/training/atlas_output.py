@@ -5,6 +5,7 @@ Each part has a prior, so that few sites give something near the related factors
 their own model.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,8 +39,9 @@ from scanner.training.atlas_examples import (
     gather_examples,
 )
 from scanner.training.atlas_learner import Filters
+from scanner.training.metrics import roc_auc
 from scanner.training.peak_examples import SITE_FLANK, Summits, Table
-from scanner.training.peak_recipe import motif_of_best
+from scanner.training.peak_recipe import motif_of_best, require_more_than_chance
 
 _BOUND_WINDOWS, _UNBOUND_WINDOWS = 200_000, 1_000_000  # at most
 _REACH = 35, 60  # of a bound window's summit: nearer than in training, to keep its motif in view
@@ -271,14 +273,37 @@ def with_new_output(
     return grown | {name: np.array([value], np.float32) for name, value in own.items()}
 
 
+def _held_out_roc_auc(
+    engine: CpuAtlas, examples: tuple[Windows, Windows], rng: np.random.Generator
+) -> float:
+    bound, unbound = (_thinned(it, np.ones_like(it.weights), _FEW, rng) for it in examples)
+    high, low = (engine.view_logits(it.codes)[0] for it in (bound, unbound))
+    return roc_auc(high, low, unbound.weights, bound.weights)
+
+
 def fit_factor(
-    atlas: Model, genome: Genome, summits: Summits, sites: Table, rng: np.random.Generator
+    atlas: Model,
+    genome: Genome,
+    summits: Summits,
+    held: Regions,
+    sites: Table,
+    rng: np.random.Generator,
 ) -> tuple[Model, Motif | None]:
-    """Return a model of the factor with these summits and sites, and the motif of its best ones."""
-    bound, unbound = sample_windows(genome, summits, rng)
-    if not (len(bound.codes) and len(unbound.codes)):
+    """Return a model of the summits outside `held`, and the motif of the best of their sites."""
+    rest = {
+        contig: left
+        for contig, spans in summits.regions.items()
+        if len(left := subtract(spans, held[contig]) if contig in held else spans)
+    }
+    trained = replace(summits, regions=rest)
+    examples, unseen = (
+        sample_windows(genome, part, rng) for part in (trained, replace(summits, regions=held))
+    )
+    if not all(len(windows.codes) for windows in (*examples, *unseen)):
         raise ScanError("the atlas needs 150 bp of sequence without N at the peaks, and elsewhere")
-    weights = with_new_output(atlas.tensors, (bound, unbound), summits, rng)
+    weights = with_new_output(atlas.tensors, examples, trained, rng)
     model = Model(weights, {"architecture": "atlas", "output": 0})
+    engine = CpuAtlas(model)
+    require_more_than_chance(_held_out_roc_auc(engine, unseen, rng))
     views = sites["codes"][:, SITE_FLANK - VIEW_FLANK :][:, :VIEW]
-    return model, motif_of_best(sites, CpuAtlas(model).view_logits(views % N)[0])
+    return model, motif_of_best(sites, engine.view_logits(views % N)[0])

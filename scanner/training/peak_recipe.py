@@ -185,6 +185,14 @@ def mine_hard_negatives(
     batches.mine(create_engine("auto", learner.model()), workers, label)
 
 
+def require_more_than_chance(held_out_roc_auc: float) -> None:
+    if not held_out_roc_auc >= _MIN_ROC_AUC:
+        raise ScanError(
+            f"the model is near chance on held-out peaks (ROC-AUC {held_out_roc_auc:.2f}); "
+            "are the peaks from another assembly than the genome?"
+        )
+
+
 def fit(
     learner: Learner, batches: Batches, validation: Validation, workers: int, quiet: bool
 ) -> None:
@@ -199,11 +207,7 @@ def fit(
         return scores
 
     best, best_state = run_round(1, steps // 2, RATE), copy.deepcopy(learner.state_dict())
-    if not best.roc_auc >= _MIN_ROC_AUC:
-        raise ScanError(
-            f"the model is near chance on held-out peaks (ROC-AUC {best.roc_auc:.2f}); "
-            "are the peaks from another assembly than the genome?"
-        )
+    require_more_than_chance(best.roc_auc)
     for number, rate in enumerate(_MINED_RATES, 2):
         mine_hard_negatives(learner, batches, workers, None if quiet else "finding hard negatives")
         previous, now = best, run_round(number, steps, rate)

@@ -11,7 +11,6 @@ import numpy as np
 from scanner.core.bases import WINDOW, Codes, N
 from scanner.core.errors import ScanError, UsageError, first_few, require_choice, require_extra
 from scanner.core.paths import PathLike, Source, listed, new_output, require_ending, source_name
-from scanner.core.spans import subtract
 from scanner.core.threads import thread_count
 from scanner.core.version import VERSION
 from scanner.engines.base import Engine, Logits, create_engine
@@ -177,13 +176,7 @@ def _train_on_peaks(
     density, trained = summits.per_base, sites[~site_is_held]
     with seeded(run.seed):
         if atlas:
-            rest = {
-                contig: left
-                for contig, spans in summits.regions.items()
-                if len(left := subtract(spans, held[contig]) if contig in held else spans)
-            }
-            own = replace(summits, regions=rest)
-            model, motif = atlas_output.fit_factor(atlas, reference, own, trained, rng)
+            model, motif = atlas_output.fit_factor(atlas, reference, summits, held, trained, rng)
         else:
             batches = peak_recipe.Batches(trained, tiles[~tile_is_held], background, rng)
             validation = peak_recipe.Validation(

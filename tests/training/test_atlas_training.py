@@ -1,5 +1,6 @@
 """Training the atlas, on a small genome with planted motifs."""
 
+import copy
 import dataclasses
 import io
 
@@ -29,6 +30,7 @@ from scanner.training.peak_examples import Summits, distance_to
 LENGTH = 600_000
 MOTIFS = {"A": "TGACGTCATTGC", "B": "CCAGGGGGCGCA", "new": "GAATTCTAGAAC"}
 RECIPE = Recipe(steps=150, sites=32, background=32, filters=32, channels=32, units=32)
+TAUGHT = dataclasses.replace(RECIPE, steps=100, dropout=0, weight_decay=0, direct_decay=0)
 REGIONS = {"train": np.array([[0, LENGTH]])}
 
 
@@ -65,11 +67,10 @@ GENOME = Planted()
 OUTPUTS = [Output(name, GENOME.sites[name], frozenset(REGIONS)) for name in "AB"]
 
 
-def new_training(steps=RECIPE.steps):
+def new_training(recipe=RECIPE, teachers=()):
     examples = gather_examples(GENOME, REGIONS, OUTPUTS)
     starts = [Start(np.eye(4)[encode(MOTIFS[name])], [i]) for i, name in enumerate("AB")]
-    recipe = dataclasses.replace(RECIPE, steps=steps)
-    return AtlasTraining(examples, OUTPUTS, starts, recipe, torch.device("cpu"))
+    return AtlasTraining(examples, OUTPUTS, starts, recipe, torch.device("cpu"), teachers)
 
 
 @pytest.fixture(scope="module")
@@ -123,9 +124,9 @@ def test_a_fragment_fills_a_view_with_its_own_bases():
 
 
 def test_the_engine_scores_as_the_learner_does_and_finds_unseen_sites(trained):
-    engine = CpuAtlas(bare_atlas(trained.average.weights()))
+    engine = CpuAtlas(bare_atlas(trained.learner.weights()))
     views = GENOME.codes["test"][: 50 * VIEW].reshape(-1, VIEW)
-    expected = trained.average(torch.tensor(views)).detach().T
+    expected = trained.learner.eval()(torch.tensor(views)).detach().T
     assert_allclose(engine.view_logits(views), expected, atol=1e-4)
     first, second = engine.logits(GENOME.codes["test"])
     assert min(GENOME.precision("A", first), GENOME.precision("B", second)) > 0.8
@@ -134,23 +135,45 @@ def test_the_engine_scores_as_the_learner_does_and_finds_unseen_sites(trained):
 
 def test_a_resumed_training_ends_with_the_same_weights():
     with seeded(0):
-        whole, resumed, file = new_training(24), new_training(24), io.BytesIO()
-        for _ in range(24):
-            if whole.done == 20:
+        recipe = dataclasses.replace(RECIPE, steps=54)
+        whole, resumed, file = new_training(recipe), new_training(recipe), io.BytesIO()
+        for _ in range(54):
+            if whole.done == 50:
                 torch.save(whole.state(), file)
             whole.step()
         resumed.restore(torch.load(io.BytesIO(file.getvalue())))
         for _ in range(4):
             resumed.step()
-    for name, tensor in whole.average.weights().items():
-        assert_array_equal(resumed.average.weights()[name], tensor)
+    for name, tensor in whole.learner.weights().items():
+        assert_array_equal(resumed.learner.weights()[name], tensor)
+
+
+def test_a_taught_network_ends_between_its_teachers(trained):
+    first, second = copy.deepcopy(trained.state()), copy.deepcopy(trained.state())
+    second["learner"]["output.bias"] += torch.tensor([0.5, -0.5])
+    with seeded(0):
+        student = new_training(TAUGHT, [first, second])
+        for _ in range(TAUGHT.steps):
+            student.step()
+    views = torch.tensor(GENOME.codes["test"][: 500 * VIEW].reshape(-1, VIEW))
+    moved = (student.learner.eval()(views) - trained.learner.eval()(views)).detach().mean(0)
+    assert_allclose(moved, [0.25, -0.25], atol=0.15)
+
+
+def test_train_refuses_peaks_that_the_sequence_does_not_explain(trained, tmp_path):
+    genome = write_fasta(tmp_path / "g.fa", {"train": decode(GENOME.codes["train"])})
+    rows = (f"train\t{site}\t{site + 100}\n" for site in range(1400, LENGTH - 1000, 2000))
+    (peaks := tmp_path / "p.bed").write_text("".join(rows))
+    start, out = bare_atlas(trained.learner.weights()), tmp_path / "new.safetensors"
+    with pytest.raises(scanner.ScanError, match="another assembly"):
+        scanner.train(genome, peaks=peaks, start=start, out=out, workers=1, quiet=True)
 
 
 def test_train_adds_a_motif_that_the_atlas_has_not_seen(trained, tmp_path):
     genome = write_fasta(tmp_path / "g.fa", {name: decode(it) for name, it in GENOME.codes.items()})
     rows = (f"train\t{site - 50}\t{site + 50}\n" for site in GENOME.sites["new"]["train"])
     (peaks := tmp_path / "p.bed").write_text("".join(rows))
-    start, out = bare_atlas(trained.average.weights()), tmp_path / "new.safetensors"
+    start, out = bare_atlas(trained.learner.weights()), tmp_path / "new.safetensors"
     scanner.train(genome, peaks=peaks, start=start, out=out, workers=1, quiet=True)
     store = scanner.scan(genome, model=out, regions="test", store=tmp_path / "x.zarr", workers=1)
     distances = distance_to(GENOME.sites["new"]["test"], store.peaks()["summit"])
@@ -159,7 +182,7 @@ def test_train_adds_a_motif_that_the_atlas_has_not_seen(trained, tmp_path):
 
 
 def test_own_filters_change_only_the_outputs_that_get_them(trained):
-    before, rng = trained.average.weights(), np.random.default_rng(0)
+    before, rng = trained.learner.weights(), np.random.default_rng(0)
     examples = atlas_output.sample_windows(GENOME, GENOME.summits("B", "train"), rng)
     with seeded(0):
         after = atlas_output.with_own_filters(before, [1], examples, 150, rng)
