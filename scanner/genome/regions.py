@@ -112,6 +112,15 @@ def genes_as_regions(genes: Genes, lengths: Mapping[str, int]) -> RegionSet:
     return regions.fitted(lengths, genes.listed.source)
 
 
+def gene_with_flanks(genes: Genes, text: str, lengths: Mapping[str, int]) -> Gene:
+    """Find a gene by its name, which may be followed by the bases to add on each side."""
+    flanked = _WITH_FLANKS.fullmatch(text)
+    gene = genes.find(flanked[1] if flanked else text)
+    flank = int(flanked[2]) * (1000 if flanked[3] else 1) if flanked else 0
+    end = min(gene.end + flank, lengths[gene.contig])
+    return gene._replace(start=max(gene.start - flank, 0), end=end)
+
+
 class _TypedRegions:
     """Reads contigs, ranges as IGV writes them, and genes' names, in that order of preference."""
 
@@ -159,11 +168,7 @@ class _TypedRegions:
         return Gene(name, 0, text, first - 1, last)
 
     def _gene(self, text: str) -> Gene:
-        flanked = _WITH_FLANKS.fullmatch(text)
-        gene = self._genes.find(flanked[1] if flanked else text)
-        flank = int(flanked[2]) * (1000 if flanked[3] else 1) if flanked else 0
-        end = min(gene.end + flank, self._lengths[gene.contig])
-        return gene._replace(start=max(gene.start - flank, 0), end=end)
+        return gene_with_flanks(self._genes, text, self._lengths)
 
     def _unknown(self, text: str, contig: str, error: NoSuchGeneError) -> ScanError:
         """Speak of what the text most looks like: a path, a range, a contig or a gene."""

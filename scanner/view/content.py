@@ -1,14 +1,12 @@
-"""What the page, the session and the hub all show: each factor's files and its best peaks."""
+"""What the page, the session and the hub all show: the factors, and where they open."""
 
-import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from scanner.core.scores import PEAK, Peaks, probability
+from scanner.core.scores import Peaks
+from scanner.exports.peak_files import peak_names
 from scanner.models.cutoffs import CutOff
 from scanner.models.model import Model
 from scanner.store.layout import Layout
@@ -17,7 +15,7 @@ from scanner.store.results import Result
 
 HUB = "hub"  # the subfolder that holds the tracks and peaks, so that it can move on its own
 SHOWN_AT_FIRST = 4  # factors; the others are a click away
-_COLOURS = ("0,114,178", "213,94,0", "0,158,115", "170,68,153", "178,124,0", "70,70,70")
+COLOURS = ("0,114,178", "213,94,0", "0,158,115", "170,68,153", "178,124,0", "70,70,70")
 _MARGIN = 300
 
 
@@ -59,6 +57,9 @@ class ShownFactor:
     def summary(self) -> str:
         return f"summaries/{self.stem}.json"
 
+    def peak_blocks(self) -> Iterator[Peaks]:
+        return self.result.peak_blocks(self.threshold, self.indirect)
+
 
 def identifier(name: str) -> str:
     return re.sub(r"\W", "_", name, flags=re.ASCII)
@@ -79,61 +80,38 @@ def list_factors(store: Store, results: Sequence[Result], cut_off: CutOff) -> li
         stem = identifier(result.model.name)
         while stem.lower() in factors:
             stem += "_"
-        colour = _COLOURS[len(factors) % len(_COLOURS)]
+        colour = COLOURS[len(factors) % len(COLOURS)]
         threshold = _threshold(store, result.model, cut_off)
         factors[stem.lower()] = ShownFactor(result, threshold, stem, colour, cut_off.indirect)
     return list(factors.values())
 
 
-TOP_PEAKS = 100
-DENSITY_CONTIGS = 50
-_DENSITY_BINS = 150  # along the longest contig, roughly: their width is a round number
-
-
 def summarise(factor: ShownFactor) -> dict[str, Any]:
-    layout = factor.result.scan.layout
-    scanned = np.unique(layout.regions[:, 0])
-    longest = scanned[np.argsort(-layout.lengths[scanned], kind="stable")[:DENSITY_CONTIGS]]
-    width = math.ceil(float(f"{layout.lengths[longest[0]] / _DENSITY_BINS:.2g}"))
-    counts = {contig: np.zeros(-(-layout.lengths[contig] // width), int) for contig in longest}
-    top, total = np.empty(0, PEAK), 0
-    for block in factor.result.peak_blocks(factor.threshold, factor.indirect):
+    """Count the peaks, and describe the best."""
+    total, tops = 0, []
+    for block in filter(len, factor.peak_blocks()):
         total += len(block)
-        top = np.concatenate([top, block])
-        top = top[np.argsort(-top["logit"], kind="stable")[:TOP_PEAKS]]
-        for contig, bins in counts.items():
-            np.add.at(bins, block["summit"][block["contig"] == contig] // width, 1)
-    return {
-        "peaks": total,
-        "threshold": factor.threshold,
-        "top": _describe(top, layout),
-        "contigs": len(scanned),
-        "bin": width,
-        "density": [
-            {"contig": layout.names[contig], "counts": bins.tolist()}
-            for contig, bins in counts.items()
-        ],
-    }
+        tops.append(block[[block["logit"].argmax()]])
+    if not tops:
+        return {"peaks": 0, "best": None}
+    top, layout = max(tops, key=lambda it: it["logit"][0]), factor.result.scan.layout
+    contig, summit, logit = (top[column].item() for column in ("contig", "summit", "logit"))
+    locus = Locus.around(layout.names[contig], summit, int(layout.lengths[contig]))
+    (name,) = peak_names(factor.result, top)
+    return {"peaks": total, "best": {"locus": locus, "name": name, "logit": logit}}
 
 
-def _describe(peaks: Peaks, layout: Layout) -> list[dict[str, Any]]:
-    return [
-        {
-            "locus": Locus.around(layout.names[contig], summit, int(layout.lengths[contig])),
-            "summit": summit,
-            "strand": ".+-"[strand],
-            "probability": float(probability(logit)),
-            "logit": logit,
-        }
-        for contig, _, _, summit, logit, strand, _ in peaks.tolist()
-    ]
+class Opening(NamedTuple):
+    factor: int
+    locus: Locus
+    peak: str | None  # its name
 
 
-def opening_locus(summaries: list[dict[str, Any]], layout: Layout) -> tuple[int, Locus]:
-    """Return the factor that has the best peak, and where; with no peak, the first scanned base."""
-    best = {index: its["top"][0] for index, its in enumerate(summaries) if its["top"]}
+def opening_of(summaries: list[dict[str, Any]], layout: Layout) -> Opening:
+    """Find the best peak of all, or without one the first scanned base."""
+    best = {index: its["best"] for index, its in enumerate(summaries) if its["best"]}
     if best:
         index = max(best, key=lambda index: best[index]["logit"])
-        return index, Locus(*best[index]["locus"])
+        return Opening(index, Locus(*best[index]["locus"]), best[index]["name"])
     contig, start, _ = layout.regions[0].tolist()
-    return 0, Locus.around(layout.names[contig], start, int(layout.lengths[contig]))
+    return Opening(0, Locus.around(layout.names[contig], start, int(layout.lengths[contig])), None)

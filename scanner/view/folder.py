@@ -147,7 +147,7 @@ def data_files(store: Store, factor: ShownFactor) -> dict[str, Content]:
     peaks = Request(factor.result, factor.threshold, threads, indirect=factor.indirect)
     recipe = _PEAKS.recipe(peaks)
     files[factor.peaks] = Content(recipe, partial(_PEAKS.write, peaks))
-    files[factor.summary] = Content(f"{recipe} {VERSION}", partial(_summary, factor))
+    files[factor.summary] = Content(f"{recipe} best {VERSION}", partial(_summary, factor))
     return files
 
 

@@ -1,7 +1,5 @@
 """The genome that a store was scanned from, in the form that IGV reads."""
 
-from bisect import bisect_right
-from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 
@@ -38,7 +36,7 @@ def scanned_genome(store: Store, scan: Scan, given: PathLike | None) -> Genome:
 
 
 class FlatFasta:
-    """A genome of any form as the bytes of a FASTA with one line per contig, made on demand."""
+    """A genome of any form as a FASTA with one line per contig."""
 
     def __init__(self, genome: Genome) -> None:
         self._genome = genome
@@ -48,7 +46,7 @@ class FlatFasta:
             if length
         ]
         sizes = (len(header) + length + 1 for _, header, length in self._contigs)
-        *self._starts, self.size = accumulate(sizes, initial=0)
+        *self._starts, _ = accumulate(sizes, initial=0)
 
     def index(self) -> str:
         return "".join(
@@ -56,18 +54,11 @@ class FlatFasta:
             for (name, header, length), start in zip(self._contigs, self._starts, strict=True)
         )
 
-    def read(self, start: int, end: int) -> Iterator[bytes]:
-        for number in range(bisect_right(self._starts, start) - 1, bisect_right(self._starts, end)):
-            name, header, length = self._contigs[number]
-            low, high = max(start - self._starts[number], 0), end - self._starts[number]
-            yield header[low:high]
-            low, high = low - len(header), high - len(header)
-            for first in range(max(low, 0), min(high, length), _BLOCK):
-                codes = self._genome.read(name, first, min(first + _BLOCK, high, length))
-                yield decode(codes).encode()
-            if low <= length < high:
-                yield b"\n"
-
     def write(self, path: Path) -> None:
         with path.open("wb") as file:
-            file.writelines(self.read(0, self.size))
+            for name, header, length in self._contigs:
+                file.write(header)
+                for first in range(0, length, _BLOCK):
+                    codes = self._genome.read(name, first, min(first + _BLOCK, length))
+                    file.write(decode(codes).encode())
+                file.write(b"\n")

@@ -14,7 +14,7 @@ from scanner.formats.delimited import NUMBER
 from scanner.formats.intervals import INTERVAL, IntervalRows
 from scanner.formats.text import readable
 from scanner.genome.contig_names import match_declared
-from scanner.genome.genes import NoSuchGeneError, genes_of
+from scanner.genome.genes import Genes, NoSuchGeneError, genes_of
 from scanner.genome.regions import RegionSet, genes_as_regions, read_peaks
 
 _BEDGRAPH = re.compile(r"(?i)\.(bedgraph|bdg|bg)(\.\w+)?$")
@@ -64,6 +64,13 @@ class IntervalTrack:
         near = rows[reach.searchsorted(start, "right") : starts.searchsorted(end)]
         return near[near["end"] > start]
 
+    def named(self, name: str) -> list[tuple[str, int, int]]:
+        return [
+            (contig, start, end)
+            for contig, (rows, _, _) in self._contigs.items()
+            for start, end in rows[rows["name"] == name][["start", "end"]].tolist()
+        ]
+
 
 UserTrack = SignalTrack | IntervalTrack
 
@@ -91,9 +98,16 @@ def _read_track(name: str, source: Source, lengths: Mapping[str, int]) -> UserTr
     return IntervalTrack(name, regions)
 
 
-def gene_track(lengths: Mapping[str, int], genes: Source | None = None) -> IntervalTrack | None:
+def known_genes(lengths: Mapping[str, int], genes: Source | None = None) -> Genes | None:
     """Return the genes of `--genes` or of the assembly, or None if they are not known."""
     try:
-        return IntervalTrack("Genes", genes_as_regions(genes_of(lengths, genes), lengths))
+        return genes_of(lengths, genes)
     except NoSuchGeneError:
         return None
+
+
+def gene_track(
+    lengths: Mapping[str, int], genes: Source | Genes | None = None
+) -> IntervalTrack | None:
+    known = genes if isinstance(genes, Genes) else known_genes(lengths, genes)
+    return IntervalTrack("Genes", genes_as_regions(known, lengths)) if known else None

@@ -1,6 +1,5 @@
-"""`view`: a store in igv.js, the IGV desktop program and the UCSC Genome Browser."""
+"""`view`: a store in its own page, the IGV desktop program and the UCSC Genome Browser."""
 
-import importlib.metadata
 import json
 import logging
 import os
@@ -8,73 +7,28 @@ import sys
 import tempfile
 import threading
 import webbrowser
-from collections.abc import Sequence
+from collections.abc import Iterable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import IO
 
-import jinja2
-
 from scanner.core.errors import ScanError
-from scanner.core.paths import PathLike, listed
-from scanner.formats.contigs import Genome
+from scanner.core.paths import PathLike, Source, listed
 from scanner.genome.assemblies import ucsc_assembly
 from scanner.models.catalog import Factors
 from scanner.models.cutoffs import CutOff
-from scanner.store.queries import Store, open_store
+from scanner.store.queries import open_store
 from scanner.view import server
-from scanner.view.content import (
-    SHOWN_AT_FIRST,
-    Locus,
-    ShownFactor,
-    identifier,
-    list_factors,
-    opening_locus,
-    summarise,
-)
+from scanner.view.content import SHOWN_AT_FIRST, ShownFactor, list_factors, opening_of, summarise
 from scanner.view.folder import data_files, nearby_path, open_folder
 from scanner.view.igv_session import SESSION, hosted_session, session_files
-from scanner.view.scanned_genome import FlatFasta, scanned_genome
+from scanner.view.page import Page
+from scanner.view.scanned_genome import scanned_genome
 from scanner.view.ucsc_hub import HUB_FILE, hub_files
+from scanner.view.user_tracks import known_genes, read_tracks
 
 logger = logging.getLogger(__name__)
-
-_DATA = Path(__file__).parent / "data"
-
-
-def assets() -> dict[str, str]:
-    own = {name: (_DATA / name).read_text(encoding="utf-8") for name in ("page.js", "page.css")}
-    return {"igv.js": _igv_js(), **own}
-
-
-def _igv_js() -> str:
-    # Its makers publish it for Python only inside this package, which is slow to import.
-    path = importlib.metadata.distribution("igv-notebook").locate_file(
-        "igv_notebook/js/igv.iife.js"
-    )
-    # igv.js 3.1 gives up on a track whose list of contigs is over 1 MB, as a draft genome's is.
-    return Path(str(path)).read_text(encoding="utf-8").replace("for(;i<1e6;)try", "for(;i<1e9;)try")
-
-
-def render_page(
-    store: Store, genome: Genome, factors: Sequence[ShownFactor], locus: Locus, shown: int
-) -> str:
-    template = jinja2.Template((_DATA / "page.html").read_text(encoding="utf-8"), autoescape=True)
-    keys = ("name", "colour", "track", "peaks", "summary")
-    return template.render(
-        title=store.path.name,
-        genome=genome.path.name,
-        record=store.record,
-        record_json=json.dumps(store.record, indent=1, ensure_ascii=False),
-        bases=f"{store.layout.total_bases:,}",
-        factors=factors,
-        settings={
-            "genome": identifier(store.header.assembly or "genome"),
-            "locus": locus,
-            "shown": min(shown, SHOWN_AT_FIRST),
-            "factors": [{key: getattr(factor, key) for key in keys} for factor in factors],
-        },
-    )
 
 
 def view_store(
@@ -84,6 +38,8 @@ def view_store(
     tf: Factors = None,
     network: str = "auto",
     genome: PathLike | None = None,
+    genes: Source | None = None,
+    tracks: Source | Iterable[Source] | None = None,
     threshold: float | None = None,
     precision: float | None = None,
     p_value: float | None = None,
@@ -109,60 +65,53 @@ def view_store(
     reference = scanned_genome(opened, factors[0].result.scan, genome)
     assembly = ucsc_assembly(reference.lengths)
 
+    known, own_tracks = (
+        known_genes(reference.lengths, genes),
+        read_tracks(tracks, reference.lengths),
+    )
+
+    # The files of a network's hundreds of factors would take hours and gigabytes.
+    unwritten = [it for it in factors if "output" in it.result.model.card and not listed(tf)]
+    unwritten = unwritten if len(unwritten) > SHOWN_AT_FIRST else []
+    factors = [factor for factor in factors if factor not in unwritten]
+    unwritten.sort(key=_clarity, reverse=True)  # the page opens on the first
     origins = [path for path in (reference.path, opened.path) if isinstance(path, Path)]
-    writing = partial(open_folder, folder, force, origins)
-    # A network's hundreds of factors would take hours and gigabytes, so each waits to be chosen.
-    waiting = [it for it in factors if "output" in it.result.model.card and not listed(tf)]
-    waiting = waiting if len(waiting) > SHOWN_AT_FIRST else []
-    factors = [factor for factor in factors if factor not in waiting]
-    later = {name: it for factor in waiting for name, it in data_files(opened, factor).items()}
-    with writing() as files:
+    with open_folder(folder, force, origins) as files:
         for factor in factors:
             files.update(data_files(opened, factor))
         summaries = [json.loads((folder / factor.summary).read_bytes()) for factor in factors]
-        best, locus = opening_locus(summaries or [summarise(waiting[0])], opened.layout)
+        best, locus, peak = opening_of(summaries or [summarise(unwritten[0])], opened.layout)
         factors = factors[best : best + 1] + factors[:best] + factors[best + 1 :]
         files.update(
             session_files(factors, locus, reference, assembly)
             | hub_files(place.stem, factors, locus, reference, assembly, email)
         )
+        named_before = [name for factor in unwritten for name in data_files(opened, factor)]
         if not listed(tf) and network == "auto":
-            files.drop_others(but=later)
-    if waiting:
+            files.drop_others(but=named_before)
+    if unwritten:
         logger.warning(
-            f"the session and the hub leave out {len(waiting):,} factors; name those that you want "
-            "there with --tf. The page prepares each one when you choose it"
+            f"the session and the hub leave out {len(unwritten):,} factors; name those that you "
+            "want there with --tf. The page shows them all"
         )
     with_genes = f", or with genes {hosted_session(assembly)}" if assembly else ""
     logger.info(f"IGV session: {folder / SESSION}{with_genes}")
     logger.info(f"UCSC hub: {folder / HUB_FILE}")
     if serve:
-
-        def written(name: str) -> server.File:
-            with writing() as files:
-                files.update({name: later[name]})
-            return server.File(folder / name)
-
-        page = render_page(opened, reference, factors + waiting, locus, shown=len(factors) or 1)
-        sources = _sources(page, reference, factors, folder)
-        sources |= {name: server.Deferred(partial(written, name)) for name in later}
-        # Only its owner can read this file. It lies here as a confined browser has its own /tmp.
-        with tempfile.NamedTemporaryFile("w", prefix="open-", suffix=".html", dir=folder) as link:
-            server.serve(sources, port, partial(_announce, browser, link))
+        with (
+            closing(Page(opened, reference, factors + unwritten, known, own_tracks)) as page,
+            # Only its owner can read this. It lies here as a confined browser has its own /tmp.
+            tempfile.NamedTemporaryFile("w", prefix="open-", suffix=".html", dir=folder) as link,
+        ):
+            routes = page.routes(peak or str(locus), min(len(factors) or 1, SHOWN_AT_FIRST))
+            server.serve(routes, port, partial(_announce, browser, link))
     return folder
 
 
-def _sources(
-    page: str, genome: Genome, factors: Sequence[ShownFactor], folder: Path
-) -> dict[str, server.Source | server.Deferred]:
-    names = [name for it in factors for name in (it.track, it.peaks, it.summary) if name]
-    fasta = FlatFasta(genome)
-    texts = {"index.html": page, "sequence.fa.fai": fasta.index(), **assets()}
-    return {
-        "sequence.fa": fasta,
-        **{name: server.Text(text) for name, text in texts.items()},
-        **{name: server.File(folder / name) for name in names},
-    }
+def _clarity(factor: ShownFactor) -> float:
+    """Say how well a motif alone finds the factor. The higher, the plainer is a first example."""
+    model = factor.result.model
+    return model.kind.summary(model).get("matrix_average_precision") or 0
 
 
 def _announce(browser: bool, link: IO[str], address: str) -> None:

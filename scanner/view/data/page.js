@@ -1,117 +1,154 @@
-const byId = (id) => document.getElementById(id);
-const settings = JSON.parse(byId("settings").textContent);
-const number = (value) => value.toLocaleString("en-US");
-const DENSITY_HEIGHT = 32;
+// Puts the page together, and brings every part of it in line with the state.
 
-function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
-}
+import { ask, byId, clamp, connection, element, lengthText, rangeText, settings } from "./basics.js";
+import { FactorList } from "./factor_list.js";
+import { listenForGestures } from "./gestures.js";
+import { Bases, FactorRow, Overview, Ruler, genesRow, userRow } from "./rows.js";
+import { BestSites, showSite } from "./site_panels.js";
+import { changes, closeSite, followAddress, goTo, search, state, title } from "./state.js";
+import { toggleFactor, toggleTrack, wholeBases, zoom } from "./state.js";
 
-// igv.js takes labels and pop-ups as HTML.
-const asHtml = (text) => element("span", text).innerHTML;
+const WIDTHS = [100, 1e3, 1e4, 1e5, 1e6, 1e7];
+const [LOWEST_ROW, TALLEST_ROW] = [30, 120];
 
-function popUp(track, items) {
-  const fields = (items ?? []).filter((item) => item.name);
-  const lines = fields.map(({ name, value }) => `<b>${asHtml(name)}</b> ${asHtml(value)}`);
-  return lines.length ? lines.map((line) => `<div>${line}</div>`).join("") : false;
-}
+const browser = byId("browser");
+const closer = (name, onclick) => element("button", { className: "close", "aria-label": `Hide ${name}`, title: "Hide", onclick }, "×");
+const fixedRows = [new Overview(redraw), new Ruler(), new Bases(redraw), genesRow(redraw)];
+const userRows = settings.tracks.map((it, at) => userRow(it, at, redraw, closer(it.name, () => toggleTrack(it.name))));
+const factorRows = new Map();
+const factorList = new FactorList((factor) => factorRows.get(factor)?.colour);
+const bestSites = new BestSites();
+let shown = { site: null, range: null };
+let isDue = false;
 
-// igv.js cuts a locus at its first colon, unless the parts are apart by tabs.
-const locusText = ([contig, start, end]) =>
-  contig.includes(":") ? [contig, start + 1, end].join("\t") : `${contig}:${start + 1}-${end}`;
-
-function tracksOf(factor) {
-  const name = asHtml(factor.name);
-  const color = `rgb(${factor.colour})`;
-  const order = 2 * settings.factors.indexOf(factor) + 1;
-  const range = { windowFunction: "max", autoscale: false, min: 0, max: 1 };
-  return [
-    { url: factor.track, name, color, order, type: "wig", format: "bigwig", height: 90, ...range },
-    { url: factor.peaks, name: `${name} peaks`, color, order: order + 1, format: "bigbed", height: 40 },
-  ].filter((track) => track.url);
-}
-
-function listPeaks(browser, factor, summary) {
-  byId("peak-note").textContent =
-    `${factor.name} has ${number(summary.peaks)} at a probability of ` +
-    `${number(summary.threshold)} or more.` +
-    (summary.peaks ? " Click one to go there." : " A lower --threshold may show some.");
-  const rows = summary.top.map((peak) => {
-    const place = element("button", `${peak.locus[0]}:${number(peak.summit + 1)}`);
-    const cells = [place, peak.strand, peak.probability.toFixed(3), peak.logit.toFixed(2)];
-    const row = element("tr", ...cells.map((cell) => element("td", cell)));
-    row.onclick = () => {
-      rows.forEach((other) => other.classList.toggle("current", other === row));
-      browser.search(locusText(peak.locus));
+function redraw() {
+  if (isDue || !state.view) return;
+  isDue = true;
+  requestAnimationFrame(() => {
+    isDue = false;
+    fitHeights();
+    const { top, bottom } = browser.getBoundingClientRect();
+    const isNear = ({ element }) => {
+      const box = element.getBoundingClientRect();
+      return box.bottom > top - 100 && box.top < bottom + 100;
     };
-    return row;
+    // Rows out of sight ask for nothing, and are wiped lest they scroll in with another place.
+    const rows = [...fixedRows, ...userRows, ...factorRows.values()].filter((row) => row.canvas.clientWidth);
+    const near = new Set(rows.filter(isNear));
+    rows.forEach((row) => (near.has(row) ? row.draw() : (row.canvas.width = 0)));
   });
-  byId("peaks").tBodies[0].replaceChildren(...rows);
 }
 
-function drawDensity(browser, factor, { density, bin, contigs }) {
-  const highest = Math.max(...density.flatMap((row) => row.counts));
-  const widest = density[0].counts.length;
-  byId("density-note").textContent =
-    `Up to ${number(highest)} in each ${number(bin)} bp` +
-    (contigs > density.length ? `; the longest ${density.length} of ${number(contigs)} contigs.` : ".");
-  const inOrder = density.toSorted((a, b) => a.contig.localeCompare(b.contig, "en", { numeric: true }));
-  const cells = inOrder.flatMap(({ contig, counts }) => {
-    const canvas = Object.assign(element("canvas"), { width: counts.length, height: DENSITY_HEIGHT });
-    canvas.style.width = `${(100 * counts.length) / widest}%`;
-    canvas.title = `${number(counts.reduce((sum, count) => sum + count))} peaks on ${contig}`;
-    const pen = canvas.getContext("2d");
-    pen.fillStyle = `rgb(${factor.colour})`;
-    counts.forEach((count, x) =>
-      pen.fillRect(x, DENSITY_HEIGHT, 1, -Math.ceil((DENSITY_HEIGHT * count) / highest)),
-    );
-    canvas.onclick = (event) => {
-      const x = Math.floor((counts.length * event.offsetX) / canvas.clientWidth);
-      browser.search(locusText([contig, Math.max(x - 1, 0) * bin, (x + 2) * bin]));
-    };
-    return [element("span", contig), canvas];
-  });
-  byId("density").replaceChildren(...cells);
+// The factors share the room that the other rows leave.
+function fitHeights() {
+  const [first] = factorRows.values();
+  if (!first) return;
+  const taken = [byId("fixed"), ...userRows.map((row) => row.element)].reduce((sum, it) => sum + it.offsetHeight, 0);
+  const frame = first.element.offsetHeight - first.canvas.offsetHeight;
+  const height = clamp(Math.floor((browser.clientHeight - taken) / factorRows.size) - frame - 1, LOWEST_ROW, TALLEST_ROW);
+  for (const row of factorRows.values()) row.height = row.factor.has_track ? height : LOWEST_ROW;
 }
 
-async function showFactor(browser) {
-  const factor = settings.factors.find(({ summary }) => summary === byId("factor").value);
-  byId("peak-note").textContent = `Reading ${factor.name}…`;
-  const summary = await (await fetch(factor.summary)).json();
-  if (factor.summary !== byId("factor").value) return; // another was chosen meanwhile
-  listPeaks(browser, factor, summary);
-  drawDensity(browser, factor, summary);
-  for (const record of document.querySelectorAll("[data-factor]")) {
-    record.hidden = record.dataset.factor !== factor.summary;
+function newFactorRow(factor) {
+  const uses = (colour) => [...factorRows.values()].filter((row) => row.colour === colour).length;
+  const [colour] = [...settings.colours].sort((a, b) => uses(a) - uses(b));
+  const onclick = () => {
+    bestSites.choose(factor);
+    openTab("best");
+  };
+  const name = element("button", { className: "name plain", title: `${factor.name}: list its best sites`, onclick }, factor.name);
+  return new FactorRow(factor, colour, redraw, name, closer(factor.name, () => toggleFactor(factor)));
+}
+
+// Return the rows that are new.
+function arrangeRows() {
+  for (const factor of factorRows.keys()) if (!state.factors.includes(factor)) factorRows.delete(factor);
+  const added = state.factors.filter((factor) => !factorRows.has(factor));
+  for (const factor of added) factorRows.set(factor, newFactorRow(factor));
+  const own = userRows.filter((_, at) => !state.hiddenTracks.has(settings.tracks[at].name));
+  const wanted = [...own, ...state.factors.map((it) => factorRows.get(it))].map((row) => row.element);
+  const present = byId("tracks").children;
+  if (wanted.length !== present.length || wanted.some((it, at) => it !== present[at])) byId("tracks").replaceChildren(...wanted);
+  byId("no-tracks").hidden = state.factors.length > 0;
+  return added.map((factor) => factorRows.get(factor));
+}
+
+function showRange(force = false) {
+  const { start, end, length } = state.view;
+  const range = rangeText(wholeBases(state.view));
+  if (range === shown.range && !force) return;
+  shown.range = byId("locus").value = range;
+  document.title = title();
+  const option = (value, text) => element("option", { value }, text);
+  byId("width").replaceChildren(
+    Object.assign(option("", lengthText(Math.round(end - start))), { hidden: true, selected: true }),
+    ...WIDTHS.filter((it) => it < length).map((it) => option(it, lengthText(it))),
+    option(length, "All"),
+  );
+}
+
+function update() {
+  const added = arrangeRows();
+  let wanted = added.length === 1 ? added[0] : null;
+  if (state.site?.name !== shown.site?.name) {
+    showSite((shown.site = state.site));
+    if (state.site) {
+      bestSites.choose(settings.factors[state.site.factor]);
+      wanted = factorRows.get(settings.factors[state.site.factor]);
+    }
   }
-  const absent = tracksOf(factor).filter(({ url }) => !browser.findTracks("url", url).length);
-  await browser.loadTrackList(absent);
-  for (const { url } of tracksOf(factor)) {
-    browser.findTracks("url", url)[0].trackView.axis.scrollIntoView({ block: "nearest" });
+  if (wanted) {
+    fitHeights();
+    browser.style.scrollPaddingTop = `${byId("fixed").offsetHeight}px`;
+    wanted.element.scrollIntoView({ block: "nearest" });
   }
+  showRange();
+  factorList.update();
+  bestSites.update();
+  redraw();
 }
 
-function report(error) {
-  byId("fault").hidden = false;
-  byId("fault").textContent = `${error.message ?? error} (if tfbs-scan view has ended, start it again)`;
+const tabs = [...document.querySelectorAll("[role=tab]")];
+
+function openTab(id) {
+  for (const tab of tabs) {
+    const panel = byId(tab.getAttribute("aria-controls"));
+    panel.hidden = panel.id !== id;
+    tab.setAttribute("aria-selected", !panel.hidden);
+  }
+  if (!state.view) return;
+  if (!byId(id).offsetHeight) closeSite(); // on a phone, it covers the lists
+  bestSites.update();
 }
 
-try {
-  const browser = await igv.createBrowser(byId("browser"), {
-    reference: { id: settings.genome, fastaURL: "sequence.fa", indexURL: "sequence.fa.fai" },
-    locus: locusText(settings.locus),
-    tracks: settings.factors.slice(0, settings.shown).flatMap(tracksOf),
-    showIdeogram: false,
-    // These two would ask other hosts.
-    loadDefaultGenomes: false,
-    search: false,
-  });
-  browser.on("trackclick", popUp);
-  byId("factor").onchange = () => showFactor(browser).catch(report);
-  await showFactor(browser);
-  window.genomeBrowser = browser; // for the console, and for tests
-} catch (error) {
-  report(error);
-}
+for (const tab of tabs) tab.onclick = () => openTab(tab.getAttribute("aria-controls"));
+openTab(settings.factors.length > 1 ? "here" : "best");
+byId("fixed").append(...fixedRows.map((row) => row.element));
+
+byId("search").onsubmit = async (event) => {
+  event.preventDefault();
+  if (!(await search(byId("locus").value))) return;
+  showRange(true);
+  byId("locus").blur(); // so that the arrow keys move the view
+};
+byId("locus").onfocus = () => byId("locus").select();
+byId("zoom-in").onclick = () => zoom(1 / 3);
+byId("zoom-out").onclick = () => zoom(3);
+byId("width").onchange = ({ target }) => goTo(state.view, Number(target.value));
+document.addEventListener("keydown", ({ key }) => key === "Escape" && state.site && closeSite());
+listenForGestures(browser, redraw);
+browser.addEventListener("scroll", redraw);
+new ResizeObserver(redraw).observe(browser);
+changes.addEventListener("change", update);
+addEventListener("popstate", followAddress);
+
+connection.addEventListener("back", () => {
+  for (const { feed } of [...fixedRows, ...userRows, ...factorRows.values(), factorList, bestSites]) {
+    if (feed?.fault) feed.expire();
+  }
+  if (state.view) update();
+  else followAddress();
+});
+setInterval(() => document.hidden || ask("alive").catch(() => {}), 3000);
+
+await followAddress();
