@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from scanner.motifs.energy_fitting import fit_motif as fit_motif
     from scanner.motifs.matrix_loading import load_motif as load_motif
     from scanner.motifs.matrix_loading import load_motifs as load_motifs
+    from scanner.page.viewer import view_store as view_store
     from scanner.pipeline.job_array import finish as finish
     from scanner.pipeline.job_array import part as part
     from scanner.pipeline.job_array import plan as plan
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     from scanner.store.queries import open_store as open_store
     from scanner.training.evaluation import evaluate as evaluate
     from scanner.training.trainer import train as train
-    from scanner.view.viewer import view_store as view_store
 
 # Imported on first use, so that --help is quick and the engines need neither zarr nor Dask.
 _HOMES = {
@@ -62,7 +62,7 @@ _HOMES = {
     "shipped_models": "models.catalog",
     "torch_module": "exports.exporting",
     "train": "training.trainer",
-    "view_store": "view.viewer",
+    "view_store": "page.viewer",
 }
 __all__ = ["ScanError", "UsageError", *_HOMES]
 __version__ = VERSION

@@ -35,11 +35,11 @@ def program(name):
 
 
 @contextlib.contextmanager
-def serving(store, browser=None):
+def serving(store, *words, browser=None):
     """Yield the address, and see that Ctrl-C then ends the command cleanly."""
     screen = {"BROWSER": str(browser), "DISPLAY": ""} if browser else {}
     with subprocess.Popen(
-        [EXECUTABLE, "view", store, "--quiet", *([] if browser else ["--no-browser"])],
+        [EXECUTABLE, "view", store, *words, "--quiet", *([] if browser else ["--no-browser"])],
         env=os.environ | screen,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

@@ -1,1 +1,1 @@
-"""Showing a store in genome browsers."""
+"""What a view or a figure shows, and the files for IGV and UCSC."""

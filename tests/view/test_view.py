@@ -31,9 +31,8 @@ from helpers import (
 import scanner
 from scanner.genome.references import open_genome
 from scanner.models.model import Model
+from scanner.page.viewer import view_store
 from scanner.view.scanned_genome import FlatFasta
-from scanner.view.server import File
-from scanner.view.viewer import view_store
 
 
 def write_view(result, **options):
@@ -285,6 +284,7 @@ def test_one_other_base_in_any_chunk_is_another_genome(scan, tmp_path):
         (["out.zarr", "--tf", "REST"], "name a factor"),
         (["out.zarr", "--out", "out.zarr/view"], "inside the store"),
         (["out.zarr", "--out", "out.bed"], "is a file"),
+        (["out.zarr", "--tracks", "chip.bw"], "no such track file"),
         (["out.zarr", "--out", "no/where"], "does not exist"),
     ],
 )
@@ -302,28 +302,15 @@ def test_a_port_in_use(scan, command):
     assert run.status == 1 and "cannot use port" in run.err
 
 
-def test_a_file_that_another_view_replaced_is_not_served(scan):
-    result = scan()
-    served = File(write_view(result) / "hub/ref.bb")
-    write_view(result, threshold=1)
-    with pytest.raises(scanner.ScanError, match="start the view again"):
-        list(served.read(0, 10))
-
-
-def test_every_range_of_the_served_sequence(tmp_path, monkeypatch):
+def test_the_copy_of_the_sequence_is_as_it_was_scored(tmp_path, monkeypatch):
     monkeypatch.setattr("scanner.view.scanned_genome._BLOCK", 3)
     contigs = {"a": "acgtRACGTA", "empty": "", "é": "T", "b": "GGNC"}
-    fasta = FlatFasta(open_genome(write_fasta(tmp_path / "g.fa", contigs, width=4)))
-    expected = ">a\nACGTNACGTA\n>é\nT\n>b\nGGNC\n".encode()
-    assert fasta.size == len(expected)
-    for start in range(len(expected)):
-        for end in range(start, len(expected) + 1):
-            assert b"".join(fasta.read(start, end)) == expected[start:end]
+    FlatFasta(open_genome(write_fasta(tmp_path / "g.fa", contigs, width=4))).write(tmp_path / "c")
+    assert (tmp_path / "c").read_bytes() == ">a\nACGTNACGTA\n>é\nT\n>b\nGGNC\n".encode()
 
 
-def test_the_server_gives_ranges_of_its_own_files_and_nothing_else(scan, tmp_path):
+def test_the_server_gives_its_own_answers_and_nothing_else(scan):
     result = scan()
-    content = result.track.read_bytes()
     (write_view(result) / "hub/notes.txt").write_text("private")
     with serving(result.store.path) as address:
         port, token = urlsplit(address).port, urlsplit(address).path.rstrip("/")
@@ -342,29 +329,25 @@ def test_the_server_gives_ranges_of_its_own_files_and_nothing_else(scan, tmp_pat
             if connection.status == "LISTEN"
         ]
         assert listening == [("127.0.0.1", port)]
-        assert ask("/hub/ref.bw")[:2] == (200, content)
-        status, part, headers = ask("/hub/ref.bw", Range="bytes=10-19")
-        assert (status, part) == (206, content[10:20])
-        assert headers["Content-Range"] == f"bytes 10-19/{len(content)}"
-        assert ask("/hub/ref.bw", Range="bytes=-4")[1] == content[-4:]
-        assert ask("/hub/ref.bw", Range=f"bytes={len(content)}-")[0] == 416
-        assert ask("/sequence.fa", Range="bytes=0-5")[:2] == (206, b">chr2\n")
-        assert ask("/hub/ref.bw", "HEAD")[2]["Content-Length"] == str(len(content))
+        bases = "/reference?contig=chr2&start=1300&end=1304&columns=9"
+        assert json.loads(ask(bases)[1])["bases"] == "NNNN"
         assert ask("/", "POST")[0] == 405
         assert "default-src 'self'" in ask("/")[2]["Content-Security-Policy"]
+        for query in ("start=-1&end=9", "start=9&end=9", "end=2504", "end=9&track=1", "end=x"):
+            assert ask(f"/factor?contig=chr2&{query}")[0] == 400, query
 
         for path in (
             *("/hub/", "/hub/notes.txt", "/.written.json", "/../out.bed", "/hub/../../out.bed"),
-            *("/%2e%2e/out.bed", "/hub/ref.bw%00", f"/{result.peaks}", "/..%5cout.bed"),
+            *("/%2e%2e/out.bed", "/page.js%00", f"/{result.peaks}", "/..%5cout.bed"),
         ):
             assert ask(path)[0] == 404, path
         assert len(token) > 32 and ask("")[2]["Location"] == f"{token}/"
         assert ask("/")[2]["Referrer-Policy"] == "no-referrer"
         for wrong in ("", "/", token[:-1], f"{token}0", "/%C3%A9", f"/x/..{token}"):
-            for path in ("/", "/page.js", "/sequence.fa", "/hub/ref.bw", "/summaries/ref.json"):
+            for path in ("/", "/page.js", bases, "/record", "/explained"):
                 for method in ("GET", "HEAD"):
                     status, body, _ = ask(path, method, wrong)
                     assert status == 403 and token.encode() not in body
         assert ask("/", Host="localhost:9")[0] == 200
         for host in ("rebound.example", f"127.0.0.1.example:{port}", f"localhost.example:{port}"):
-            assert ask("/hub/ref.bw", Host=host)[0] == 403
+            assert ask(bases, Host=host)[0] == 403

@@ -11,7 +11,6 @@ import jinja2
 import msgspec
 import numpy as np
 
-import scanner
 from scanner.core.bases import decode
 from scanner.core.errors import ScanError
 from scanner.core.spans import Intervals, merge, subtract
@@ -20,12 +19,12 @@ from scanner.formats.intervals import IntervalRows
 from scanner.genome.genes import Genes
 from scanner.models.families import find_factor
 from scanner.motifs.logos import COLOURS as BASE_COLOURS
+from scanner.page import sites
+from scanner.page.locus_search import MAX_TEXT, Found, LocusSearch
+from scanner.page.profiles import nearest_scanned, track_profile, unscanned
+from scanner.page.server import Reply, Routes
 from scanner.store.queries import Store
-from scanner.view import sites
 from scanner.view.content import COLOURS, Locus, ShownFactor
-from scanner.view.locus_search import MAX_TEXT, Found, LocusSearch
-from scanner.view.profiles import nearest_scanned, track_profile, unscanned
-from scanner.view.server import Reply, Routes
 from scanner.view.user_tracks import IntervalTrack, SignalTrack, UserTrack, gene_track
 
 _DATA = Path(__file__).parent / "data"
@@ -81,7 +80,7 @@ class Page:
             for path in _DATA.iterdir()
             if path.suffix in _ASSET_TYPES
         }
-        files[""] = Reply("text/html", self._html(opening, shown))
+        files[""] = self._html(opening, shown)
         files["alive"] = Reply("application/json", "{}")
         files["record"] = Reply("application/json", json.dumps(self._store.record, indent=1))
         answers = (
@@ -96,12 +95,15 @@ class Page:
         return {
             **{name: partial(lambda reply, _: reply, reply) for name, reply in files.items()},
             **{answer.__name__: partial(_as_json, answer) for answer in answers},
-            "explanation": self._explanation,
+            # A browser shows the first while it waits for the second.
+            "explanation": lambda query: _rendered("waiting.html", site=query.get("site", "")),
+            "explained": self._explanation,
         }
 
-    def _html(self, opening: str, shown: int) -> str:
-        source, header = (_DATA / "page.html").read_text(encoding="utf-8"), self._store.header
-        return jinja2.Template(source, autoescape=True).render(
+    def _html(self, opening: str, shown: int) -> Reply:
+        header = self._store.header
+        return _rendered(
+            "page.html",
             title=self._store.path.name,
             genome=self._genome.path.name,
             header=header,
@@ -247,6 +249,8 @@ class Page:
         }
 
     def _explanation(self, query: dict[str, str]) -> Reply:
+        from scanner.analysis.explain.explanation import explain  # which imports pandas
+
         try:
             if not (site := self._site(query.get("site", ""))):
                 return Reply("text/plain", "No peak has that name.", 404)
@@ -256,7 +260,7 @@ class Page:
             )
             model = self._factors[site["factor"]].result.model
             with self._explaining:
-                explained = scanner.explain(
+                explained = explain(
                     model=model,
                     genome=self._genome.path,
                     regions=region,
@@ -266,6 +270,11 @@ class Page:
         except ScanError as error:
             return Reply("text/plain", f"This site cannot be explained: {error}.", 500)
         return Reply("text/html", explained.html)
+
+
+def _rendered(template: str, **values: Any) -> Reply:
+    source = (_DATA / template).read_text(encoding="utf-8")
+    return Reply("text/html", jinja2.Template(source, autoescape=True).render(**values))
 
 
 def _as_json(answer: Callable[[Question], Answer], query: dict[str, str]) -> Reply:

@@ -18,12 +18,12 @@ from scanner.core.paths import PathLike, Source, listed
 from scanner.genome.assemblies import ucsc_assembly
 from scanner.models.catalog import Factors
 from scanner.models.cutoffs import CutOff
+from scanner.page import server
+from scanner.page.answers import Page
 from scanner.store.queries import open_store
-from scanner.view import server
 from scanner.view.content import SHOWN_AT_FIRST, ShownFactor, list_factors, opening_of, summarise
 from scanner.view.folder import data_files, nearby_path, open_folder
 from scanner.view.igv_session import SESSION, hosted_session, session_files
-from scanner.view.page import Page
 from scanner.view.scanned_genome import scanned_genome
 from scanner.view.ucsc_hub import HUB_FILE, hub_files
 from scanner.view.user_tracks import known_genes, read_tracks

@@ -19,9 +19,11 @@ from scanner.view.user_tracks import IntervalTrack
 
 MAX_TEXT = 1000
 _PEAK_NAME = re.compile(r"(.+)_(\d{1,10})(_indirect)?", re.ASCII)
-_DASH = re.compile(r" ?(?:[-\u2010-\u2015\u2212]{1,2}|\.{2,3}| to ) ?")
+_DASH = re.compile(r" ?(?:[-\u2010-\u2015\u2212]{1,2}|\.{2,3}| to |[:_](?=\d)) ?")
 _STRAND = re.compile(r"(?::[-+.*]| ?\([-+.]\))$")
-_WITH_UNIT = re.compile(r"(?i)(\d{1,10}(?:\.\d{1,9})?) ?([km])(?:bp?)?", re.ASCII)
+_UNIT = re.compile(r"(?i)(?<=\d) ?([km])(?:bp?)?$", re.ASCII)
+_DECIMAL = re.compile(r"\d{1,10}\.\d{1,9}", re.ASCII)
+_BED_ROW = re.compile(r"([\d,]+) ([\d,]+)( (?!to |[km]?bp?\b)(?:[a-zA-Z]|\.(?!\.)).*)?", re.ASCII)
 _UNITS = {"k": 1000, "m": 1_000_000}
 
 
@@ -37,28 +39,33 @@ class PeakName(NamedTuple):
     summit: int
 
 
-def _position(text: str) -> int | None:
-    if match := _WITH_UNIT.fullmatch(text):
-        bases = Decimal(match[1]) * _UNITS[match[2].lower()]
+def _position(text: str, unit: str) -> int | None:
+    if unit and _DECIMAL.fullmatch(text):
+        bases = Decimal(text) * _UNITS[unit]
         return int(bases) if bases == int(bases) else None
-    return whole_number(text.removesuffix("bp").strip())
+    number = whole_number(text)
+    return number and number * _UNITS.get(unit, 1)
 
 
-def _positions(text: str) -> list[int] | None:
-    """Read one position or two, if the text has one meaning. Spaces may group digits too."""
+def _numbers(parts: list[str]) -> tuple[int, int] | None:
+    """In `1.2-1.5 Mb` the unit is that of both."""
+    units = [match[1].lower() if (match := _UNIT.search(it)) else "" for it in parts]
+    first, last = (
+        _position(_UNIT.sub("", parts[at]).removesuffix("bp").strip(), units[at] or units[-1])
+        for at in (0, -1)
+    )
+    return None if first is None or last is None else (first, last)
+
+
+def _positions(text: str, follows_colon: bool) -> tuple[int, int] | None:
+    """Read one position or two. Spaces may group their digits, or part them as in a BED file."""
     text = _STRAND.sub("", text)
-    if len(parts := _DASH.split(text)) == 1:
-        words = text.split(" ")
-        cuts = [[" ".join(words[:at]), " ".join(words[at:])] for at in range(1, len(words))]
-        # As in a BED file, two plain numbers are a start and an end.
-        readings = cuts if len(words) == 2 and text.replace(" ", "").isdigit() else [[text], *cuts]
-    else:
-        readings = [parts] if len(parts) == 2 else []
-    for reading in readings:
-        numbers = [number for it in reading if (number := _position(it)) is not None]
-        if len(numbers) == len(reading):
-            return numbers
-    return None
+    parts = _DASH.split(text)
+    found = _numbers(parts) if len(parts) <= 2 else None
+    row = _BED_ROW.fullmatch(text)
+    if row and found and len(parts) == 1 and not row[3]:  # `100 200` can be read in both ways
+        return None if follows_colon else _numbers([row[1], row[2]])
+    return found or (_numbers([row[1], row[2]]) if row else None)
 
 
 class LocusSearch:
@@ -115,14 +122,14 @@ class LocusSearch:
     def _range(self, text: str) -> Found | None:
         if "\t" in text:  # a row of a table, whose further cells do not matter
             name, *cells = (cell.strip() for cell in text.split("\t"))
-            splits = [(name, "-".join(cells[:2]))]
+            splits = [(name, "\t", "-".join(cells[:2]))]
         else:  # a contig's name may hold any of these signs, so the longest is tried first
             marks = [*re.finditer(r"\s*[:_\s-]\s*", text)][::-1]
-            splits = [(text[: it.start()], text[it.end() :]) for it in marks]
-        for name, rest in splits:
+            splits = [(text[: it.start()], it[0], text[it.end() :]) for it in marks]
+        for name, mark, rest in splits:
             rest = " ".join(unicodedata.normalize("NFKC", rest).replace("\u200b", "").split())
-            if (contig := self._contig(name)) and (numbers := _positions(rest)):
-                return self._fitted(contig, numbers[0], numbers[-1])
+            if (contig := self._contig(name)) and (numbers := _positions(rest, ":" in mark)):
+                return self._fitted(contig, *numbers)
         return None
 
     def _fitted(self, contig: str, first: int, last: int) -> Found:

@@ -1,0 +1,1 @@
+"""The page of `view`: its server, its answers, and the scripts that draw it."""
