@@ -31,6 +31,7 @@ from . import options
 @click.option(
     "--out", metavar="FILE", default="-", help="A .tsv or .tsv.gz.  [default: standard output]"
 )
+@click.option("--plot", metavar="FILE", help="Draw the best families: .png, .svg or .pdf.")
 @options.engine
 @options.workers
 @options.force

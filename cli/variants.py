@@ -35,6 +35,9 @@ from . import options
     type=click.Choice(["tsv", "vcf"]),
     help="Where --out does not tell.  [default: tsv]",
 )
+@click.option(
+    "--plot", metavar="FILE", help="With --best, draw the surest alleles: .png, .svg or .pdf."
+)
 @options.assembly
 @options.engine
 @options.workers

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from scanner.exports.exporting import export as export
     from scanner.exports.exporting import export_torchscript as export_torchscript
     from scanner.exports.exporting import torch_module as torch_module
+    from scanner.figures.plotting import plot as plot
     from scanner.models.catalog import load_model as load_model
     from scanner.models.catalog import shipped_models as shipped_models
     from scanner.models.weight_matrix import matrix_model as matrix_model
@@ -54,6 +55,7 @@ _HOMES = {
     "open_store": "store.queries",
     "part": "pipeline.job_array",
     "plan": "pipeline.job_array",
+    "plot": "figures.plotting",
     "scan": "pipeline.scanning",
     "score_regions": "analysis.region_scores",
     "score_sequences": "analysis.best_windows",

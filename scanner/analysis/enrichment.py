@@ -24,7 +24,7 @@ from scanner.analysis.backgrounds import (
 )
 from scanner.analysis.region_scores import Scores, from_engines, highest_in_regions
 from scanner.core.errors import ScanError, UsageError
-from scanner.core.paths import PathLike, Source, listed
+from scanner.core.paths import PathLike, Source, listed, new_plot
 from scanner.core.progress import progress_bar
 from scanner.core.threads import map_ahead, thread_count
 from scanner.engines.base import engine_for_sequences
@@ -230,6 +230,7 @@ def enrich(
     genes: Source | None = None,
     seed: int = 0,
     out: PathLike | None = None,
+    plot: PathLike | None = None,
     engine: str = "auto",
     workers: int | None = None,
     force: bool = False,
@@ -239,13 +240,14 @@ def enrich(
 
     Without `background`, like sequence is drawn from the genome. Without `tf` and `model`, all
     factors are tested. Return a data frame with a row for each family, best first, or write that
-    table to `out`.
+    table to `out`. `plot` gets a picture of the best.
     """
     if seed < 0:
         raise UsageError(f"--seed must be 0 or more, not {seed}")
     threads = thread_count(workers)
     sources = [it for given in (regions, background, model, tf) for it in listed(given)]
     path = checked_output(out, force, [genome, genes, *sources])
+    picture = new_plot("--plot", plot, force, [genome, genes, *sources], beside=path)
     chosen = choose(tf if listed(tf) or listed(model) else "all", model, network)
     cofactors = {it for it in chosen.in_bulk if (known := find_factor(it)) and not known.binds_dna}
     if not (models := [it for it in chosen.models if it.name not in cofactors]):
@@ -275,12 +277,28 @@ def enrich(
             _require_enough(int(kept[group].sum()), f"regions of {name} that are clear of gaps")
             if (lost := (~kept[group]).sum()) and (group[0] or listed(background)):
                 logger.warning(f"{name}: left out {lost:,} region(s) in or beside gaps")
+        counts = int(kept[in_regions].sum()), int(kept[~in_regions].sum())
         if not quiet:
-            counts = kept[in_regions].sum(), kept[~in_regions].sum()
             logger.info("comparing {:,} regions with {:,} of the background".format(*counts))
         comparison, tests = _comparison(in_regions[kept], found[kept], activity[kept]), []
         for _ in models:
             logits = np.frombuffer(file.read(4 * len(both)), np.float32)[kept].astype(float)
             tests.append((comparison.log_p(logits), *comparison.top_shares(logits)))
     rows = _family_rows(list(map(_candidate, models)), tests)
-    return write_text(path, table_text(_COLUMNS, [rows])) if path else data_frame(_COLUMNS, [rows])
+    result = (
+        write_text(path, table_text(_COLUMNS, [rows])) if path else data_frame(_COLUMNS, [rows])
+    )
+    if picture:
+        _draw(rows, models, counts, picture)
+    return result
+
+
+def _draw(rows: list[Row], models: list[Model], counts: tuple[int, int], path: Path) -> None:
+    from scanner.figures.enriched_families import Family, draw_families
+
+    motifs = {model.name: model.kind.motif(model) for model in models}
+    families = [
+        Family(family, tf, motifs[model], fold, q, share, other)
+        for family, tf, fold, _, q, _, share, other, _, model in rows
+    ]
+    draw_families(families, *counts, path)

@@ -96,6 +96,22 @@ def new_output(path: PathLike, force: bool, inputs: Iterable[object]) -> Path:
     return file
 
 
+def new_plot(
+    option: str,
+    path: PathLike | None,
+    force: bool,
+    inputs: Iterable[object],
+    beside: Path | None = None,
+) -> Path | None:
+    """Check a picture's path, if one was given. `beside` is the command's other output."""
+    if path is None:
+        return None
+    require_ending(option, path, *PLOT_ENDINGS)
+    file = new_output(path, force, inputs)
+    require_distinct([file, beside] if beside else [], ())
+    return file
+
+
 def name_ending(path: Path) -> str:
     """Return as much of a file's name as leaves room for a prefix, whatever its letters."""
     return os.fsencode(path.name)[-100:].decode(errors="ignore")

@@ -1,8 +1,10 @@
 """Reading what a finished scan found for one factor."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -157,12 +159,37 @@ class Result:
             )
         return self.rows(threshold)
 
+    def peaks_within(self, contig: int, start: int, end: int) -> Peaks:
+        """Return all that reach into a range, weak and indirect ones too, reading few blocks."""
+        blocks, reach = self._blocks(), max(FLANK, self.model.window)
+        low, high = places(contig, np.array([start - reach, end + reach])).tolist()
+
+        def last_place(block: tuple[int, slice]) -> int:
+            last = self._block(*block)[-1]
+            return int(places(last["contig"], last["summit"]))
+
+        first = bisect_left(blocks, low, key=last_place)
+        near = blocks[first : bisect_left(blocks, high, first, key=last_place) + 1]
+        rows = np.concatenate([np.empty(0, self.scan.row), *starmap(self._block, near)])
+        if self.scan.holds_hits:
+            rows = peaks_among(rows, self.model.window, self.scan.layout)
+        return rows[(rows["contig"] == contig) & (rows["start"] < end) & (rows["end"] > start)]
+
     def rows(self, threshold: float) -> Iterator[Peaks]:
         """Yield the stored peaks or hits that reach a probability."""
+        for block in starmap(self._block, self._blocks()):
+            yield block[probability(block["logit"]) >= threshold]
+
+    def _blocks(self) -> list[tuple[int, slice]]:
+        """Return the numbers of its table's blocks that hold its rows, and their part of each."""
         scan, counts = self.scan, self.scan.row_counts(self.index)
         table, place = scan.table_of(self.index), scan.sharing_a_table(self.index).index(self.index)
-        for number, own in table.blocks_of(sum(counts[:place]), sum(counts[: place + 1])):
-            block = _table_block(scan, table, number)[own]
-            if scan.record.files is None:
-                check_rows(block, scan, self.model, table, number)
-            yield block[probability(block["logit"]) >= threshold]
+        blocks = table.blocks_of(sum(counts[:place]), sum(counts[: place + 1]))
+        return list(blocks) if counts[place] else []
+
+    def _block(self, number: int, own: slice) -> Peaks:
+        table = self.scan.table_of(self.index)
+        block = _table_block(self.scan, table, number)[own]
+        if self.scan.record.files is None:
+            check_rows(block, self.scan, self.model, table, number)
+        return block

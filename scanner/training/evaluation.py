@@ -6,15 +6,7 @@ from typing import Any
 import numpy as np
 
 from scanner.core.errors import UsageError
-from scanner.core.paths import (
-    PLOT_ENDINGS,
-    PathLike,
-    Source,
-    listed,
-    new_output,
-    require_ending,
-    written_whole,
-)
+from scanner.core.paths import PathLike, Source, listed, new_plot
 from scanner.core.threads import thread_count
 from scanner.engines.base import sequence_logits
 from scanner.genome.assemblies import notice_other_species, recognise
@@ -85,8 +77,7 @@ def evaluate(
     chosen, *rivals = sorted(models, key=lambda each: each.kind.is_baseline)
     if rivals and chosen.kind.is_baseline == rivals[0].kind.is_baseline:
         raise UsageError("peaks belong to one factor; give one --tf, --model or --motif-name")
-    require_ending("--plot", plot, *PLOT_ENDINGS)
-    plot_path = None if plot is None else new_output(plot, force, [genes])
+    plot_path = new_plot("--plot", plot, force, [genes])
     reference = open_genome(genome)
     notice_other_species(recognise(reference.lengths), [chosen.card])
     summits = read_summits(peaks, reference, regions, exclude, genes)
@@ -100,17 +91,18 @@ def evaluate(
 def _draw(curves: dict[str, Curve], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(5, 4.5), layout="constrained")
-    axes = figure.add_subplot(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
-    lines = [
-        axes.step(np.r_[0, curve.recall], np.r_[curve.precision[0], curve.precision])[0]
-        for curve in curves.values()
-    ]
-    labels = [f"{name}, AP {curve.average_precision:.3f}" for name, curve in curves.items()]
-    for text in axes.legend(lines, labels, frameon=False).get_texts():
-        text.set_parse_math(False)
-    with written_whole(path) as partial:
-        figure.savefig(partial, dpi=150)
+    from scanner.figures.sheet import WIDTH, save, styled
+
+    with styled():
+        figure = Figure(figsize=(WIDTH / 2, 3.2), layout="constrained")
+        axes = figure.add_subplot(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+        lines = [
+            axes.step(np.r_[0, it.recall], np.r_[it.precision[0], it.precision], linewidth=1)[0]
+            for it in curves.values()
+        ]
+        labels = [f"{name}, AP {curve.average_precision:.3f}" for name, curve in curves.items()]
+        axes.legend(lines, labels, frameon=False)
+        save([figure], path)
 
 
 def _evaluate_on_sequences(

@@ -245,6 +245,17 @@ def test_a_site_without_the_factors_motif_names_the_one_that_matters():
     assert "the motif of <b>CTCF" in explanation.html and explanation.motifs is None
 
 
+def test_own_sites_come_first_and_an_indirect_peak_is_called_so(tmp_path):
+    weaker = CTCF_SITE[:-2] + "GG"
+    genome = write_fasta(tmp_path / "g.fa", {"c": planted(2000, {500: CTCF_SITE, 1500: weaker})})
+    motif = Motif(np.where(np.eye(4)[encode(weaker)], 1.5, -2.0), 10).as_card()
+    model = REFERENCE.with_card(motif=motif, own_sites={"min_bits": 25})
+    options = {"model": model, "genome": genome, "sites": 1, "sites_only": True, "quiet": True}
+    own, other = explain(**options), explain(regions="c:501", **options)
+    assert own.sites.pos.median() == 1501 and "reports it only with" not in own.html
+    assert "reports it only with <code>--indirect" in other.html
+
+
 IN_VIEW = """
     const seen = it => { const box = it.getBoundingClientRect();
         return box.width && box.left >= 0 && box.right <= innerWidth && box.bottom <= innerHeight };

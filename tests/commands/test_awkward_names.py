@@ -69,7 +69,8 @@ def run(command, tmp_path, monkeypatch):
         "export sé.zarr --out té.tsv; export sé.zarr --out bé{tf}.bb; "
         "cobinding sé.zarr --out pé.tsv",
         f"{SCAN} --out oé.bw; export oé.zarr --out oé.bed.gz",
-        f"{SCAN} --out oé.bw; view oé.zarr --no-serve",
+        f"{SCAN} --out oé.bw; view oé.zarr --no-serve; "
+        "plot oé.zarr --regions chr1:1-900 --tracks é.bw é.bed --out oé.svg",
         f"plan {SCAN} --out oé.bw --parts 1; part oé.zarr 1; finish oé.zarr",
     ],
 )

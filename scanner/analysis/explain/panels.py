@@ -22,7 +22,7 @@ _UNITS = ("kT/e", "degrees", "Å", "degrees", "degrees")
 _COLUMN = 10  # units of a drawing, before it is stretched
 _CELL = 17
 _LOSS, _GAIN = "#2166ac", "#c8372d"
-_ROUND_STEPS = (5, 10, 15, 20, 25, 40, 50, 100, 200)
+_ROUND_STEPS = (5, 10, 20, 25, 50, 100, 200)
 
 
 def signed(value: float, form: str = "+.2f") -> str:
@@ -31,20 +31,18 @@ def signed(value: float, form: str = "+.2f") -> str:
 
 class Panels:
     def __init__(self, positions: Sequence[int], labels: int = 3) -> None:
-        """Begin with a ruler that has at most so many labels."""
+        """Begin with a ruler that has about so many labels."""
         self._positions, self._count = positions, len(positions)
         self._shades, self._parts = "", list[str]()
-        step = next(it for it in _ROUND_STEPS if self._count <= it * labels)
-        marks, edge = [], 0.4 * self._count / labels if positions[0] > 1000 else 1
+        step = next(it for it in _ROUND_STEPS if self._count - 1 <= it * labels)
+        marks, room = [], 0.35 * self._count / labels if positions[0] > 1000 else 1
         for column, position in enumerate(positions):
             if position % step == 0:
                 x = self._x(column + 0.5)
-                side = "first" if column < edge else "last" * (column >= self._count - edge)
-                marks.append(
-                    f'<line class="axis" x1="{x}" x2="{x}" y1="13" y2="18"/>'
-                    f'<text class="{side}" x="{x}" y="10">{signed(position, ",")}</text>'
-                )
-        self._add("", "", 18, "", over="".join(marks))
+                marks.append(f'<line class="axis" x1="{x}" x2="{x}" y1="13" y2="18"/>')
+                if column + 1 <= self._count - room:  # on the left, it may reach over the scales
+                    marks.append(f'<text x="{x}" y="10">{signed(position, ",")}</text>')
+        self._parts.append(f'<div class="row ruler"><svg height="18">{"".join(marks)}</svg></div>')
 
     def html(self, title: str, kind: str) -> Markup:
         return Markup(
@@ -153,6 +151,6 @@ class Panels:
             f'<span class="loss">■ weakens</span> or <span class="gain">■ strengthens</span>, '
             f"<span>by up to {most:.2g} logits</span>"
         )
-        self._add(
-            "Each change", key, 4 * _CELL, "".join(cells) + frame, "".join(rows), "".join(over)
-        )
+        blank = '<path fill="white" d="M0 0H9999V99H0Z"/>'  # a shade would change the colours
+        drawing = blank + "".join(cells) + frame
+        self._add("Each change", key, 4 * _CELL, drawing, "".join(rows), "".join(over))

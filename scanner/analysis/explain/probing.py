@@ -41,7 +41,7 @@ def _importance(search: Search, stretch: Codes) -> Floats:
     window = windows_of(stretch[None], search.span)[0]
     places = np.arange(_CHANGED).repeat(3) + (len(window) - _CHANGED) // 2
     rows = np.tile(window, (len(places) + 1, 1))
-    rows[np.arange(len(places)), places] ^= np.tile(np.uint8([1, 2, 3]), _CHANGED)
+    rows[np.arange(len(places)), places] ^= np.tile(np.arange(1, 4, dtype=np.uint8), _CHANGED)
     logits = centred_logits(search.engine, rows).astype(float)
     losses = logits[-1] - logits[:-1].reshape(-1, 3).mean(axis=1)
     return np.pad(losses.clip(0), (len(stretch) - _CHANGED) // 2)
@@ -84,7 +84,8 @@ def _merged(stretches: Codes, importance: Floats) -> Iterator[MergedMotif]:
             taken[seed] = True
             rows = (own_rows + reverse * (count // 2))[taken]
             starts = (np.where(reverse, length - _WIDTH - own_starts, own_starts) - offset)[taken]
-            words, needed = (words_at(it, rows, starts, _WIDTH) for it in (stretches, importance))
+            words = words_at(stretches, rows, starts, _WIDTH)
+            needed = words_at(importance, rows, starts, _WIDTH)
             pattern = needed_bases(words, needed).mean(axis=0)
         left &= ~taken
         if len(sites := np.unique(own_rows[taken])) >= _MIN_MEMBERS:

@@ -137,11 +137,13 @@ class Change(NamedTuple):
 
 
 def _greatest_changes(site: Site) -> dict[str, Change]:
-    changes = {}
-    for word, index in (("loss", np.nanargmin(site.deltas)), ("gain", np.nanargmax(site.deltas))):
+    """Of the close-up, since elsewhere a change may be to another site."""
+    part, changes = site.columns(*site.close_up()), {}
+    deltas = np.nan_to_num(site.deltas[part])
+    for word, index in ("loss", deltas.argmin()), ("gain", deltas.argmax()):
         column, base = divmod(int(index), 4)
-        if abs(delta := site.deltas[column, base]) >= 0.005:
-            own = site.codes[column]
+        if abs(delta := deltas[column, base]) >= 0.005:
+            own, position = site.codes[part][column], site.positions[part][column]
             strands = (f"{it[own]}→{it[base]}" for it in ("ACGT", "TGCA"))
-            changes[word] = Change(site.positions[column], next(strands), next(strands), delta)
+            changes[word] = Change(position, next(strands), next(strands), delta)
     return changes

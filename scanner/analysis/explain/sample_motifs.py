@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -57,7 +57,7 @@ class MergedMotif:
         )
 
 
-def words_at(stretches: Codes, rows: Integers, starts: Integers, width: int) -> Codes:
+def words_at(stretches: NDArray[Any], rows: Integers, starts: Integers, width: int) -> NDArray[Any]:
     return stretches[rows[:, None], starts[:, None] + np.arange(width)]
 
 

@@ -16,12 +16,13 @@ from scanner.core.scores import Peaks, probability
 from scanner.engines.base import Engine, fill_slots
 from scanner.formats.matrix_files import Matrix
 from scanner.kinds.box_peaks import STRAND_BITS
-from scanner.models.model import Motif
+from scanner.models.model import Model
 from scanner.models.networks import is_fused
 from scanner.models.shapes import SHAPES, STEP_ROWS, shape_rows
 from scanner.motifs.jaspar import Jaspar, Match
 
 _CLOSE_UP = 31  # bases, whose letters can be read on a phone
+_NEAR = 20
 _MOTIF_MATTERS = 1 / 3  # of the most important place, for the close-up to stay on the motif
 
 
@@ -48,6 +49,7 @@ class SitePeak(NamedTuple):
     summit: int  # in the contig
     probability: float
     strand: int
+    is_indirect: bool
 
 
 class MotifMatch(NamedTuple):
@@ -87,8 +89,10 @@ class Site:
         contig: str,
         start: int,
         with_margins: Codes,
-        asked: tuple[int, int] | None = None,
+        around: tuple[int, int] | None = None,
+        is_asked: bool = False,
     ) -> Self:
+        """Its peak is the best that is in the range `around`, or else near it, or else anywhere."""
         model, margin = search.model, search.margin
         own, origin = slice(margin, -margin), start - margin
         codes, alleles = with_margins[own], allele_logits(search.engine, with_margins, margin)
@@ -96,8 +100,11 @@ class Site:
         logits, peaks = search.score(with_margins, origin)
         peaks["summit"] += origin
         whole = start, start + len(codes)
-        peak = _best_peak(peaks, asked or whole) or _best_peak(peaks, whole)
-        match = _match(model.kind.motif(model), with_margins, origin, whole, peak)
+        low, high = around or whole
+        near = max(low - _NEAR, start), min(high + _NEAR, whole[1])
+        peak = _best_peak(peaks, (low, high)) or _best_peak(peaks, near) or _best_peak(peaks, whole)
+        asked = around if is_asked and around != whole else None
+        match = _match(model, with_margins, origin, whole, peak)
         leads = None
         if is_fused(model) and peak:
             window = with_margins[peak.summit - origin - FLANK :][:WINDOW]
@@ -192,22 +199,29 @@ def _best_peak(peaks: Peaks, within: tuple[int, int]) -> SitePeak | None:
     inside = peaks[(peaks["summit"] >= within[0]) & (peaks["summit"] < within[1])]
     if not len(inside):
         return None
-    best = inside[inside["logit"].argmax()]
-    return SitePeak(int(best["summit"]), float(probability(best["logit"])), int(best["strand"]))
+    best = inside[np.lexsort((inside["logit"], ~inside["indirect"]))[-1]]
+    summit, logit, strand, is_indirect = best[["summit", "logit", "strand", "indirect"]].tolist()
+    return SitePeak(summit, float(probability(logit)), strand, is_indirect)
 
 
 def _match(
-    motif: Motif | None, codes: Codes, origin: int, within: tuple[int, int], peak: SitePeak | None
+    model: Model, codes: Codes, origin: int, within: tuple[int, int], peak: SitePeak | None
 ) -> MotifMatch | None:
     """Return the match on the peak's summit, or else the best that is centred within a range."""
-    if motif is None:
+    if (motif := model.kind.motif(model)) is None:
         return None
     width, first = len(motif.log_odds), within[0]
     bits = motif.match_bits(codes)[:, first - origin - width // 2 :][:, : within[1] - first]
     best = bits.max(axis=0)
     is_on_summit = peak is not None and best[peak.summit - first] >= motif.min_bits
-    place = peak.summit - first if peak and is_on_summit else int(best.argmax())
-    if best[place] < motif.min_bits:
+    if peak and is_on_summit:
+        place = peak.summit - first
+    elif peak and model.own_sites and not peak.is_indirect:  # a weaker match in it makes it so
+        low = max(peak.summit - first - FLANK + width // 2, 0)
+        place = low + int(best[low : peak.summit - first + FLANK + 1 - width // 2].argmax())
+    else:
+        place = int(best.argmax())
+    if best[place] < min(motif.min_bits, (model.own_sites or {}).get("min_bits", np.inf)):
         return None
     forward, reverse = bits[:, place].tolist()
     strand = int(np.sign(forward - reverse)) * (abs(forward - reverse) >= STRAND_BITS)

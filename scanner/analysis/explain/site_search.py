@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from scanner.analysis.explain.channels import Floats
 from scanner.core.bases import WINDOW, Codes, N
 from scanner.core.progress import progress_bar
-from scanner.core.scores import OUTSCORED, Peaks, probability
+from scanner.core.scores import OUTSCORED, PEAK, Peaks, probability
 from scanner.core.threads import map_ahead
 from scanner.engines.base import ALIGNMENT, Engine, Logits, fill_slots
 from scanner.formats.contigs import Genome
 from scanner.genome.regions import Regions, Segment, segments_of
+from scanner.kinds.own_sites import mark_indirect
 from scanner.models.kind import FactorLogits
 from scanner.models.model import Model
 
@@ -28,6 +29,7 @@ _LEAST_SEARCHED = 1 / 8  # of the most, so that a lax cut-off does not fill up w
 
 
 class Peak(NamedTuple):
+    is_own: bool  # or else only the best place of a piece that has no own site
     logit: float
     contig: str
     summit: int
@@ -74,7 +76,10 @@ class Search:
         peaks = self.model.kind.call_peaks(
             FactorLogits(self.model, self.engine, placed, logits, "both")
         )
-        peaks = peaks[abs(peaks["strand"]) != OUTSCORED]
+        if self.model.kind.keeps_hits(self.model):
+            hits, peaks = peaks, np.zeros(len(peaks), PEAK)
+            peaks[["summit", "logit", "strand"]] = hits[["summit", "logit", "strand"]]
+        peaks = mark_indirect(peaks[abs(peaks["strand"]) != OUTSCORED], placed, self.model)
         peaks["summit"] -= lead
         return logits.repeat(self.engine.step)[lead:][: len(codes)], peaks
 
@@ -100,16 +105,16 @@ class Search:
         codes = genome.read(contig, start - margin, end + margin)
         logits, called = self.score(codes, start - margin)
         called = called[(called["summit"] >= margin) & (called["summit"] < len(codes) - margin)]
-        summits, heights = called["summit"], called["logit"]
-        if not len(called):
+        summits, heights = (called[it][~called["indirect"]] for it in ("summit", "logit"))
+        if not (is_own := bool(len(summits))):
             heights = logits[summits := _best_of_blocks(logits[margin:-margin]) + margin]
         peaks = [
-            Peak(height, contig, summit + start - margin)
+            Peak(is_own, height, contig, summit + start - margin)
             for height, summit in zip(heights.tolist(), summits.tolist(), strict=True)
         ]
         # A filter sees every second position, so the summits must not all share one.
         bound = self._stretches(codes, summits + (summits + start) % 2)
-        kept = (probability(heights) >= self.threshold) & (bound.max(axis=1) < N)
+        kept = is_own & (probability(heights) >= self.threshold) & (bound.max(axis=1) < N)
 
         rng = np.random.default_rng([start, end])
         others = rng.integers(margin, len(codes) - margin, -(-(end - start) // _BASES_PER_UNBOUND))

@@ -8,7 +8,7 @@ import numpy as np
 
 from scanner.analysis.explain.site_changes import Site
 from scanner.analysis.explain.site_search import Found, Search, simulate
-from scanner.core.bases import WINDOW, N, encode
+from scanner.core.bases import WINDOW, Codes, N, encode
 from scanner.core.errors import ScanError, UsageError
 from scanner.core.scores import probability
 from scanner.formats.contigs import Genome
@@ -59,12 +59,18 @@ class Simulated:
     def sites(self, count: int) -> tuple[list[Site], str]:
         search = self._search
         room = search.margin + search.span // 2 - search.half
-        stretches = np.pad(self._found.bound[:count], ((0, 0), (room, room)), constant_values=N)
+        stretches = np.pad(self._found.bound, ((0, 0), (room, room)), constant_values=N)
+        if search.model.own_sites:  # those first
+            stretches = stretches[np.argsort([*map(self._is_indirect, stretches)], kind="stable")]
         sites = [
             Site.of(search, f"simulated_{number}", 0, codes)
-            for number, codes in enumerate(stretches, 1)
+            for number, codes in enumerate(stretches[:count], 1)
         ]
         return sites, "These sites are simulated. Give --genome to see real ones."
+
+    def _is_indirect(self, codes: Codes) -> bool:
+        _, peaks = self._search.score(codes, -self._search.margin)
+        return not len(peaks) or bool(peaks["indirect"][peaks["logit"].argmax()])
 
 
 class InGenome:
@@ -94,7 +100,7 @@ class InGenome:
         """Return short regions as they are, and otherwise the best peaks."""
         named = [(name, s, e) for name, its in self._regions.items() for s, e in its.tolist()]
         if 0 < len(named) <= count and all(e - s <= MAX_SITE_BASES for _, s, e in named):
-            sites = [self._site(name, start, end, mark=True) for name, start, end in named]
+            sites = [self._site(name, start, end, is_asked=True) for name, start, end in named]
             source = f"The sequence is from {readable(self._genome.path.name)}."
         else:
             found, searched = self._find(bool(named))
@@ -107,9 +113,8 @@ class InGenome:
             )
         return sites, source
 
-    def _site(self, contig: str, start: int, end: int, mark: bool = False) -> Site:
+    def _site(self, contig: str, start: int, end: int, is_asked: bool = False) -> Site:
         missing, length = max(self._search.span - (end - start), 0), self._genome.lengths[contig]
         low, high = max(start - missing // 2, 0), min(end - -missing // 2, length)
         codes = self._genome.read(contig, low - self._search.margin, high + self._search.margin)
-        asked = (start, end) if mark and missing else None
-        return Site.of(self._search, contig, low, codes, asked)
+        return Site.of(self._search, contig, low, codes, (start, end), is_asked)

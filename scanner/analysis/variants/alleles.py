@@ -29,6 +29,10 @@ class Edit(NamedTuple):
     around: bytes  # the reference, in whole blocks of the engine's and one more on each side
     alt: bytes  # from flank to flank
 
+    @property
+    def ref(self) -> bytes:
+        return self.around[self.low - self.origin : self.high - self.origin]
+
 
 Edits = list[list[Edit | str]]  # by record and ALT: what to score, or the reason for no score
 

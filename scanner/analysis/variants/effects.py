@@ -41,6 +41,7 @@ class Allele(NamedTuple):
     status: str
     effects: Sequence[Effect]  # of each factor, or of the best alone
     best: int | None = None  # which factor that is
+    edit: Edit | None = None
 
 
 ScoredRecord = tuple[Record, list[Allele]]
@@ -86,8 +87,7 @@ def _slots_for_step(edits: list[Edit], step: int) -> Slots:
     """A model that skips bases has its windows placed on each allele, so it shares none."""
     if step == 1:
         return pack(edits)
-    refs = [edit.around[edit.low - edit.origin : edit.high - edit.origin] for edit in edits]
-    return fill_slots([*refs, *(edit.alt for edit in edits)], step)
+    return fill_slots([edit.ref for edit in edits] + [edit.alt for edit in edits], step)
 
 
 def _allele_logits(engine: Engine, slots: Slots, flank: int) -> Floats:
@@ -166,7 +166,7 @@ class _Batch:
             if isinstance(edit, str):
                 return Allele(alt, edit, none)
             values, factor = next(found)
-            return Allele(alt, OK, [*map(Effect._make, values.tolist())], factor)
+            return Allele(alt, OK, [*map(Effect._make, values.tolist())], factor, edit)
 
         for record, edits in zip(self._records, self._edits, strict=True):
             yield record, [*map(allele, record.alts, edits)]

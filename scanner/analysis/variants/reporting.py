@@ -11,7 +11,7 @@ from scanner.analysis.variants.chromatin import Chromatin
 from scanner.analysis.variants.effects import Allele, Effect, ScoredRecord, Wanted, score_batches
 from scanner.analysis.variants.matching import Matcher
 from scanner.core.errors import ScanError, UsageError, require_choice
-from scanner.core.paths import PathLike, Source, is_frame, listed, safe_name
+from scanner.core.paths import PathLike, Source, is_frame, listed, new_plot, safe_name
 from scanner.core.progress import with_progress
 from scanner.core.threads import thread_count
 from scanner.core.version import VERSION
@@ -236,6 +236,7 @@ def score_variants(
     accessibility: Source | None = None,
     out: PathLike | None = None,
     format: str | None = None,
+    plot: PathLike | None = None,
     assembly: str | None = None,
     engine: str = "auto",
     workers: int | None = None,
@@ -246,7 +247,8 @@ def score_variants(
 
     With `best`, give only the DNA-binding factor that best explains each allele, by default of all.
     Return a data frame, or write `out` and return its path. `out` is a table, unless it ends in
-    .vcf or .vcf.gz or `format` is "vcf". "-" is standard input or output.
+    .vcf or .vcf.gz or `format` is "vcf". "-" is standard input or output. With `best`, `plot`
+    gets a picture of the surest alleles.
     """
     threads, source = (
         thread_count(workers),
@@ -260,6 +262,9 @@ def score_variants(
         [genome, accessibility, *files, *model],
         ".tsv, .vcf, .tsv.gz or .vcf.gz",
     )
+    if plot is not None and not best:
+        raise UsageError("--plot draws the factor that best explains each allele; add --best")
+    picture = new_plot("--plot", plot, force, [genome, accessibility, *files, *model], beside=path)
     choice = choose("all" if best and not tf + model else tf, model, network)
     models = candidates(choice) if best else choice.models
     said = BestFactor(models) if best else EveryFactor(models)
@@ -281,6 +286,11 @@ def score_variants(
         wanted = Wanted(flank, chromatin, percentiles=best or not annotator, best=best)
         batches = with_progress(variants.batches, len, "variants", shown=not quiet)
         scored = score_batches(matcher.matched(batches), engines, wanted, threads)
+        if picture:
+            from scanner.analysis.variants.surest import SurestAlleles
+
+            surest = SurestAlleles(models, flank)
+            scored = surest.watch(scored)
         effect_column = _EFFECT_COLUMN if variants.has_effect_allele else {}
         columns = {**COLUMNS, **effect_column, **said.added_columns}
         rows = (table_rows(batch, said, variants.has_effect_allele) for batch in scored)
@@ -291,6 +301,8 @@ def score_variants(
     if chromatin:
         chromatin.report()
     matcher.report()
+    if picture:
+        surest.draw(picture)
     return result
 
 

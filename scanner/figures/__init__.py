@@ -1,0 +1,1 @@
+"""Figures for papers, as PDF, SVG or PNG. Import its modules late, as they need matplotlib."""
