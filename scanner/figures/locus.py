@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from scanner.core.bases import WINDOW
 from scanner.core.scores import Peaks, probability
-from scanner.core.spans import merge
+from scanner.core.spans import Intervals, merge
 from scanner.figures.sheet import (
     BLUE,
     GREEN,
@@ -57,7 +57,7 @@ _NO_SCORE: dict[str, Any] = {"facecolor": "#eeeeee", "edgecolor": PALE, "hatch":
 class Signal(NamedTuple):
     edges: Floats  # of its columns, in bases
     values: Floats  # the highest in each; NaN for none
-    unknown: NDArray[np.bool_]  # the columns that mostly lack a score
+    unknown: Intervals  # without a score
 
 
 class FactorRow(NamedTuple):
@@ -65,7 +65,7 @@ class FactorRow(NamedTuple):
     family: str
     threshold: float
     signal: Signal
-    has_track: bool  # or else the values are those of its peaks
+    has_track: bool  # or else its signal is 0 where it was scanned
     peaks: Peaks
 
 
@@ -267,8 +267,7 @@ def _intervals(locus: Locus, track: IntervalTrack, sheet: Sheet, top: float) -> 
 def _factor(locus: Locus, factor: FactorRow, colour: str, sheet: Sheet, top: float) -> None:
     (edges, values, unknown), peaks = factor.signal, factor.peaks
     axes = _axes(sheet, locus, top, _TRACK, ylim=(0, 1), yticks=[0, 1])
-    ends = edges[np.flatnonzero(np.diff(unknown, prepend=False, append=False))].reshape(-1, 2)
-    axes.broken_barh([(a, b - a) for a, b in ends], (0, 1), linewidth=0, **_NO_SCORE)
+    axes.broken_barh([(a, b - a) for a, b in unknown], (0, 1), linewidth=0, **_NO_SCORE)
     _fill(axes, edges, values, colour)
     if not factor.has_track:
         axes.vlines(peaks["summit"] + 0.5, 0, probability(peaks["logit"]), colour, linewidth=0.8)
@@ -315,7 +314,7 @@ def _legend(sheet: Sheet, top: float, factors: Sequence[FactorRow]) -> None:
             keys[name] = Line2D([], [], **_mark(strand, False, INK))
     if peaks["indirect"].any():
         keys["hollow: indirect"] = Line2D([], [], **_mark(0, True, INK))
-    if any(it.signal.unknown.any() for it in factors):
+    if any(len(it.signal.unknown) for it in factors):
         keys["not scanned, or a gap"] = Patch(linewidth=0, **_NO_SCORE)
     axes = sheet.axes(MARGIN, top, WIDTH - 2 * MARGIN, 0.12)
     axes.set_axis_off()

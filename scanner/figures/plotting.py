@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from scanner.core.errors import ScanError, UsageError, first_few
+from scanner.core.errors import ScanError, UsageError
 from scanner.core.paths import PathLike, Source, listed, new_plot
-from scanner.core.scores import Peaks, probability
-from scanner.core.spans import contains
+from scanner.core.scores import Peaks, probability, track_values
+from scanner.core.spans import merge
 from scanner.figures.locus import COLUMNS, FactorRow, Signal, draw_locus
 from scanner.figures.sheet import save, styled
-from scanner.genome.regions import Selection, places, read_region_set
+from scanner.genome.regions import Selection, read_region_set
 from scanner.models.catalog import Factors
 from scanner.models.cutoffs import CutOff
 from scanner.motifs.matrix_loading import identity_of
@@ -22,6 +22,7 @@ from scanner.store.layout import Layout
 from scanner.store.queries import open_store
 from scanner.store.results import Result
 from scanner.view.content import Locus, ShownFactor, list_factors
+from scanner.view.profiles import nearest_scanned, track_profile, unscanned
 from scanner.view.user_tracks import IntervalTrack, gene_track, read_tracks
 
 logger = logging.getLogger(__name__)
@@ -29,7 +30,6 @@ logger = logging.getLogger(__name__)
 CHOSEN, MAX_NAMED, MAX_LOCI, MAX_TRACKS = 8, 40, 100, 40
 _NARROWEST = 50  # bases; less is a site, which is drawn with its surroundings
 _GENE_FLANK = 2000  # or a tenth of the gene, so that its promoter shows
-_BINS_AT_ONCE = 2_000_000
 
 
 def plot(
@@ -113,13 +113,12 @@ def _loci(
 
 
 def _require_scanned(locus: Locus, layout: Layout) -> None:
-    contigs, starts, ends = layout.regions.T
-    on_contig = contigs == layout.names.index(locus.contig)
-    if not (on_contig & (starts < locus.end) & (ends > locus.start)).any():
-        scanned = [str(Locus(layout.names[c], s, e)) for c, s, e in layout.regions[:4].tolist()]
+    number = layout.names.index(locus.contig)
+    if unscanned(layout, number, locus.start, locus.end).tolist() == [[locus.start, locus.end]]:
+        on, start, end = nearest_scanned(layout, number, locus.start)
         raise ScanError(
-            f"no base of {locus} was scanned; the store holds {first_few(scanned)}. "
-            "Choose a locus there, or scan this one first"
+            f"no base of {locus} was scanned; scan it first, or choose a locus that was, "
+            f"as in {Locus(layout.names[on], start, end)}"
         )
 
 
@@ -188,20 +187,13 @@ def _row(found: _Found, locus: Locus) -> FactorRow:
 
 
 def _signal(result: Result, locus: Locus) -> Signal:
-    """Keep the highest bin of each column, since a mean would hide a site in a wide view."""
-    layout = result.scan.layout
+    layout, (_, start, end) = result.scan.layout, locus
     number = layout.names.index(locus.contig)
-    first, end = locus.start // layout.bin, -(-locus.end // layout.bin)
-    bounds = np.linspace(first, end, min(end - first, COLUMNS) + 1).round().astype(int)
-    edges = (bounds * layout.bin).clip(locus.start, locus.end)
+    skipped = unscanned(layout, number, start, end)
     if not result.scan.record.has_track:
-        scanned = contains(layout.region_places, places(number, (edges[:-1] + edges[1:]) // 2))
-        return Signal(edges, np.where(scanned, 0, np.nan), ~scanned)
-    bounds += layout.first_bins[number]
-    highest, known, together = [], [], max(_BINS_AT_ONCE // int(np.diff(bounds).max()), 1)
-    for column in range(0, len(bounds) - 1, together):
-        part = bounds[column : column + together + 1]
-        values, starts = result.own_values(slice(int(part[0]), int(part[-1]))), part[:-1] - part[0]
-        highest.append(np.fmax.reduceat(values, starts))
-        known.append(np.add.reduceat(np.isfinite(values), starts) / np.diff(part))
-    return Signal(edges, np.concatenate(highest), np.concatenate(known) < 0.5)
+        edges = np.r_[start, skipped.ravel(), end]
+        return Signal(edges, np.resize([0, np.nan], len(edges) - 1), skipped)
+    profile = track_profile(result, number, start, end, COLUMNS)
+    edges = profile.start + profile.step * np.arange(len(profile.heights) + 1)
+    unknown = merge(np.vstack([skipped, profile.without_value().clip(start, end)]))
+    return Signal(edges, track_values(profile.heights.view(np.uint16)), unknown)

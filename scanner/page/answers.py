@@ -21,10 +21,10 @@ from scanner.models.families import find_factor
 from scanner.motifs.logos import COLOURS as BASE_COLOURS
 from scanner.page import sites
 from scanner.page.locus_search import MAX_TEXT, Found, LocusSearch
-from scanner.page.profiles import nearest_scanned, track_profile, unscanned
 from scanner.page.server import Reply, Routes
 from scanner.store.queries import Store
 from scanner.view.content import COLOURS, Locus, ShownFactor
+from scanner.view.profiles import nearest_scanned, track_profile, unscanned
 from scanner.view.user_tracks import IntervalTrack, SignalTrack, UserTrack, gene_track
 
 _DATA = Path(__file__).parent / "data"

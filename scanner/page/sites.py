@@ -14,8 +14,8 @@ from scanner.core.scores import PEAK, Peaks, probability
 from scanner.exports.peak_files import peak_names
 from scanner.formats.contigs import Genome
 from scanner.motifs.logos import information, stacked_letters
-from scanner.page.profiles import unscanned
 from scanner.view.content import ShownFactor
+from scanner.view.profiles import unscanned
 
 # No contig of a view is too long for 32 bits.
 _SMALL_PEAK = np.dtype([(name, "<i4" if kind == "<i8" else kind) for name, kind, *_ in PEAK.descr])

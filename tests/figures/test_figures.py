@@ -68,7 +68,6 @@ def folder(tmp_path_factory):
 
 
 def test_the_figure_holds_the_stores_track_and_peaks(folder, monkeypatch):
-    monkeypatch.setattr(plotting, "_BINS_AT_ONCE", 70)
     monkeypatch.setattr(plotting, "COLUMNS", 300)
     store, figure = scanner.open_store(folder / "s.zarr"), scanner.plot(folder / "s.zarr", "c")
     ((values, edges, _),) = (it.get_data() for axes in figure.axes for it in axes.patches)

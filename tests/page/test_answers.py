@@ -13,8 +13,8 @@ import scanner
 from scanner.genome.references import open_genome
 from scanner.models.cutoffs import CutOff
 from scanner.models.model import Model
-from scanner.page import profiles
 from scanner.page.answers import Page
+from scanner.view import profiles
 from scanner.view.content import list_factors
 
 
