@@ -17,19 +17,15 @@ from scanner.accessibility.cell_types import FITS_FILE
 from scanner.core.paths import written_whole
 from scanner.engines.base import create_engine
 from scanner.models.model import Model
-from scanner.training.calibration import best_threshold, calibrate, cut_off_table
+from scanner.training.calibration import calibration
 
 
 def with_peaks_measured(corpus: Corpus, model: Model) -> Model:
     outcomes, _ = corpus.outcomes(model, create_engine("fused", model).base_logits)
-    measured, table = model.card["measured"], cut_off_table(outcomes)
-    figures = calibrate(model, outcomes, measured["region"])[0].card["measured"]
-    card = {
-        "threshold": best_threshold(table),
-        "cut_offs": table,
-        "measured": measured | figures | {"summits": measured["summits"]},
-    }
-    return replace(model, card=model.card | card)
+    measured = model.card["measured"]
+    _, card = calibration(model, outcomes, measured["region"])  # the line is in its weights already
+    card["measured"] = measured | card["measured"] | {"summits": measured["summits"]}
+    return model.with_card("own_sites", "indirect_cut_offs", **card)
 
 
 def keep_fit(fits: Path, before: Model, after: Model) -> None:
@@ -52,7 +48,7 @@ def main(data: Path, factors: tuple[str, ...], settings: Path, models: Path, fit
         after = replace(before, card=before.card | {"motif": motif and motif.as_card()})
         is_changed = after.checksum != before.checksum
         if is_changed:
-            ship(with_peaks_measured(corpus, after), path)
+            ship(after := with_peaks_measured(corpus, after), path)
             keep_fit(fits, before, after)
         print(tf, "rewritten" if is_changed else "unchanged", flush=True)
 
