@@ -50,7 +50,9 @@ class Truth:
         is_gtrd = "GTRD" in model.card["credit"]
         files = self._files(f"gtrd/{model.name}.*" if is_gtrd else f"peaks/{model.name}__*")
         if model.name == "ZNF143":  # its antibody binds CTCF too
-            files = without_sites_of(files, pool_summits(self._files("peaks/CTCF__*"), self.regions))
+            files = without_sites_of(
+                files, pool_summits(self._files("peaks/CTCF__*"), self.regions)
+            )
         pooled = pool_summits(files, self.regions)
         return pooled.positions["chr20"][pooled.inside("chr20")]
 
@@ -69,7 +71,10 @@ def figures(store, model, truth: Truth) -> dict:
     if (min_bits := model.own_sites.get("min_bits")) is not None and len(own):
         holds = bits_around(truth.codes, model.motif, summits) >= min_bits
         moved = bits_around(truth.codes, model.motif, np.r_[own - MOVED_BY, own + MOVED_BY])
-        row |= {"motif recall": share_near(summits[holds], own), "moved": np.mean(moved >= min_bits)}
+        row |= {
+            "motif recall": share_near(summits[holds], own),
+            "moved": np.mean(moved >= min_bits),
+        }
     return row
 
 

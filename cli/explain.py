@@ -27,6 +27,7 @@ from . import options
 @click.option(
     "--sites-only", is_flag=True, help="Leave out what the model has learnt, which is far quicker."
 )
+@options.indirect
 @click.option(
     "--taxon",
     default="vertebrates",

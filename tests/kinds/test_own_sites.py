@@ -111,6 +111,16 @@ def test_every_reader_of_peaks_makes_the_same_choice(genome, command, tmp_path, 
     assert frame.get("indirect", np.zeros(1)).sum() == len(OTHERS) * indirect
 
 
+def test_explain_searches_for_own_sites(genome):
+    def shown(**options):
+        found = scanner.explain(model=FACTOR, genome=genome, sites_only=True, quiet=True, **options)
+        positions = found.sites["pos"]
+        return [at for at in OWN + OTHERS if (abs(positions - at) < 10).any()]
+
+    assert shown(sites=2) == OWN
+    assert shown(sites=5, indirect=True) == OWN + OTHERS
+
+
 def test_a_peak_on_ctcfs_motif_is_no_own_site(scan, caplog):
     rival = scan(model=FACTOR.with_card(own_sites={"min_bits": 15.0, "ctcf_bits": 14.0}))
     assert read_rows(rival.peaks) == []

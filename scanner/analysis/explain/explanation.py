@@ -69,6 +69,7 @@ def explain(
     sequence: str | None = None,
     sites: int = 3,
     sites_only: bool = False,
+    indirect: bool = False,
     taxon: str = "vertebrates",
     out: PathLike | None = None,
     workers: int | None = None,
@@ -104,6 +105,7 @@ def explain(
         max_bases=_MAX_BASES_IN_TORCH if in_torch else _MAX_BASES,
         workers=workers,
         quiet=quiet,
+        indirect=indirect,
     )
     given = None if sequence is None else given_site(search, sequence)
     subjects = _subjects(search, chosen, genome, regions, genes)

@@ -52,6 +52,7 @@ class Search:
     max_bases: int
     workers: int = 1
     quiet: bool = True
+    indirect: bool = False  # whether the peaks that are no own sites count as those do
 
     @property
     def span(self) -> int:
@@ -105,7 +106,8 @@ class Search:
         codes = genome.read(contig, start - margin, end + margin)
         logits, called = self.score(codes, start - margin)
         called = called[(called["summit"] >= margin) & (called["summit"] < len(codes) - margin)]
-        summits, heights = (called[it][~called["indirect"]] for it in ("summit", "logit"))
+        called = called[self.indirect | ~called["indirect"]]
+        summits, heights = called["summit"], called["logit"]
         if not (is_own := bool(len(summits))):
             heights = logits[summits := _best_of_blocks(logits[margin:-margin]) + margin]
         peaks = [
