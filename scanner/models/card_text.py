@@ -55,8 +55,9 @@ def _measurements(measured: dict[str, Any]) -> dict[str, str]:
         lines["own sites"] = f"{share:.0%} of the peaks that --indirect gives"
     if (share := measured.get("motif_recall")) is not None:
         lines["with motif"] = f"recall {share:.2f} among the summits that hold its motif"
-    if None not in (both := [measured.get(f"indirect_{it}") for it in ("precision", "recall")]):
-        lines["--indirect"] = "precision {:.2f}, recall {:.2f}".format(*both)
+    precision, recall = measured.get("indirect_precision"), measured.get("indirect_recall")
+    if precision is not None and recall is not None:
+        lines["--indirect"] = f"precision {precision:.2f}, recall {recall:.2f}"
     if None not in (measured.get("average_precision"), measured.get("chance")):
         lines["AP"] = f"{measured['average_precision']:.3f} (chance {measured['chance']:.4f})"
         lines["matrix AP"] = "none in JASPAR 2024"

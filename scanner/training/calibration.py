@@ -173,7 +173,7 @@ _SAME_MOTIF = 0.8  # likeness
 
 
 def _reads_ctcf_motif(model: Model) -> bool:
-    def probabilities(motif: Motif) -> Values:
+    def probabilities(motif: Motif) -> NDArray[np.float64]:
         odds = np.exp2(motif.log_odds - motif.log_odds.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 
