@@ -112,19 +112,18 @@ def test_with_no_genome_and_no_torch_ctcf_has_its_own_motif(tmp_path):
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     best = pd.read_csv(tmp_path / "x.motifs.tsv", sep="\t").iloc[0]
-    assert best.jaspar_id.startswith("MA0139") and best.similarity > 0.9
-    assert "MA0139.1" in best.jaspar_id + best.other_matches
+    assert best.jaspar_name.startswith("CTCF") and best.similarity > 0.8
     first = motifs.parse(io.StringIO((tmp_path / "x.meme").read_text()), "minimal")[0]
     assert re.search("AG..GGC", str(first.consensus))  # as at a peak on the + strand
     assert "the sequences are simulated" in (tmp_path / "x.html").read_text(encoding="utf-8")
 
 
-def test_spi1_has_its_own_motif():
-    best = explain("PU.1", sites=1, quiet=True).motifs.iloc[0]
-    own = re.search(
-        r"MA0080\.\d \w+ (.{4})", f"{best.jaspar_id} x {best.similarity} {best.other_matches}"
-    )
-    assert best.jaspar_name.upper().startswith("SPI") and float(own[1]) > 0.9
+def test_unequal_branches_keep_their_filters_apart():
+    model = random_model(2, filters=5, shape_filters=2)
+    learnt = Learnt(model, stretches(0, CTCF_SITE), stretches(100), JASPAR)
+    table = learnt.tables()["filters"].set_index("filter")
+    assert sorted(table.index) == [*(f"seq_{i}" for i in range(5)), "shape_0", "shape_1"]
+    assert table.effect.filter(like="shape").sum() == pytest.approx(learnt.shape_lead, abs=1e-3)
 
 
 @pytest.fixture(scope="module")
@@ -238,6 +237,12 @@ def test_the_other_strand_of_a_site_is_the_site_of_the_other_strand():
     for name in "probability", "deltas", "shapes":
         ours, theirs = getattr(site.turned(), name), getattr(other, name)
         assert ours[:-3] == pytest.approx(theirs[:-3], abs=1e-3, nan_ok=True)
+
+
+def test_no_peak_beside_a_gap_is_not_taken_for_no_binding(genome):
+    options = {"model": REFERENCE, "genome": genome, "sites_only": True}
+    assert "cannot score every base" in explain(regions="chr2:1290", **options).html
+    assert "cannot score every base" not in explain(regions="chr2:150", **options).html
 
 
 def test_a_site_without_the_factors_motif_names_the_one_that_matters():

@@ -125,6 +125,10 @@ class Site:
         return bool(np.isfinite(self.deltas).any())
 
     @property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.probability).any())
+
+    @property
     def letters(self) -> list[str]:
         return list(decode(self.codes))
 
