@@ -16,7 +16,7 @@ from matplotlib.path import Path as Outline
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from scanner.core.bases import WINDOW
+from scanner.core.bases import WINDOW, Integers
 from scanner.core.scores import Peaks, probability
 from scanner.core.spans import Intervals, merge
 from scanner.figures.sheet import (
@@ -55,7 +55,7 @@ _NO_SCORE: dict[str, Any] = {"facecolor": "#eeeeee", "edgecolor": PALE, "hatch":
 
 
 class Signal(NamedTuple):
-    edges: Floats  # of its columns, in bases
+    edges: Integers  # of its columns, in bases
     values: Floats  # the highest in each; NaN for none
     unknown: Intervals  # without a score
 
@@ -208,7 +208,7 @@ def _bars(rows: NDArray[np.void], locus: Locus) -> list[tuple[float, float]]:
     return [(start, end - start) for start, end in spans.tolist()]
 
 
-def _fill(axes: Axes, edges: Floats, values: Floats, colour: str) -> None:
+def _fill(axes: Axes, edges: Floats | Integers, values: Floats, colour: str) -> None:
     # The outline keeps a peak of one column in sight.
     axes.stairs(values, edges, fill=True, facecolor=colour, edgecolor=colour, linewidth=0.3)
 
