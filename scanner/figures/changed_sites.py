@@ -130,10 +130,10 @@ def _row(sheet: Sheet, top: float, site: ChangedSite) -> None:
     for index, column in enumerate(columns):
         if is_changed := column.ref != column.alt:
             axes.axvspan(index, index + 1, color=HIGHLIGHT, linewidth=0)
-        style: dict[str, Any] = {"weight": "bold"} if is_changed else {"color": GREY}
+        font: dict[str, Any] = {"weight": "bold"} if is_changed else {"color": GREY}
         for height, letter in (0.32, column.ref), (0.11, column.alt):
             size = min(7, 85 * step)
-            axes.text(index + 0.5, height, letter, ha="center", va="center", size=size, **style)
+            axes.text(index + 0.5, height, letter, ha="center", va="center", size=size, **font)
     for height, label in (0.32, "REF"), (0.11, "ALT"):
         axes.text(-0.4, height, label, ha="right", va="center", size=SMALL, color=GREY)
     if is_turned:
