@@ -124,6 +124,7 @@ class Page:
                     for it in self._tracks
                 ],
                 "has_genes": bool(self._genes),
+                "has_cell_type": bool(header.accessibility),
                 "colours": [f"rgb({it})" for it in COLOURS],
                 "base_colours": dict(zip("ACGT", BASE_COLOURS, strict=True)),
             },
@@ -298,12 +299,12 @@ def _introduced(factor: ShownFactor) -> Answer:
         "threshold": factor.threshold,
         "has_track": record.has_track,
         "has_motif": bool(model.motif),
-        "record": {
-            "Model": f"{factor.name} ({model.architecture}), checksum {model.checksum[:12]}",
-            "Version": f"tfbs-scan {record.versions['tfbs-scan']}",
-            "Started": record.started,
-            "Finished": record.finished,
-        },
+        "record": [
+            ("Model", f"{factor.name} ({model.architecture}), checksum {model.checksum[:12]}"),
+            ("Version", f"tfbs-scan {record.versions['tfbs-scan']}"),
+            ("Started", record.started),
+            ("Finished", record.finished),
+        ],
     }
 
 

@@ -174,6 +174,10 @@ def test_many_factors_and_the_address(scan, tmp_path, open_page):
         assert page.texts("#families h3")[0] == "CTCF"
         assert page.text("#families [data-factor]").startswith(f"CTCF {best:.3f}")
 
+        page.all("#filter")[0].send_keys("p53", Keys.ENTER)
+        assert page.texts(".factor .name") == ["TP53"] and len(page.all("#families button")) == 1
+        page.all("#filter")[0].send_keys(Keys.ENTER, Keys.BACKSPACE * 3)
+
         # Slow answers add no track twice.
         page.driver.set_network_conditions(latency=200, throughput=10**8)
         page.run("document.querySelectorAll('#families .more').forEach((it) => it.click())")

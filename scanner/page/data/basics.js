@@ -14,12 +14,17 @@ export function element(tag, properties, ...children) {
   return made;
 }
 
+// Let a long name break after its punctuation.
+export const breakable = (name) =>
+  name.split(/(?<=[_./])/).flatMap((word) => [word, element("wbr", {})]);
+
 export const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 export const number = (value) => value.toLocaleString("en-US");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const probabilityText = (probability) => probability.toFixed(3);
 export const strandText = (strand) => ["−", "·", "+"][strand + 1];
-export const rangeText = ({ contig, start, end }) => `${contig}:${number(start + 1)}-${number(end)}`;
+export const rangeText = ({ contig, start, end }) =>
+  `${contig}:${number(start + 1)}-${number(end)}`;
 export const threeDigits = (value) => number(Number(value.toPrecision(3)));
 
 export function lengthText(bases) {
@@ -27,7 +32,10 @@ export function lengthText(bases) {
   return `${threeDigits(bases / size)} ${unit}`;
 }
 
-export const sentence = (text) => text.replace(/^(the|no|cannot|type) /, (word) => word[0].toUpperCase() + word.slice(1)).replace(/(?<![.?])$/, ".");
+export const sentence = (text) =>
+  text
+    .replace(/^(the|no|cannot|type) /, (word) => word[0].toUpperCase() + word.slice(1))
+    .replace(/(?<![.?])$/, ".");
 
 export const connection = new EventTarget();
 let isAnswering = true;
@@ -38,8 +46,10 @@ function noteAnswering(answers) {
   if (answers) connection.dispatchEvent(new Event("back"));
 }
 
-export async function ask(name, question = {}) {
-  const reply = await fetch(`${name}?${new URLSearchParams(question)}`).catch(() => null);
+export async function ask(name, question = {}, signal = null) {
+  const reply = await fetch(`${name}?${new URLSearchParams(question)}`, { signal }).catch(
+    () => null,
+  );
   // A later view on the same port refuses this page's token.
   noteAnswering(reply !== null && reply.status !== 403);
   if (!isAnswering) throw new Error("tfbs-scan view does not answer");

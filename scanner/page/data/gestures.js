@@ -25,7 +25,11 @@ function showTip(event) {
   byId("guide").hidden = !event?.target.row;
   if (event) {
     const { top, height } = byId("browser").getBoundingClientRect();
-    Object.assign(byId("guide").style, { left: `${event.clientX}px`, top: `${top}px`, height: `${height}px` });
+    Object.assign(byId("guide").style, {
+      left: `${event.clientX}px`,
+      top: `${top}px`,
+      height: `${height}px`,
+    });
   }
   event?.target.classList.toggle("pointing", Boolean(target?.choose));
   if (!target) return;
@@ -59,7 +63,8 @@ export function listenForGestures(browser, redraw) {
   };
 
   browser.onpointermove = (event) => {
-    if (!pointers.has(event.pointerId)) return showTip(event.pointerType === "mouse" && state.view ? event : null);
+    if (!pointers.has(event.pointerId))
+      return showTip(event.pointerType === "mouse" && state.view ? event : null);
     pointers.set(event.pointerId, event.clientX);
     const [{ x, apart }, { row }] = [fingers(), grip.canvas];
     grip.hasMoved ||= Math.abs(x - grip.x) > CLICK_SLACK;
@@ -93,17 +98,21 @@ export function listenForGestures(browser, redraw) {
   };
 
   // A touchpad's pinch arrives as a wheel with Ctrl held. A plain wheel scrolls the tracks.
-  browser.addEventListener("wheel", (event) => {
-    if (!event.target.row || !state.view) return;
-    const share = shareOf(event.target, event.clientX);
-    if (event.ctrlKey || event.metaKey) {
-      slide(baseAt(share), share, span() * Math.exp(clamp(event.deltaY, -40, 40) / 100));
-    } else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
-      slide(baseAt(shareOf(event.target, event.clientX + event.deltaX)), share, span());
-    } else return;
-    event.preventDefault();
-    showTip(null);
-  }, { passive: false });
+  browser.addEventListener(
+    "wheel",
+    (event) => {
+      if (!event.target.row || !state.view) return;
+      const share = shareOf(event.target, event.clientX);
+      if (event.ctrlKey || event.metaKey) {
+        slide(baseAt(share), share, span() * Math.exp(clamp(event.deltaY, -40, 40) / 100));
+      } else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
+        slide(baseAt(shareOf(event.target, event.clientX + event.deltaX)), share, span());
+      } else return;
+      event.preventDefault();
+      showTip(null);
+    },
+    { passive: false },
+  );
 
   const keys = {
     ArrowLeft: () => slide(baseAt(-0.2), 0, span()),
@@ -113,7 +122,8 @@ export function listenForGestures(browser, redraw) {
     "-": () => zoom(3),
   };
   document.addEventListener("keydown", (event) => {
-    const isTaken = event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select");
+    const isTaken =
+      event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select");
     if (isTaken || !state.view || !keys[event.key]) return;
     event.preventDefault();
     keys[event.key]();

@@ -1,88 +1,19 @@
 // The rows of the browser. Each is drawn afresh from positions, whatever has changed.
 
-import { Feed, clamp, element, lengthText, number, probabilityText, rangeText } from "./basics.js";
-import { settings, threeDigits } from "./basics.js";
+import {
+  Feed,
+  breakable,
+  clamp,
+  element,
+  lengthText,
+  number,
+  probabilityText,
+  settings,
+} from "./basics.js";
+import { FAINT, INK, Plot, SOFT } from "./plot.js";
 import { goTo, search, state } from "./state.js";
 
-const [INK, SOFT, FAINT, GENE] = ["#1d2430", "#566070", "#8c96a5", "#33415c"];
-const FONT = "11px system-ui, sans-serif";
-const LANE = 15;
-
-// A canvas's pen, in CSS pixels, with the view's scale.
-export class Plot {
-  constructor(canvas, { start, end }) {
-    const [width, height, ratio] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
-    Object.assign(canvas, { width: Math.round(width * ratio), height: Math.round(height * ratio) });
-    const pen = canvas.getContext("2d");
-    pen.scale(canvas.width / width, canvas.height / height);
-    Object.assign(pen, { font: FONT, textBaseline: "middle" });
-    Object.assign(this, { pen, width, height, start, end, scale: width / (end - start) });
-  }
-
-  x(base) {
-    return (base - this.start) * this.scale;
-  }
-
-  // Return the left and right edge of a range: on whole pixels, and at least `least` apart.
-  edges(start, end, least = 1) {
-    const [left, right] = [start, end].map((base) => clamp(Math.round(this.x(base)), -20, this.width + 20));
-    const missing = Math.max(least - (right - left), 0);
-    return [left - Math.floor(missing / 2), right + Math.ceil(missing / 2)];
-  }
-
-  shows({ start, end }) {
-    return start < this.end && end > this.start;
-  }
-
-  box(start, end, top, height, colour, least = 1) {
-    const [left, right] = this.edges(start, end, least);
-    this.pen.fillStyle = colour;
-    this.pen.fillRect(left, top, right - left, height);
-  }
-
-  measure(text) {
-    return this.pen.measureText(text).width;
-  }
-
-  text(text, x, y, colour = SOFT, align = "left") {
-    Object.assign(this.pen, { fillStyle: colour, textAlign: align });
-    this.pen.fillText(text, x, y);
-  }
-
-  line(colour, ...points) {
-    this.pen.strokeStyle = colour;
-    this.pen.beginPath();
-    points.forEach(([x, y]) => this.pen.lineTo(x, y));
-    this.pen.stroke();
-  }
-
-  chevron(x, y, strand, colour) {
-    this.line(colour, [x - 1.5 * strand, y - 3], [x + 1.5 * strand, y], [x - 1.5 * strand, y + 3]);
-  }
-
-  // Cover a range of which nothing is known, and say why with the first reason that fits.
-  hatch(start, end, reasons = [], [ground, stripe, ink] = ["#eceef2", "#c6ccd6", SOFT]) {
-    if (start >= end || !this.shows({ start, end })) return;
-    const { pen, height } = this;
-    const [left, right] = this.edges(Math.max(start, this.start), Math.min(end, this.end));
-    pen.save();
-    pen.beginPath();
-    pen.rect(left, 0, right - left, height);
-    pen.clip();
-    this.box(start, end, 0, height, ground);
-    for (let x = left - (left % 8); x < right + height; x += 8) this.line(stripe, [x, 0], [x - height, height]);
-    const reason = reasons.find((text) => this.measure(text) + 12 < right - left);
-    if (reason) {
-      const [middle, width] = [(left + right) / 2, this.measure(reason) + 10];
-      pen.fillStyle = ground;
-      pen.fillRect(middle - width / 2, height / 2 - 8, width, 16);
-      this.text(reason, middle, height / 2, ink, "center");
-    }
-    pen.restore();
-  }
-}
-
-class Row {
+export class Row {
   targets = []; // what can be pointed at, with its box in pixels
 
   constructor(kind, height, ...label) {
@@ -100,7 +31,9 @@ class Row {
   targetAt(x, y) {
     const distance = ({ left, right, top = y, bottom = y }) =>
       Math.max(left - x, x - right, 0) + 3 * Math.max(top - y, y - bottom, 0);
-    return this.targets.filter((it) => distance(it) < 6).sort((a, b) => distance(a) - distance(b))[0];
+    return this.targets
+      .filter((it) => distance(it) < 6)
+      .sort((a, b) => distance(a) - distance(b))[0];
   }
 
   begin() {
@@ -116,10 +49,8 @@ class Row {
   }
 }
 
-function named(text) {
-  const words = text.split(/(?<=[_./])/).flatMap((word) => [word, element("wbr", {})]);
-  return element("span", { className: "name", title: text }, ...words);
-}
+export const named = (text) =>
+  element("span", { className: "name", title: text }, ...breakable(text));
 
 export class Ruler extends Row {
   selection = null;
@@ -135,7 +66,11 @@ export class Ruler extends Row {
     const power = 10 ** Math.floor(Math.log10(least));
     const step = [1, 2, 5, 10].map((times) => times * power).find((it) => it >= least);
     if (this.selection) plot.box(...this.selection, 0, plot.height, "#b9d8f3");
-    for (let position = Math.ceil((plot.start + 0.5) / step) * step; position <= plot.end; position += step) {
+    for (
+      let position = Math.ceil((plot.start + 0.5) / step) * step;
+      position <= plot.end;
+      position += step
+    ) {
       const [x, text] = [Math.round(plot.x(position - 0.5)) + 0.5, number(position)];
       const half = plot.measure(text) / 2;
       plot.line(FAINT, [x, 16], [x, 22]);
@@ -145,7 +80,7 @@ export class Ruler extends Row {
 }
 
 // A row that asks the server, and marks every part of the view for which it has no answer.
-class FedRow extends Row {
+export class FedRow extends Row {
   constructor(source, redraw, ...row) {
     super(...row);
     this.source = source;
@@ -169,15 +104,26 @@ class FedRow extends Row {
     this.feed.want(wanted);
     const { asked, answer, fault, isBusy } = this.feed;
     const coarseness = ({ start, end, columns }) => (end - start) / columns;
-    const isUsable = answer && asked.contig === wanted.contig && coarseness(asked) <= 4.1 * coarseness(wanted);
+    const isUsable =
+      answer && asked.contig === wanted.contig && coarseness(asked) <= 4.1 * coarseness(wanted);
     this.element.dataset.state = isBusy ? "loading" : fault ? "failed" : "drawn";
     if (fault) {
       this.targets = [{ left: 0, right: plot.width, tip: fault }];
-      plot.hatch(plot.start, plot.end, [`Not loaded: ${fault}`, "Not loaded"], ["#fdecea", "#efbdb7", "#8a1c12"]);
+      plot.hatch(
+        plot.start,
+        plot.end,
+        [`Not loaded: ${fault}`, "Not loaded"],
+        ["#fdecea", "#efbdb7", "#8a1c12"],
+      );
       return;
     }
     if (isUsable) this.paint(plot, answer, asked);
-    const missing = isUsable ? [[plot.start, asked.start], [asked.end, plot.end]] : [[plot.start, plot.end]];
+    const missing = isUsable
+      ? [
+          [plot.start, asked.start],
+          [asked.end, plot.end],
+        ]
+      : [[plot.start, plot.end]];
     for (const range of missing) plot.hatch(...range, ["Loading…"], ["#f5f7fa", "#f5f7fa", SOFT]);
   }
 }
@@ -222,7 +168,10 @@ export class Bases extends FedRow {
       return;
     }
     const size = clamp(plot.scale * 1.9, 10, 14);
-    Object.assign(plot.pen, { font: `600 ${size}px ui-monospace, "DejaVu Sans Mono", monospace`, textAlign: "center" });
+    Object.assign(plot.pen, {
+      font: `600 ${size}px ui-monospace, "DejaVu Sans Mono", monospace`,
+      textAlign: "center",
+    });
     for (let base = Math.floor(plot.start); base < plot.end; base++) {
       const letter = bases[base - start];
       if (!letter) continue;
@@ -233,146 +182,18 @@ export class Bases extends FedRow {
   }
 }
 
-const NAME_GAP = 8;
-const holdsName = ({ from, to, room }) => to - from >= room + 8;
-
-function withName(bar, side) {
-  return { ...bar, side, low: bar.from - (side === "left") * bar.room, high: bar.to + (side === "right") * bar.room };
-}
-
-// Genes, or the user's peaks. Each takes the first lane that has room for it and its name.
-export class Intervals extends FedRow {
-  paint(plot, { covered, intervals, stretches, beside }) {
-    if (stretches) {
-      for (const stretch of stretches) plot.box(...stretch, plot.height / 2 - 5, 10, GENE);
-      return;
-    }
-    if (!covered) return plot.hatch(plot.start, plot.end, [`The file has nothing on ${state.view.contig}`]);
-    const shown = intervals.filter((it) => plot.shows(it));
-    const lanes = Math.floor(plot.height / LANE);
-    const bars = shown.map((interval) => {
-      const [left, right] = plot.edges(interval.start, interval.end, 2);
-      const room = interval.name ? plot.measure(interval.name) + 8 : 0;
-      return { interval, from: Math.max(left, 0), to: Math.min(right, plot.width), room };
-    });
-    const placed = this.packWithNames(bars, lanes, plot.width) ?? this.spread(bars, lanes, plot.width);
-    placed.forEach((it) => this.paintOne(plot, it));
-    if (beside && !shown.length) this.paintNearest(plot, [...intervals, ...beside]);
-  }
-
-  // Return null if the lanes cannot hold every name.
-  packWithNames(bars, lanes, width) {
-    const reach = new Array(lanes).fill(-Infinity);
-    const placed = [];
-    for (const bar of bars) {
-      const one = withName(bar, holdsName(bar) ? "on" : bar.to + bar.room > width ? "left" : "right");
-      const lane = reach.findIndex((it) => it + NAME_GAP <= one.low);
-      if (lane < 0) return null;
-      reach[lane] = one.high;
-      placed.push({ ...one, lane });
-    }
-    return placed;
-  }
-
-  // Share the bars out over the lanes, and name those that have room to their right.
-  spread(bars, lanes, width) {
-    const reach = new Array(lanes).fill(-Infinity);
-    const byLane = reach.map(() => []);
-    for (const bar of bars) {
-      const lane = reach.indexOf(Math.min(...reach));
-      byLane[lane].push({ ...bar, lane });
-      const isLong = !holdsName(bar) && bar.to - bar.from > 8; // long genes get the first claim
-      reach[lane] = Math.max(reach[lane], bar.to + isLong * (bar.room + NAME_GAP));
-    }
-    return byLane.flatMap((its) => its.map((bar, at) => {
-      const free = (its[at + 1]?.from ?? width + NAME_GAP) - bar.to;
-      const isCovered = free < 0 || its.slice(0, at).some((other) => other.to > bar.from);
-      return withName(bar, isCovered ? null : holdsName(bar) ? "on" : free >= bar.room + NAME_GAP ? "right" : null);
-    }));
-  }
-
-  paintOne(plot, { interval, from, to, low, high, room, lane, side }) {
-    const { name, start, end, strand } = interval;
-    const y = LANE * lane + LANE / 2 + 1;
-    const middle = (from + to) / 2;
-    plot.box(start, end, y - 5.5, 11, GENE, 2);
-    for (let x = from + 6; strand && x < to - 3; x += 22) {
-      if (side !== "on" || Math.abs(x - middle) > room / 2 + 2) plot.chevron(x, y, strand, "#c9d2e0");
-    }
-    if (side === "on") plot.text(name, middle, y + 0.5, "white", "center");
-    if (side === "left") plot.text(name, from - 3, y + 0.5, INK, "right");
-    if (side === "right") plot.text(name, to + 3, y + 0.5, INK);
-    const place = { ...state.view, start, end };
-    const tip = `${name}\n${rangeText(place)}${["  − strand", "", "  + strand"][strand + 1]}`.trim();
-    const choose = () => goTo(place, Math.max(1.4 * (end - start), 150));
-    this.targets.push({ left: low, right: high, top: y - 6, bottom: y + 6, tip, choose });
-  }
-
-  paintNearest(plot, genes) {
-    const before = genes.filter((it) => it.end <= plot.start).sort((a, b) => b.end - a.end)[0];
-    const after = genes.find((it) => it.start >= plot.end);
-    for (const gene of [before, after].filter(Boolean)) {
-      const isBefore = gene === before;
-      const away = `${gene.name}, ${lengthText(Math.ceil(isBefore ? plot.start - gene.end : gene.start - plot.end))}`;
-      const text = isBefore ? `‹ ${away}` : `${away} ›`;
-      const left = isBefore ? 6 : plot.width - 6 - plot.measure(text);
-      plot.text(text, left, plot.height / 2, "#005a9c");
-      const both = { ...state.view, start: Math.min(gene.start, plot.start), end: Math.max(gene.end, plot.end) };
-      const choose = () => goTo(both, 1.2 * (both.end - both.start));
-      this.targets.push({ left, right: left + plot.measure(text), tip: `Zoom out to ${gene.name}`, choose });
-    }
-    if (plot.width > 560) plot.text("No gene in this range", plot.width / 2, plot.height / 2, FAINT, "center");
-  }
-}
-
-export class NoGenes extends Row {
-  constructor() {
-    super("genes", 18, named("Genes"));
-  }
-
-  draw() {
-    const plot = this.begin();
-    plot.text("This genome's genes are not known: give --genes", plot.width / 2, 9, FAINT, "center");
-  }
-}
-
-export const genesRow = (redraw) =>
-  settings.has_genes ? new Intervals({ name: "genes" }, redraw, "genes", 3 * LANE + 2, named("Genes")) : new NoGenes();
-
-// The user's bigWig, which is scaled to the highest value in view.
-class Signal extends FedRow {
-  paint(plot, { covered, values }, { start, end }) {
-    if (!covered) return plot.hatch(plot.start, plot.end, [`The file has nothing on ${state.view.contig}`]);
-    const step = (end - start) / values.length;
-    const bars = values
-      .map((value, at) => ({ value, start: start + at * step, end: start + (at + 1) * step }))
-      .filter((bar) => bar.value !== null && plot.shows(bar));
-    const low = bars.reduce((least, { value }) => Math.min(least, value), 0);
-    const high = bars.reduce((most, { value }) => Math.max(most, value), 0);
-    const y = (value) => plot.height - ((plot.height - 13) * (value - low)) / (high - low || 1);
-    for (const bar of bars) plot.box(bar.start, bar.end, y(0), y(bar.value) - y(0), "#6b7789");
-    plot.text(bars.length ? `${threeDigits(low)} to ${threeDigits(high)}` : "No value in this range", 4, 7);
-    this.valueAt = (x) => values[Math.floor((plot.start + x / plot.scale - start) / step)];
-  }
-
-  targetAt(x, y) {
-    const value = this.feed.answer && this.valueAt?.(x);
-    return typeof value === "number" ? { tip: threeDigits(value) } : super.targetAt(x, y);
-  }
-}
-
-export function userRow({ name, is_signal }, track, redraw, closer) {
-  const [kind, height] = is_signal ? [Signal, 44] : [Intervals, 2 * LANE + 2];
-  return new kind({ name: "track", track }, redraw, "own", height, named(name), closer);
-}
-
 // A factor's track from 0 to 1, and its peaks in a lane below.
 export class FactorRow extends FedRow {
   constructor(factor, colour, redraw, ...label) {
     super({ name: "factor", track: factor.number }, redraw, "factor", 32, ...label);
     Object.assign(this, { factor, colour });
     this.element.style.setProperty("--colour", colour);
-    this.axis = element("div", { className: "axis", hidden: true }, element("span", {}, "1"), element("span", {}, "0"));
+    this.axis = element(
+      "div",
+      { className: "axis", hidden: true },
+      element("span", {}, "1"),
+      element("span", {}, "0"),
+    );
     this.label.append(this.axis);
   }
 
@@ -383,10 +204,20 @@ export class FactorRow extends FedRow {
     const y = (share) => top - 2 - share * (top - 4);
     this.axis.hidden = !(profile && isTall);
     if (profile) this.paintCutOff(plot, Math.round(y(this.factor.threshold)) + 0.5);
-    for (const range of unscored) plot.hatch(...range, ["No score: N in the DNA, or a contig's end", "No score"]);
+    for (const range of unscored)
+      plot.hatch(...range, ["No score: N in the DNA, or a contig's end", "No score"]);
     for (const range of unscanned) plot.hatch(...range, ["Not scanned"]);
     if (profile) this.paintProfile(plot, profile, y);
     const shown = peaks.filter((it) => plot.shows(it));
+    if (!profile && !shown.length && !unscanned.length) {
+      plot.text(
+        "No peak here. The scan kept no track.",
+        plot.width / 2,
+        plot.height / 2,
+        FAINT,
+        "center",
+      );
+    }
     const edges = shown.map(({ start, end }) => plot.edges(start, end, 3));
     shown.forEach((peak, at) => {
       const [left, right] = edges[at];
@@ -429,7 +260,8 @@ export class FactorRow extends FedRow {
     const isWide = right - left > 14;
     const inset = isWide ? 2 : 0;
     const bar = [left + 0.5, top + inset + 0.5, right - left - 1, height - 2 * inset - 1];
-    pen.strokeStyle = indirect || !isWide ? this.colour : `color-mix(in srgb, ${this.colour} 45%, white)`;
+    pen.strokeStyle =
+      indirect || !isWide ? this.colour : `color-mix(in srgb, ${this.colour} 45%, white)`;
     pen.fillStyle = indirect ? "white" : pen.strokeStyle;
     pen.fillRect(...bar);
     pen.strokeRect(...bar);

@@ -88,7 +88,10 @@ export function slide(base, share, bases) {
 
 export const zoom = (factor) => goTo(state.view, (state.view.end - state.view.start) * factor);
 export const showFactors = (factors) =>
-  step({ factors, site: factors.includes(settings.factors[state.site?.factor]) ? state.site : null });
+  step({
+    factors,
+    site: factors.includes(settings.factors[state.site?.factor]) ? state.site : null,
+  });
 export const closeSite = () => step({ site: null });
 
 export function toggleFactor(factor) {
@@ -118,7 +121,8 @@ function showing(found, factors) {
 }
 
 export async function search(text) {
-  if (text.includes("#at=")) { // the address of an earlier view
+  if (text.includes("#at=")) {
+    // the address of an earlier view
     location.hash = text.slice(text.indexOf("#at=")).trim();
     return true;
   }
@@ -141,7 +145,8 @@ export async function followAddress() {
   const own = ++turn;
   const fields = new URLSearchParams(location.hash.slice(1));
   const faults = [];
-  const find = (text) => text && ask("find", { text }).catch((error) => void faults.push(error.message));
+  const find = (text) =>
+    text && ask("find", { text }).catch((error) => void faults.push(error.message));
   const [place, named] = await Promise.all([find(fields.get("at")), find(fields.get("site"))]);
   const found = place || named || (state.view ? null : await find(settings.opening));
   if (own !== turn) return;
