@@ -1,6 +1,6 @@
 """Make docs/images/page.png again. It needs Chromium, and hg19's chr20 or more of that genome.
 
-    python workflows/pictures/page_picture.py hg19.fa
+python workflows/pictures/page_picture.py hg19.fa
 """
 
 import sys
