@@ -1,6 +1,7 @@
 """The page, and the answers to what it asks. They are read from the store, and need no file."""
 
 import json
+import math
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -192,7 +193,7 @@ class Page:
         values = track.values(asked.contig, asked.start, asked.end, asked.columns)
         return {
             "covered": track.covers(asked.contig),
-            "values": np.where(np.isfinite(values), values.astype(object), None).tolist(),
+            "values": [it if math.isfinite(it) else None for it in values.tolist()],
         }
 
     def factor(self, asked: Question) -> Answer:
@@ -256,9 +257,8 @@ class Page:
             if not (site := self._site(query.get("site", ""))):
                 return Reply("text/plain", "No peak has that name.", 404)
             part = site["motif"] or site
-            region = np.rec.fromrecords(
-                [(site["contig"], part["start"], part["end"])], names="chrom,start,end"
-            )
+            columns = [("chrom", "O"), ("start", "i8"), ("end", "i8")]
+            region = np.array([(site["contig"], part["start"], part["end"])], columns)
             model = self._factors[site["factor"]].result.model
             with self._explaining:
                 explained = explain(

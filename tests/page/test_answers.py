@@ -16,13 +16,15 @@ from scanner.models.model import Model
 from scanner.page.answers import Page
 from scanner.view import profiles
 from scanner.view.content import list_factors
+from scanner.view.user_tracks import read_tracks
 
 
 @pytest.fixture
 def asker():
-    def of(store, **cut_off):
+    def of(store, tracks=(), **cut_off):
         factors = list_factors(store, store.chosen(None), CutOff(**cut_off))
-        page = Page(store, open_genome(store.header.genome.path), factors, None, [])
+        genome = open_genome(store.header.genome.path)
+        page = Page(store, genome, factors, None, read_tracks(tracks, genome.lengths))
         routes = stack.enter_context(contextlib.closing(page)).routes("", 1)
         wait(page.index.readings)
 
@@ -117,6 +119,20 @@ def test_indirect_peaks_are_shown_only_when_asked_for_and_as_such(scan, asker):
     assert having("here", contig="chr2", end=2503)["factors"][0]["indirect"]
     assert having("find", text=peak["name"])["site"]["motif"] is None
     assert "--indirect may show it" in without("find", text=peak["name"])["note"]
+
+
+def test_the_users_tracks_with_their_gaps_and_in_a_crowd(scan, asker, monkeypatch):
+    result = scan()
+    ask, whole = asker(result.store, [result.track, result.peaks]), {"contig": "chr2", "end": 2503}
+    values = np.array(ask("track", **whole, columns=2503)["values"], float)
+    np.testing.assert_allclose(values[::10], result.store.track("chr2"), atol=1e-6)
+    peaks = ask("track", track=1, **whole)["intervals"]
+    assert [it["name"] for it in peaks] == [
+        it["name"] for it in ask("factor", **whole, columns=99)["peaks"]
+    ]
+    monkeypatch.setattr("scanner.page.answers._MAX_INTERVALS", 1)
+    stretches = ask("track", track=1, **whole, columns=2503)["stretches"]
+    assert stretches == [[it["start"], it["end"]] for it in peaks]
 
 
 def test_a_damaged_factor_is_named_and_not_taken_for_one_without_peaks(scan, asker):
