@@ -122,8 +122,8 @@ def create_engine(name: str, model: Model, device: str = "cpu") -> Engine:
     return engine_class(entry.on_gpu)(model, device)
 
 
-# The fused engine's rounding feels about ten bases beyond a window. It skips the windows that hold
-# an N, so the room between sequences costs next to nothing.
+# With this many N at each end of a slot, the fused engine's rounding feels no other slot. It skips
+# the windows that hold an N, so the room between sequences costs next to nothing.
 _MARGIN = 19
 _GAP = bytes([N])
 

@@ -48,6 +48,11 @@ class FoldedBranch:
     output: Floats  # C; a channel adds gate × output × (maximum + shift) to the logit
     shift: Floats  # C
 
+    @property
+    def live(self) -> int:
+        """Count the channels that have a filter. `pruning` leaves the others only their gates."""
+        return len(self.conv_bias)
+
 
 @dataclass(frozen=True)
 class FoldedEdge:
@@ -76,7 +81,7 @@ class FoldedModel:
 
 
 @functools.cache
-def _row_means() -> Floats:
+def row_means() -> Floats:
     """Rounded as the table is, so that centred shapes stay on its grid."""
     return np.mean(pentamer_shapes(), axis=(0, 1)).round(2)
 
@@ -89,26 +94,25 @@ def hexamer_records() -> Floats:
     own = out_of[hexamers >> 2]
     half_difference = (into[hexamers % 4**5] - own)[:, STEP_ROWS] / 2
     records = np.zeros((4**6, RECORD))
-    records[:, :5] = own - _row_means()
+    records[:, :5] = own - row_means()
     records[:, STEP_ROWS] += half_difference
     records[:, 5:7] = half_difference
     return records
 
 
-def fold(tensors: Mapping[str, NDArray[np.floating]], channel_multiple: int) -> FoldedModel:
-    """Fold a checkpoint, adding silent channels up to a multiple of `channel_multiple`."""
+def fold(tensors: Mapping[str, NDArray[np.floating]]) -> FoldedModel:
     output = output_weights(tensors)
-    sequence = _fold_branch(tensors, "seq", output[0], np.zeros(4), channel_multiple)
-    shape = _fold_branch(tensors, "shape", output[1], _row_means(), channel_multiple)
+    sequence = _fold_branch(tensors, "seq", output[0], np.zeros(4))
+    shape = _fold_branch(tensors, "shape", output[1], row_means())
 
     # Columns 0 and 99 are zero. So is column 1, but for its steps, which keep the second of their
     # two pentamers; the steps of column 98 keep the first.
     first, second, last_but_one, last = shape.conv[[0, 1, -2, -1]]
     left = FoldedEdge(
         np.concatenate([-first, -second[BASE_ROWS], second[STEP_ROWS]]),
-        -_row_means() @ first - _row_means()[BASE_ROWS] @ second[BASE_ROWS],
+        -row_means() @ first - row_means()[BASE_ROWS] @ second[BASE_ROWS],
     )
-    right = FoldedEdge(np.concatenate([-last_but_one[STEP_ROWS], -last]), -_row_means() @ last)
+    right = FoldedEdge(np.concatenate([-last_but_one[STEP_ROWS], -last]), -row_means() @ last)
     return FoldedModel(sequence, shape, left, right, tensors["output.2.bias"].item())
 
 
@@ -116,33 +120,30 @@ def _fold_branch(
     tensors: Mapping[str, NDArray[np.floating]],
     name: str,
     output: NDArray[np.floating],
-    row_means: Floats,
-    channel_multiple: int,
+    means: Floats,
 ) -> FoldedBranch:
-    def by_channel(values: NDArray[np.floating]) -> Floats:
-        padding = [(0, 0)] * (values.ndim - 1) + [(0, -len(output) % channel_multiple)]
-        return np.pad(values.astype(np.float64), padding)
+    def tensor(key: str) -> Floats:
+        return tensors[key].astype(np.float64)
 
-    def hidden(values: NDArray[np.floating]) -> Floats:
-        padding = [(0, HIDDEN - len(values))] + [(0, 0)] * (values.ndim - 1)
-        return np.pad(values.astype(np.float64), padding)
+    def hidden(values: Floats) -> Floats:
+        return np.pad(values, [(0, HIDDEN - len(values))] + [(0, 0)] * (values.ndim - 1))
 
     conv, norm = f"convolution_{name}_1.0.", f"convolution_{name}_1.2."
     gate = f"attention_{name}.shared_layer."
-    variance = by_channel(tensors[norm + "running_var"]) + BATCH_NORM_EPSILON
-    scale = by_channel(tensors[norm + "weight"]) / np.sqrt(variance)
-    shift = by_channel(tensors[norm + "bias"]) - scale * by_channel(tensors[norm + "running_mean"])
-    filters = scale * by_channel(tensors[conv + "weight"][:, 0].T)
-    squeeze = hidden(by_channel(tensors[gate + "0.weight"])).T
+    variance = tensor(norm + "running_var") + BATCH_NORM_EPSILON
+    scale = tensor(norm + "weight") / np.sqrt(variance)
+    shift = tensor(norm + "bias") - scale * tensor(norm + "running_mean")
+    filters = scale * tensor(conv + "weight")[:, 0].T
+    squeeze = hidden(tensor(gate + "0.weight")).T
     return FoldedBranch(
         conv=filters,
-        conv_bias=scale * by_channel(tensors[conv + "bias"]) + row_means @ filters.sum(axis=0),
+        conv_bias=scale * tensor(conv + "bias") + means @ filters.sum(axis=0),
         low=np.where(scale >= 0, 0.0, -np.inf),
         high=np.where(scale >= 0, np.inf, 0.0),
         squeeze=squeeze,
-        squeeze_bias=hidden(tensors[gate + "0.bias"]) + shift @ squeeze,
-        excite=hidden(by_channel(tensors[gate + "2.weight"].T)),
-        excite_bias=by_channel(tensors[gate + "2.bias"]),
-        output=by_channel(output),
+        squeeze_bias=hidden(tensor(gate + "0.bias")) + shift @ squeeze,
+        excite=hidden(tensor(gate + "2.weight").T),
+        excite_bias=tensor(gate + "2.bias"),
+        output=output.astype(np.float64),
         shift=shift,
     )

@@ -1,4 +1,4 @@
-"""What the CPU engine leaves out must never change a score."""
+"""What the fused engines leave out must never change a score."""
 
 import itertools
 
@@ -10,8 +10,8 @@ from helpers import random_model, random_sequence, real_sequence
 from scanner import load_model, shipped_models
 from scanner.core.bases import HIDE, encode
 from scanner.engines.base import create_engine
-from scanner.engines.cpu.weights import arrange_branches
 from scanner.engines.folding import fold
+from scanner.engines.pruning import arrange_branches, prune
 
 RARE = "GATTACAGCTCGGATC"
 
@@ -22,7 +22,7 @@ def assert_exact(model, sequence):
 
 
 def live_channels(model, branch):
-    order, count = arrange_branches(fold(model.tensors, 1))[branch == "shape"]
+    order, count = arrange_branches(fold(model.tensors))[branch == "shape"]
     return set(order[:count])
 
 
@@ -75,11 +75,41 @@ def test_a_filter_that_fires_only_at_a_windows_edge_is_kept(tap):
     assert_exact(model, random_sequence(200))
 
 
+def with_live_filters(sequence, shape):
+    model = random_model(8, 64, shape_filters=48)
+    for branch, live in (("seq", sequence), ("shape", shape)):
+        model.tensors[f"convolution_{branch}_1.0.bias"][live + 1 :] = -1000
+    return model
+
+
+@pytest.mark.parametrize("live", [(40, 3), (5, 0), (0, 20), (0, 0)], ids=str)
+def test_dead_filters_keep_their_gates(device, live):
+    model, sequence = with_live_filters(*live), random_sequence(200) + "N" + random_sequence(130, 1)
+    logits = create_engine("fused", model, device).window_logits(encode(sequence))
+    np.testing.assert_allclose(logits, reference.logits(model.tensors, sequence), atol=2e-4)
+
+
+def test_pruning_keeps_no_group_of_channels_that_does_nothing():
+    model = with_live_filters(5, 0)
+    model.tensors["output.2.weight"][0, 20:64] = 0
+    pruned = prune(fold(model.tensors), 16)
+    sizes = [(branch.live, len(branch.output)) for branch in (pruned.sequence, pruned.shape)]
+    assert sizes == [(16, 32), (0, 0)]
+
+
+def test_a_gpu_runs_no_kernel_for_a_dead_branch(machine):
+    create_engine("fused", with_live_filters(5, 0), "cuda:0")
+    assert {"score_sequence", "score_shape"} & {name for _, name in machine.launches} == {
+        "score_sequence"
+    }
+
+
 def test_every_shipped_model_scores_as_it_would_with_all_its_filters(monkeypatch):
     codes, models = encode(real_sequence()[:10_000]), shipped_models()
     pruned = [create_engine("fused", model).window_logits(codes) for model in models]
     monkeypatch.setattr(
-        "scanner.engines.cpu.weights.arrange_branches", lambda _: 2 * [(np.arange(128), 128)]
+        "scanner.engines.pruning.arrange_branches",
+        lambda model: [(np.arange(its.live), its.live) for its in (model.sequence, model.shape)],
     )
     whole = [create_engine("fused", model).window_logits(codes) for model in models]
     np.testing.assert_allclose(pruned, whole, atol=5e-5, rtol=0)

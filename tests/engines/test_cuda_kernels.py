@@ -39,8 +39,8 @@ on_gpus = pytest.mark.parametrize("device", ["simulated", "gpu"], indirect=True)
 def test_nvrtc_compiles_the_shipped_source(architecture):
     cubin, log = compile_cubin(source.kernel_source(), source.OPTIONS, architecture)
     assert cubin.startswith(b"\x7fELF") and "warning" not in log, log
-    # An array that leaves the registers, as one indexed at run time does, takes more than this.
-    assert max(map(int, re.findall(r"(\d+) bytes stack frame", log))) < 400, log
+    spills = re.findall(r"(\d+) bytes stack frame", log)
+    assert set(spills) == {"0"}, log
 
 
 def test_half_precision_holds_the_shape_records_exactly():

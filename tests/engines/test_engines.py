@@ -1,6 +1,7 @@
 import csv
 import os
 import platform
+import re
 import subprocess
 import sys
 
@@ -86,6 +87,20 @@ def test_weights_far_larger_than_the_references(engine_for):
     sequence = planted(300, {150: CTCF_SITE}) + "A" * 110 + "CAG" * 40
     logits = engine_for(Model(tensors, REFERENCE.card)).window_logits(encode(sequence))
     np.testing.assert_allclose(logits, reference.logits(tensors, sequence), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_probabilities_hold_for_weights_of_very_unlike_sizes(seed):
+    """The last bias puts the scores around 0.5, where an error in the logit counts most."""
+    rng, sequence = np.random.default_rng(seed), random_sequence(150, seed) + "A" * 30 + "CG" * 20
+    model = random_model(seed, rng.integers(2, 129), shape_filters=rng.integers(2, 129))
+    for name, tensor in model.tensors.items():
+        if not re.search(r"_1\.0\.", name):  # a shape filter's bias offsets its weights
+            tensor *= 10 ** rng.uniform(-1, 0.7, tensor.shape)
+    model.tensors["output.2.bias"] -= np.median(reference.logits(model.tensors, sequence))
+    logits = create_engine("fused", model).window_logits(encode(sequence))
+    expected = reference.sigmoid(reference.logits(model.tensors, sequence))
+    np.testing.assert_allclose(reference.sigmoid(logits), expected, atol=2e-4, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["CTCF", "MAX"])

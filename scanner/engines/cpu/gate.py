@@ -1,15 +1,17 @@
 """The attention gate and the output layer: all the work that is particular to one window.
 
-In a trained network most hidden units are zero all along a block, and many gates do not move.
-Both are left out, in ways that change no bit.
+In a trained network most hidden units are zero all along a span, and many gates do not move.
+Both are left out, in ways that change no bit. Ranges of windows are whole eights.
 """
 
-import numpy as np
+from typing import NamedTuple
 
 from scanner.core.compiling import routine
 from scanner.engines.cpu.vectors import (
     TILE,
     Vector,
+    advanced,
+    joined,
     load,
     loader,
     maximum,
@@ -20,122 +22,155 @@ from scanner.engines.cpu.vectors import (
     sum_lanes,
     zeros,
 )
-from scanner.engines.cpu.weights import BLOCK, GATE_POLYNOMIAL, Array, Head, Scratch, Steps
+from scanner.engines.cpu.weights import (
+    GATE_OFFSET,
+    GATE_TERMS,
+    SPAN,
+    SQUEEZED_ROWS,
+    Array,
+    Head,
+    Range,
+    Scratch,
+)
 from scanner.engines.folding import HIDDEN, POOLS
 
-Firing = tuple[int, int]  # hidden units, four bits each, and their count
+_MEAN, _TOP = 0, 1  # the two kinds of input to a gate
+_FLOORS = (GATE_OFFSET, 0.0)  # of their ReLUs, of which the first brings the sigmoid's offset
+_MOST, _LEAST = SPAN, SPAN + 1  # rows of `hidden` with each unit's range in the span
 
-_MEAN, _TOP = 0, 1  # the two kinds of row, which alternate
-_SCALES = np.array([1 / POOLS, 1], np.float32)
-_MOST, _LEAST = 2 * BLOCK, 2 * BLOCK + 2  # rows of `hidden` with each unit's range in the block
-
-_load_hidden = loader(HIDDEN, step=HIDDEN, width=HIDDEN)
+_load_eight = loader(8, step=8, width=8)
+_load_two_rows, _load_four_rows, _load_eight_rows = (
+    loader(rows * TILE, step=rows * TILE, width=rows * TILE) for rows in (2, 4, 8)
+)
 _squeeze_rows = multiplier(range(0, TILE, TILE // 8), stride=TILE, group=TILE // 8)
+_by_one_unit = multiplier([0], stride=HIDDEN)
+_by_all_units = multiplier(range(HIDDEN), stride=HIDDEN)
 _spread = loader(1, step=1, width=TILE)
 
 
-@routine
-def _squeeze(head: Head, pooled: Array, steps: Steps, hidden: Array) -> None:
-    """Fill the hidden layer.
+class _Firing(NamedTuple):
+    """The hidden units that the means or the maxima take above zero somewhere in a span."""
 
-    Five rows at a time hide the multipliers' latency better than four. Both arrays have room for
-    the rows that this adds at the end.
+    units: int  # four bits each
+    number: int
+
+
+@routine
+def _squeeze(head: Head, pooled: Array, scale: float, windows: Range, hidden: Array) -> _Firing:
+    """Fill the hidden layer of the means or the maxima, and record each unit's range.
+
+    Both arrays have room for the rows that this adds at the end.
     """
-    bias = _load_hidden(head.squeeze_bias, 0)
-    for row in range(2 * steps[0], 2 * steps[1], 5):
-        sums = (zeros(), zeros(), zeros(), zeros(), zeros())
+    bias = _load_eight(head.squeeze_bias, 0)
+    for first in range(windows[0], windows[1], SQUEEZED_ROWS):
+        sums = zeros(), zeros(), zeros(), zeros(), zeros()
         for part in range(len(head.squeeze)):
-            sums = _squeeze_rows(pooled[part], row * TILE, head.squeeze[part], sums)
-        for at, total in enumerate(sums, row):
-            scale = _SCALES[at & 1]
-            store(hidden, at, maximum(sum_eighths(total) * scale + bias, 0.0))
+            weights = advanced(head.squeeze, part * 8 * TILE)
+            sums = _squeeze_rows(pooled, (part * SPAN + first) * TILE, weights, sums)
+        for row, total in enumerate(sums, first):
+            store(hidden, row, maximum(sum_eighths(total) * scale + bias, 0.0))
 
-
-@routine
-def _firing(hidden: Array, steps: Steps, kind: int) -> Firing:
-    """Record the units' ranges for means or maxima, and return those that rise above zero."""
-    most = least = _load_hidden(hidden, 2 * steps[0] + kind)
-    for t in range(steps[0], steps[1]):
-        units = _load_hidden(hidden, 2 * t + kind)
-        most, least = maximum(most, units), minimum(least, units)
-    store(hidden, _MOST + kind, most)
-    store(hidden, _LEAST + kind, least)
-    firing = count = 0
+    most = least = _load_eight(hidden, windows[0])
+    for row in range(windows[0], windows[1]):
+        values = _load_eight(hidden, row)
+        most, least = maximum(most, values), minimum(least, values)
+    store(hidden, _MOST, most)
+    store(hidden, _LEAST, least)
+    units = number = 0
     for unit in range(HIDDEN):
-        fires = hidden[BLOCK, kind, unit] > 0
-        firing |= unit * fires << 4 * count
-        count += fires
-    return firing, count
+        fires = hidden[_MOST, unit] > 0
+        units |= unit * fires << 4 * number
+        number += fires
+    return _Firing(units, number)
 
 
 @routine
-def _ceiling(hidden: Array, kind: int, firing: Firing, weights: Array, bias: Vector) -> Vector:
-    """Bound `_excite` over a block. The sum has the same order, so rounding cannot break it."""
-    (units, count), bound = firing, bias
-    for _ in range(count):
-        weight, at = load(weights, units & 15), kind * HIDDEN + (units & 15)
+def _moving(
+    scratch: Scratch, kind: int, firing: _Firing, weights: Array, bias: Vector
+) -> tuple[_Firing, Vector]:
+    """Return the units and the bias for a slice's inputs: no units if they stay at their floor.
+
+    The bound is summed in the order of `_excite`, so rounding cannot break it.
+    """
+    hidden, units, floor = scratch.hidden[kind], firing.units, _FLOORS[kind]
+    bound = start = bias + floor
+    for _ in range(firing.number):
+        weight, unit = load(weights, units & 15), units & 15
         bound = maximum(
-            bound + _spread(hidden, at + _MOST * HIDDEN) * weight,
-            bound + _spread(hidden, at + _LEAST * HIDDEN) * weight,
+            bound + _spread(hidden, _MOST * HIDDEN + unit) * weight,
+            bound + _spread(hidden, _LEAST * HIDDEN + unit) * weight,
         )
         units >>= 4
-    return maximum(bound, 0.0)
+    if sum_lanes(maximum(bound - floor, 0.0)) > 0:
+        return firing, start
+    return _Firing(0, 0), zeros()
+
+
+@routine
+def _add_input(inputs: Array, four: int, kind: int, sums: Vector) -> None:
+    rectified = maximum(joined(sums), _FLOORS[kind])
+    store(inputs, four, rectified if kind == _MEAN else _load_four_rows(inputs, four) + rectified)
 
 
 @routine
 def _excite(
-    scratch: Scratch, steps: Steps, kind: int, firing: Firing, weights: Array, bias: Vector
+    scratch: Scratch, fours: Range, kind: int, firing: _Firing, weights: Array, bias: Vector
 ) -> None:
-    """Write a slice's gate inputs from the means or the maxima, four windows at a time."""
-    for row in range(2 * steps[0] + kind, 2 * steps[1], 8):
-        units, count = firing
-        a = b = c = d = bias
-        for _ in range(count):
-            weight, at = load(weights, units & 15), row * HIDDEN + (units & 15)
-            a += _spread(scratch.hidden, at) * weight
-            b += _spread(scratch.hidden, at + 2 * HIDDEN) * weight
-            c += _spread(scratch.hidden, at + 4 * HIDDEN) * weight
-            d += _spread(scratch.hidden, at + 6 * HIDDEN) * weight
-            units >>= 4
-        for window, total in enumerate((a, b, c, d)):
-            store(scratch.excited, row + 2 * window, maximum(total, 0.0))
+    """Start a slice's gate inputs from the means, or add the maxima's, four windows at a time."""
+    hidden, start = scratch.hidden[kind], (bias, bias, bias, bias)
+    if firing.number > HIDDEN - 2:  # then a plain run through all units is quicker
+        for four in range(fours[0], fours[1]):
+            sums = _by_all_units(hidden, 4 * four * HIDDEN, weights, start)
+            _add_input(scratch.inputs, four, kind, sums)
+        return
+    for four in range(fours[0], fours[1]):
+        units, sums = firing.units, start
+        for _ in range(firing.number):
+            unit, units = units & 15, units >> 4
+            of_unit = advanced(weights, unit * TILE)
+            sums = _by_one_unit(hidden, 4 * four * HIDDEN + unit, of_unit, sums)
+        _add_input(scratch.inputs, four, kind, sums)
 
 
 @routine
 def _gated(x: Vector, value: Vector) -> Vector:
-    """Return value × sigmoid(x), as value - value / (1 + eˣ), which is safe when eˣ overflows."""
-    c0, c1, c2, c3 = GATE_POLYNOMIAL
-    power = (((x + c3) * x + c2) * x + c1) * x + c0
-    power *= power
-    power *= power
-    return value - value / (power * power + 1.0)
+    """Return value × sigmoid, as value - value / (1 + eˣ), which is safe when eˣ overflows."""
+    for term in GATE_TERMS:
+        x = x * x + term
+    return value - value / x
 
 
 @routine
-def add_gated(head: Head, scratch: Scratch, steps: Steps, logits: Array, window: int) -> None:
-    """Add a branch's share to the logits at some `steps` of the block that begins at `window`."""
-    hidden, shares = scratch.hidden, scratch.shares
-    _squeeze(head, scratch.pooled, steps, hidden)
-    for_mean, for_top = _firing(hidden, steps, _MEAN), _firing(hidden, steps, _TOP)
+def _add_slice(
+    head: Head, scratch: Scratch, part: int, fours: Range, firing: tuple[_Firing, _Firing]
+) -> None:
+    """The CPU gets through three short loops sooner than through one long one."""
+    inputs, shares = scratch.inputs, scratch.shares
+    pooled = scratch.tops[part if part < len(head.squeeze) else -1]
+    weights, bias, output = head.excite[part], load(head.excite_bias, part), load(head.output, part)
+    for_mean, mean_bias = _moving(scratch, _MEAN, firing[_MEAN], weights, bias)
+    for_top, top_bias = _moving(scratch, _TOP, firing[_TOP], weights, bias)
+    if not for_mean.number + for_top.number:
+        gated = _gated(maximum(mean_bias, GATE_OFFSET) + maximum(top_bias, 0.0), output)
+        for row in range(4 * fours[0], 4 * fours[1]):
+            store(shares, row, load(shares, row) + gated * load(pooled, row))
+        return
+    _excite(scratch, fours, _MEAN, for_mean, weights, mean_bias)
+    _excite(scratch, fours, _TOP, for_top, weights, top_bias)
+    for two in range(2 * fours[0], 2 * fours[1]):
+        gated = _gated(_load_two_rows(inputs, two), joined((output, output)))
+        store(shares, two, _load_two_rows(shares, two) + gated * _load_two_rows(pooled, two))
+
+
+@routine
+def add_gated(head: Head, scratch: Scratch, windows: Range, logits: Array) -> None:
+    """Add a branch's share to the `logits` of a span."""
+    of_means = _squeeze(head, scratch.sums, 1 / POOLS, windows, scratch.hidden[_MEAN])
+    of_tops = _squeeze(head, scratch.tops, 1.0, windows, scratch.hidden[_TOP])
     for part in range(len(head.output)):
-        pooled = scratch.pooled[part if part < len(head.squeeze) else -1]
-        weights, bias = head.excite[part], load(head.excite_bias, part)
-        output = load(head.output, part)
-        # With no unit firing, or at zero, the ceiling is every window's own value.
-        from_mean = _ceiling(hidden, _MEAN, for_mean, weights, bias)
-        mean_varies = for_mean[1] > 0 and sum_lanes(from_mean) > 0
-        if mean_varies:
-            _excite(scratch, steps, _MEAN, for_mean, weights, bias)
-        elif not sum_lanes(_ceiling(hidden, _TOP, for_top, weights, bias)):
-            constant = _gated(from_mean, output)
-            for t in range(steps[0], steps[1]):
-                store(shares, t, load(shares, t) + constant * load(pooled, 2 * t + 1))
-            continue
-        _excite(scratch, steps, _TOP, for_top, weights, bias)
-        for t in range(steps[0], steps[1]):
-            x = load(scratch.excited, 2 * t + 1)
-            x += load(scratch.excited, 2 * t) if mean_varies else from_mean
-            store(shares, t, load(shares, t) + _gated(x, output) * load(pooled, 2 * t + 1))
-    for t in range(steps[0], steps[1]):
-        logits[window + 2 * t] += sum_lanes(load(shares, t))
-        store(shares, t, zeros())
+        _add_slice(head, scratch, part, (windows[0] >> 2, windows[1] >> 2), (of_means, of_tops))
+    for eight in range(windows[0] >> 3, windows[1] >> 3):
+        shares = sum_eighths(_load_eight_rows(scratch.shares, eight))
+        store(logits, eight, _load_eight(logits, eight) + shares)
+    for row in range(windows[0], windows[1]):
+        store(scratch.shares, row, zeros())

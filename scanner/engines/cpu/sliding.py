@@ -1,9 +1,9 @@
-"""The sliding form of D-SSCA over one strand. `weights` explains slices, streams and blocks.
+"""The sliding form of D-SSCA over one strand. `weights` explains slices, streams and spans.
 
 Each window's sum and maximum over its 42 pools come by van Herk's method. Pool u is the larger of
-convolutions u and u + 1. A stream keeps the 42 convolutions that begin a block's windows, or their
+convolutions u and u + 1. A stream keeps the 42 convolutions that begin a span's windows, or their
 pools. A pass backwards over those opens the windows. The next 40 take their place, and a pass
-forwards closes the windows. No sum outlives a block, so no error builds up.
+forwards closes the windows. No sum outlives a span, so no error builds up.
 """
 
 import math
@@ -29,17 +29,20 @@ from scanner.engines.cpu.vectors import (
     zeros,
 )
 from scanner.engines.cpu.weights import (
-    BLOCK,
-    BLOCK_RECORDS,
+    KEPT,
+    SPAN,
+    SPAN_RECORDS,
+    STEPS,
     Array,
     Head,
+    Range,
     Scratch,
-    Steps,
     Weights,
     allocate_scratch,
     lay_out,
 )
-from scanner.engines.folding import LEFT_FIELDS, POOLS, RECORD, RIGHT_FIELDS, fold
+from scanner.engines.folding import LEFT_FIELDS, RECORD, RIGHT_FIELDS, fold
+from scanner.engines.pruning import prune
 from scanner.models.model import Model
 
 Hexamers = NDArray[np.uint16]
@@ -49,31 +52,59 @@ _correct_left = multiplier(LEFT_FIELDS, stride=2 * RECORD)
 _correct_right = multiplier(RIGHT_FIELDS, stride=2 * RECORD)
 
 
-class Work(NamedTuple):
-    """What is wanted of one block."""
+class _Stream(NamedTuple):
+    """What is wanted of one stream in a span."""
 
-    window: int  # its first, as an index of the hexamers
-    steps: Steps  # whose windows to score
-    new: Steps  # the convolutions to add
+    parity: int
+    steps: Range  # whose windows to score
+    new: Range  # the convolutions to add
+
+
+class _Span(NamedTuple):
+    start: int  # its first window, as an index of the hexamers
+    windows: Range  # that either stream scores
+    streams: tuple[_Stream, _Stream]
+
+
+class _Slice(NamedTuple):
+    """One slice's bounds, and its arrays with a row for each base of a span."""
+
+    part: int
+    low: Vector
+    high: Array | None  # of every slice
+    kept: Array
+    sums: Array
+    tops: Array
 
 
 @routine
-def _pool(rectified: Vector, other: Vector, high: Array | None, part: int) -> Vector:
-    """Pool two convolutions, of which one has had its lower bound."""
+def _slice(head: Head, scratch: Scratch, part: int) -> _Slice:
+    arrays = scratch.kept[part], scratch.sums[part], scratch.tops[part]
+    return _Slice(part, load(head.low, part), head.high, *arrays)
+
+
+@routine
+def _capped(pool: Vector, high: Array | None, part: int) -> Vector:
     if high is None:
-        return maximum(rectified, other)
-    return minimum(maximum(rectified, other), load(high, part))
+        return pool
+    return minimum(pool, load(high, part))
 
 
 @routine
-def _open(pooled: Array, t: int, total: Vector, top: Vector) -> None:
-    store(pooled, 2 * t, total)
-    store(pooled, 2 * t + 1, top)
+def _pool(its: _Slice, rectified: Vector, other: Vector) -> Vector:
+    """Pool two convolutions, of which one has had its lower bound."""
+    return _capped(maximum(rectified, other), its.high, its.part)
 
 
 @routine
-def _close(pooled: Array, t: int, total: Vector, top: Vector) -> None:
-    _open(pooled, t, load(pooled, 2 * t) + total, maximum(load(pooled, 2 * t + 1), top))
+def _open(its: _Slice, row: int, total: Vector, top: Vector) -> None:
+    store(its.sums, row, total)
+    store(its.tops, row, top)
+
+
+@routine
+def _close(its: _Slice, row: int, total: Vector, top: Vector) -> None:
+    _open(its, row, load(its.sums, row) + total, maximum(load(its.tops, row), top))
 
 
 @routine
@@ -85,89 +116,96 @@ def _look_up(tetramers: Array, hexamers: Hexamers, at: int) -> Vector:
 
 
 @routine
-def pool_sequence(weights: Weights, scratch: Scratch, hexamers: Hexamers, work: Work) -> None:
-    head, at = weights.sequence, work.window + 2 * POOLS
-    for part in range(len(head.low)):
-        tetramers, low = weights.tetramers[part], load(head.low, part)
-        pools, pooled = scratch.kept[part], scratch.pooled[part]
-        total = top = load(pools, BLOCK)
-        for t in range(BLOCK - 1, work.steps[0] - 1, -1):
-            pool = load(pools, t)
-            total, top = total + pool, maximum(top, pool)
-            _open(pooled, t, total, top)
+def _pool_sequence(its: _Slice, tetramers: Array, hexamers: Hexamers, stream: _Stream) -> None:
+    parity, steps, new = stream
+    total = top = load(its.kept, SPAN + parity)
+    for step in range(STEPS - 1, steps[0] - 1, -1):
+        pool = load(its.kept, 2 * step + parity)
+        total, top = total + pool, maximum(top, pool)
+        _open(its, 2 * step + parity, total, top)
 
-        store(pools, 0, load(pools, BLOCK))
-        total, top = zeros(), low
-        previous = _look_up(tetramers, hexamers, at + 2 * work.new[0] - 2)
-        for t in range(work.new[0], work.new[1]):
-            current = _look_up(tetramers, hexamers, at + 2 * t)
-            pool, previous = _pool(maximum(previous, low), current, head.high, part), current
-            store(pools, t + 1, pool)
-            total, top = total + pool, maximum(top, pool)
-            _close(pooled, t, total, top)
+    store(its.kept, parity, load(its.kept, SPAN + parity))
+    total, top = zeros(), its.low
+    previous = _look_up(tetramers, hexamers, KEPT + 2 * new[0] + parity - 2)
+    for step in range(new[0], new[1]):
+        row = 2 * step + parity
+        current = _look_up(tetramers, hexamers, KEPT + row)
+        pool, previous = _pool(its, maximum(previous, its.low), current), current
+        store(its.kept, row + 2, pool)
+        total, top = total + pool, maximum(top, pool)
+        _close(its, row, total, top)
 
 
 @routine
-def _open_shape(head: Head, edge: Array, scratch: Scratch, part: int, steps: Steps) -> None:
-    low, maps = load(head.low, part), scratch.kept[part]
-    total, top = zeros(), low
-    for first in range(BLOCK - 4, steps[0] - 1, -4):
-        bias, start = load(edge, len(edge) - 1), 2 * first * RECORD
-        corrections = _correct_left(scratch.records, start, edge, (bias, bias, bias, bias))
-        for row in range(3, -1, -1):
-            t = first + row
-            inner = maximum(load(maps, t + 1), low)
-            pool = _pool(inner, load(maps, t + 2), head.high, part)
-            total, top = total + pool, maximum(top, pool)
-            own = _pool(inner, load(maps, t) + corrections[row], head.high, part)
-            _open(scratch.pooled[part], t, total + own, maximum(top, own))
+def _pool_sequences(weights: Weights, scratch: Scratch, hexamers: Hexamers, span: _Span) -> None:
+    for part in range(len(weights.tetramers)):
+        its = _slice(weights.sequence, scratch, part)
+        for stream in span.streams:
+            _pool_sequence(its, weights.tetramers[part], hexamers[span.start :], stream)
 
 
 @routine
-def _close_shape(head: Head, edge: Array, scratch: Scratch, part: int, steps: Steps) -> None:
-    low, maps = load(head.low, part), scratch.kept[part]
-    total, top = zeros(), low
-    for first in range(0, steps[1], 4):
-        bias, start = load(edge, len(edge) - 1), 2 * first * RECORD
-        corrections = _correct_right(scratch.records, start, edge, (bias, bias, bias, bias))
-        for t, correction in enumerate(corrections, first):
-            inner, outer = maximum(load(maps, t + 1), low), load(maps, t + 2)
-            own = _pool(inner, outer + correction, head.high, part)
-            _close(scratch.pooled[part], t, total + own, maximum(top, own))
-            pool = _pool(inner, outer, head.high, part)
-            total, top = total + pool, maximum(top, pool)
-
-
-@routine
-def pool_shape(weights: Weights, scratch: Scratch, hexamers: Hexamers, work: Work) -> None:
+def _open_shape(its: _Slice, edge: Array, records: Array, stream: _Stream) -> None:
     """A window's first and last pool are its own, since they see its zeroed edges."""
-    spans = work.new[0] // winograd.OUTPUTS, -(-work.new[1] // winograd.OUTPUTS)
-    first = work.steps[0] if work.steps[1] else POOLS + winograd.OUTPUTS * spans[0]
-    for base in range(2 * first, BLOCK_RECORDS):
-        hexamer = hexamers[np.uintp(work.window + base - 2)]
-        store(scratch.records, base, _load_record(weights.records, hexamer))
-    winograd.transform_inputs(scratch.records, 2 * POOLS, spans, scratch.transformed)
+    zero = zeros()
+    total, top = zero, its.low
+    for step in range(STEPS - 4, stream.steps[0] - 1, -4):
+        start = 2 * step + stream.parity
+        corrections = _correct_left(records, start * RECORD, edge, (zero, zero, zero, zero))
+        for index in range(3, -1, -1):
+            row = start + 2 * index
+            inner = maximum(load(its.kept, row + 2), its.low)
+            pool = _pool(its, inner, load(its.kept, row + 4))
+            total, top = total + pool, maximum(top, pool)
+            own = _pool(its, inner, load(its.kept, row) + corrections[index])
+            _open(its, row, total + own, maximum(top, own))
+
+
+@routine
+def _close_shape(its: _Slice, edge: Array, records: Array, stream: _Stream) -> None:
+    zero = zeros()
+    total, top = zero, its.low
+    for start in range(stream.parity, 2 * stream.steps[1], 8):
+        corrections = _correct_right(records, start * RECORD, edge, (zero, zero, zero, zero))
+        for index, correction in enumerate(corrections):
+            row = start + 2 * index
+            inner = maximum(load(its.kept, row + 2), its.low)
+            pool = _pool(its, inner, load(its.kept, row + 4))
+            own = _pool(its, inner, load(its.kept, row + 4) + correction)
+            _close(its, row, total + own, maximum(top, own))
+            total, top = total + pool, maximum(top, pool)
+
+
+@routine
+def _pool_shapes(weights: Weights, scratch: Scratch, hexamers: Hexamers, span: _Span) -> None:
+    records, transformed = scratch.records, scratch.transformed
+    for base in range(span.windows[0], SPAN_RECORDS):
+        hexamer = hexamers[np.uintp(span.start + base - 2)]
+        store(records, base, _load_record(weights.records, hexamer))
+    winograd.transform_inputs(records[KEPT:], weights.means, scratch.fours, transformed)
 
     for part in range(len(weights.filters)):
-        _open_shape(weights.shape, weights.left[part], scratch, part, work.steps)
-        maps, bias = scratch.kept[part], load(weights.filter_bias, part)
-        for row in range(2):
-            store(maps, row, load(maps, BLOCK + row))
-        winograd.convolve(
-            scratch.transformed, weights.filters[part], bias, spans, scratch.products, maps[2:]
-        )
-        _close_shape(weights.shape, weights.right[part], scratch, part, work.steps)
+        its, bias = _slice(weights.shape, scratch, part), load(weights.filter_bias, part)
+        for stream in span.streams:
+            _open_shape(its, weights.left[part], records, stream)
+        for row in range(KEPT - SPAN):
+            store(its.kept, row, load(its.kept, SPAN + row))
+        new = its.kept[KEPT - SPAN :]
+        winograd.convolve(transformed, weights.filters[part], bias, scratch.products, new)
+        for stream in span.streams:
+            _close_shape(its, weights.right[part], records, stream)
 
 
-SPAN = 2 * BLOCK  # windows in a block of both streams
-_LEAD = 2 * SPAN  # places before the first window, for the blocks that open it
-_NO_STEPS = (BLOCK, 0)
+# Places before the first window, for the spans that open it. With this many, the records of each
+# call of `winograd.convolve` begin at a multiple of the engines' alignment.
+_LEAD = SPAN + KEPT
+_NO_STEPS = (STEPS, 0)
 
 
 @routine
-def _wanted_steps(logits: Array, window: int) -> Steps:
-    """Return the steps of a stream's block, in fours, outside which every window holds an N."""
-    first, end = 0, BLOCK
+def _wanted_steps(logits: Array, window: int) -> Range:
+    """Return the steps of a stream in a span, in fours, outside which every window holds an N."""
+    first, end = 0, STEPS
     while end and math.isnan(logits[window + 2 * end - 2]):
         end -= 1
     while first < end and math.isnan(logits[window + 2 * first]):
@@ -176,12 +214,13 @@ def _wanted_steps(logits: Array, window: int) -> Steps:
 
 
 @routine
-def _work(logits: Array, window: int) -> Work:
-    """A block's last two convolutions still lie under the first window of the next but one."""
-    steps, following = _wanted_steps(logits, window), _wanted_steps(logits, window + SPAN)
-    leads_on = following[1] or _wanted_steps(logits, window + 2 * SPAN)[0] == 0
+def _stream(logits: Array, window: int, parity: int) -> _Stream:
+    """A span's last two convolutions still lie under the first window of the next but one."""
+    start = window + parity
+    steps, following = _wanted_steps(logits, start), _wanted_steps(logits, start + SPAN)
+    leads_on = following[1] or _wanted_steps(logits, start + 2 * SPAN)[0] == 0
     first = 0 if steps[1] else max(following[0] - 2, 0)
-    return Work(window, steps, (first, BLOCK if leads_on else steps[1]))
+    return _Stream(parity, steps, (first, STEPS if leads_on else steps[1]))
 
 
 @routine
@@ -201,25 +240,27 @@ def _read_bases(codes: Codes, hexamers: Hexamers, logits: Array, bias: float) ->
 def _score(
     codes: Codes, weights: Weights, scratch: Scratch, bias: float, hexamers: Hexamers, logits: Array
 ) -> None:
-    """Run each branch in turn over each stream, so that one set of weights is in cache."""
+    """Run each branch in turn over the whole strand, so that one set of weights is in cache."""
     _read_bases(codes, hexamers, logits, bias)
-    for branch, head in enumerate((weights.sequence, weights.shape)):
-        for parity in range(2):
-            for window in range(parity, len(logits) - 2 * SPAN, SPAN):
-                work = _work(logits, window)
-                if work.new[1] and branch == 0:
-                    pool_sequence(weights, scratch, hexamers, work)
-                elif work.new[1]:
-                    pool_shape(weights, scratch, hexamers, work)
-                if work.steps[1]:
-                    add_gated(head, scratch, work.steps, logits, window)
+    for is_shape, head in enumerate((weights.sequence, weights.shape)):
+        for start in range(0, len(logits) - 2 * SPAN if len(head.low) else 0, SPAN):
+            even, odd = _stream(logits, start, 0), _stream(logits, start, 1)
+            if not even.new[1] + odd.new[1]:
+                continue
+            windows = 2 * min(even.steps[0], odd.steps[0]), 2 * max(even.steps[1], odd.steps[1])
+            if is_shape:
+                _pool_shapes(weights, scratch, hexamers, _Span(start, windows, (even, odd)))
+            else:
+                _pool_sequences(weights, scratch, hexamers, _Span(start, windows, (even, odd)))
+            if windows[1]:
+                add_gated(head, scratch, windows, logits[start:])
 
 
 def score_strand(codes: Codes, weights: Weights, bias: float) -> Array:
     """Return the logit of each window of `codes`, NaN where it holds an N."""
     windows = max(len(codes) - WINDOW + 1, 0)
-    logits = np.full(_LEAD + (-(-windows // SPAN) + 2) * SPAN, np.nan, np.float32)
-    hexamers = np.zeros(len(logits) + BLOCK_RECORDS, np.uint16)
+    logits = np.full((-(-(_LEAD + windows) // SPAN) + 2) * SPAN, np.nan, np.float32)
+    hexamers = np.zeros(len(logits) + SPAN_RECORDS, np.uint16)
     _score(codes, weights, allocate_scratch(weights), bias, hexamers, logits)
     return logits[_LEAD : _LEAD + windows]
 
@@ -228,8 +269,8 @@ class FusedEngine(BaseByBaseEngine):
     """Computes each convolution once per base, and only the gate once per window."""
 
     def __init__(self, model: Model) -> None:
-        folded = fold(model.tensors, channel_multiple=TILE)
-        self._weights, self._bias = lay_out(folded), folded.bias
+        pruned = prune(fold(model.tensors), TILE)
+        self._weights, self._bias = lay_out(pruned), pruned.bias
 
     def window_logits(self, codes: Codes) -> Logits:
         return score_strand(read_only(codes), self._weights, self._bias)

@@ -97,6 +97,22 @@ def zeros(typing: Any) -> Any:
 
 
 @intrinsic
+def joined(typing: Any, vectors: Any) -> Any:
+    """Make one vector of a tuple of two or four. Each step on it is then taken for all in turn."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = cgutils.unpack_tuple(builder, values[0])
+        while len(parts) > 1:
+            lanes = list(range(2 * parts[0].type.count))
+            mask = ir.Constant(ir.VectorType(_INT, len(lanes)), lanes)
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [builder.shuffle_vector(left, right, mask) for left, right in pairs]
+        return parts[0]
+
+    return _VectorType(vectors.dtype.width * vectors.count)(vectors), build
+
+
+@intrinsic
 def sum_eighths(typing: Any, vector: Any) -> Any:
     """Sum each eighth of the lanes, into a vector of eight."""
 
@@ -202,3 +218,16 @@ def multiplier(offsets: Iterable[int], *, stride: int, group: int = 1) -> Any:
         return sums(inputs, start, weights, sums), build
 
     return multiply
+
+
+@intrinsic
+def advanced(typing: Any, array: Any, first: Any) -> Any:
+    """Return `array.flat[first:]` for the intrinsics here, without the tests that a slice takes."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        view = context.make_array(array)(context, builder, values[0])
+        index = context.cast(builder, values[1], first, types.intp)
+        view.data = builder.gep(view.data, [index], inbounds=True)
+        return view._getvalue()
+
+    return array(array, first), build

@@ -1,16 +1,17 @@
 // The sliding form of one branch of D-SSCA. `lanes.py` prepares the weights.
 //
-// A block walks along a segment of one strand, a span of 80 windows at a time, and each of its
-// warps owns 16 channels. The windows on even and on odd bases are two streams, in which step s
-// stands for base 2s. In a tile, rows g and g + 8 are the two streams at step 5g + i of the span,
-// where i counts a thread's five tiles. Convolutions, pools and maxima never leave the registers.
+// A block walks along a segment of one strand, a span of 80 windows at a time, and has a warp for
+// every 16 channels. Warps of dead channels come last, and have only a gate.
+//
+// The windows on even and on odd bases are two streams, in which step s stands for base 2s.
+// In a tile, rows g and g + 8 are the two streams at step 5g + i of the span, where i counts a
+// thread's five tiles. Convolutions, pools and maxima never leave the registers.
 //
 // Pool j is the larger of convolutions j and j + 1. A window has a first pool of its own, 40 shared
 // ones, and a last of its own. The shared ones are the end of one span and the start of the next,
 // so the thread that opens a window closes it a span later: van Herk's method, for sums and maxima.
 // The mean only feeds the gate's linear squeeze, so lanes exchange sums as 8 hidden units.
 
-constexpr int WARPS = CHANNELS / 16, THREADS = 32 * WARPS;
 constexpr int TILES = SPAN / 16;
 constexpr int WARM_UP = 2;  // spans before the first whose windows are complete; theirs are junk
 constexpr int LEAD = 4;     // bases between a span's first record and its first new convolution
@@ -38,26 +39,34 @@ struct alignas(16) Record {
   INLINE unsigned field(int index) const { return pairs[index / 2] >> 16 * (index % 2) & 0xffff; }
 };
 
-struct Shared {
-  Hidden squeezed[WARPS][TILES][2][32];  // each warp's share of the hidden units
-  Halves hidden[TILES][2][32];           // the hidden units beside their residues
-  Halves patches[SHAPE_ROWS][PATCHES];   // four taps of an input row, for both streams
-  Channels carried[WARPS][2][4];         // the last two convolutions of the span before
-  Record records[2][RECORDS];            // of this span and the next
-  float gated[WARPS][SPAN];              // each warp's share of the logits
-  unsigned short hexamers[HEXAMERS];
+struct OfWarp {
+  Hidden squeezed[TILES][2][32];  // its share of the hidden units
+  Channels carried[2][4];         // the last two convolutions of the span before
+  float gated[SPAN];              // its share of the logits
 };
-static_assert(sizeof(Shared) <= SHARED_BYTES, "ask for more at the launch");
+
+struct Shared {
+  Halves hidden[TILES][2][32];          // the hidden units beside their residues
+  Halves patches[SHAPE_ROWS][PATCHES];  // four taps of an input row, for both streams
+  Record records[2][RECORDS];           // of this span and the next
+  unsigned short hexamers[HEXAMERS];
+  OfWarp warps[MOST_WARPS];  // only the block's own have memory, so that small blocks share an SM
+};
+static_assert(sizeof(OfWarp) == WARP_BYTES &&
+                  sizeof(Shared) == BLOCK_BYTES + MOST_WARPS * WARP_BYTES,
+              "source.py must agree");
 static_assert(sizeof(LaneWeights) == 4 * LANE_WORDS, "lanes.py must agree");
 
 template <int ROWS>
 struct Branch {
   static constexpr bool HAS_EDGES = ROWS == SHAPE_ROWS;
 
-  const uint4* all_weights;  // quads of LaneWeights x THREADS
+  const uint4* own_weights;  // the quads of LaneWeights, 32 apart
+  int live_warps;
   Shared& shared;
   // Of the windows opened in the span before: from the first pool to the last of this thread's.
-  Channels opening_top[TILES] = {}, opening_sum[TILES] = {};
+  // Their sums wait in `squeezed`, since the registers have no room for them.
+  Channels opening_top[TILES] = {};
   Between<16, Larger> other_tops = {};
   Between<8, Sum> other_sums = {};
   LaneWeights weights = {};
@@ -65,12 +74,16 @@ struct Branch {
   // There are too few registers to keep them all, so each phase reads those it uses again.
   INLINE void fetch_weights() {
     UNROLLED for (int i = 0; i < LANE_WORDS / 4; ++i) {
-      const uint4 quad = all_weights[i * THREADS + threadIdx.x];
+      const uint4 quad = own_weights[32 * i];
       memcpy(reinterpret_cast<char*>(&weights) + i * sizeof quad, &quad, sizeof quad);
     }
   }
 
   INLINE static int warp() { return threadIdx.x / 32; }
+  INLINE static int warps() { return blockDim.x / 32; }
+  INLINE OfWarp& own() const { return shared.warps[warp()]; }
+  // The first warps have more to activate, so the last take the first of other chores.
+  INLINE static int from_last() { return blockDim.x - 1 - threadIdx.x; }
   INLINE static int step(int tile) { return TILES * lane_row() + tile; }
 
   // With halved weights this is the ReLU, on the side that batch norm has turned it to.
@@ -98,62 +111,74 @@ struct Branch {
                        edge);
   }
 
-  // Convolves a span, and leaves each window's maximum in `top` and its squeezed pools in `shared`.
-  INLINE void pool(const Record* records, Channels (&top)[TILES]) {
-    // The thread's pool i lies between conv[i + 1] and conv[i + 2].
-    Channels conv[TILES + 2];
+  INLINE void squeeze_top(int tile, const Channels& top) const {
+    own().squeezed[tile][TOP][lane()] = add_product(Hidden{}, top, weights.squeeze);
+  }
+
+  // Convolves a span and closes windows. Leaves their maxima in `top`, and their squeezed pools in
+  // `shared`. The thread's pool i lies between conv[i + 1] and conv[i + 2].
+  INLINE void close(const Record* records, Channels (&conv)[TILES + 2], Channels (&top)[TILES]) {
     UNROLLED for (int i = TILES - 1; i >= 0; --i) conv[i + 2] = convolve(i);
     UNROLLED for (int i = 0; i < 2; ++i) {
       conv[i] = from_lane(conv[TILES + i], (lane() + 28) % 32);
       if (lane_row() == 0) {  // what comes round from the last row is for the next span
-        const Channels kept = shared.carried[warp()][i][lane()];
-        shared.carried[warp()][i][lane()] = conv[i];
+        const Channels kept = own().carried[i][lane()];
+        own().carried[i][lane()] = conv[i];
         conv[i] = kept;
       }
     }
 
-    // Backwards, with the highest and the sum of the thread's pools from i on.
-    Channels pools[TILES], highest, total;
-    Hidden sums[TILES];
-    UNROLLED for (int i = TILES - 1; i >= 0; --i) {
-      const Record *left = records + 2 * step(i), *right = left + LEAD + TAPS - 2;
-      const Channels inner = clip(conv[i + 1]);
-      const Channels first = maximum(clip(at_edge(conv[i], left, weights.left)), inner);
+    // Other lanes' maxima can come in first or last. Each branch has the order that spills nothing.
+    Channels highest = conv[1];
+    if (HAS_EDGES) {
+      UNROLLED for (int i = 2; i < TILES + 2; ++i) highest = maximum(highest, conv[i]);
+    }
+    highest = HAS_EDGES ? other_tops.between(clip(highest)) : clip(highest);
+
+    Channels total;
+    UNROLLED for (int i = 0; i < TILES; ++i) {
+      const Record* right = records + 2 * step(i) + LEAD + TAPS - 2;
+      const Channels inner = clip(conv[i + 1]), pool = maximum(inner, clip(conv[i + 2]));
       const Channels last = maximum(inner, clip(at_edge(conv[i + 2], right, weights.right)));
-      pools[i] = maximum(inner, clip(conv[i + 2]));
-
-      // The thread's whole total is added below, so the pools past the window come off here.
-      Channels sum = HAS_EDGES ? opening_sum[i] + (last - pools[i]) : opening_sum[i];
-      if (i < TILES - 1) sum = sum - total;
-      sums[i] = add_product(Hidden{}, sum, weights.squeeze);
-      top[i] = HAS_EDGES ? maximum(opening_top[i], last) : opening_top[i];
-
-      highest = i < TILES - 1 ? maximum(highest, pools[i]) : pools[i];
-      total = i < TILES - 1 ? total + pools[i] : pools[i];
-      opening_top[i] = maximum(highest, first);
-      opening_sum[i] = total + first;
+      top[i] = maximum(opening_top[i], maximum(highest, last));
+      if (HAS_EDGES) squeeze_top(i, top[i]);
+      Hidden& sum = own().squeezed[i][MEAN][lane()];
+      sum = add_product(sum, i ? total + last : last, weights.squeeze);
+      highest = maximum(highest, pool);
+      total = i ? total + pool : pool;
     }
 
-    // Forwards, from the pools that other lanes hold.
-    const Hidden own_sum = add_product(Hidden{}, total, weights.squeeze);
-    const Hidden middle = other_sums.between(own_sum) + own_sum;
-    highest = other_tops.between(highest);
+    if (!HAS_EDGES) highest = other_tops.between(highest);
+    const Hidden middle = other_sums.between(add_product(Hidden{}, total, weights.squeeze));
     UNROLLED for (int i = 0; i < TILES; ++i) {
-      const Channels through = maximum(highest, pools[i]);
-      top[i] = maximum(top[i], HAS_EDGES ? highest : through);
-      highest = through;
-      shared.squeezed[warp()][i][MEAN][lane()] = sums[i] + middle;
-      shared.squeezed[warp()][i][TOP][lane()] = add_product(Hidden{}, top[i], weights.squeeze);
+      if (!HAS_EDGES) squeeze_top(i, top[i] = maximum(top[i], highest));
+      own().squeezed[i][MEAN][lane()] = own().squeezed[i][MEAN][lane()] + middle;
+    }
+  }
+
+  // Opens the next windows. With edges, this waits for a barrier: the compiler would else mix it
+  // into `close`, and run out of registers.
+  INLINE void open(const Record* records, const Channels (&conv)[TILES + 2],
+                   Hidden (&sums)[TILES]) {
+    Channels highest, total;
+    UNROLLED for (int i = TILES - 1; i >= 0; --i) {
+      const Record* left = records + 2 * step(i);
+      const Channels inner = clip(conv[i + 1]), pool = maximum(inner, clip(conv[i + 2]));
+      const Channels first = maximum(clip(at_edge(conv[i], left, weights.left)), inner);
+      highest = i < TILES - 1 ? maximum(highest, pool) : pool;
+      total = i < TILES - 1 ? total + pool : pool;
+      opening_top[i] = maximum(highest, first);
+      sums[i] = add_product(Hidden{}, total + first, weights.squeeze);
     }
   }
 
   // Adds up the warps' shares of the hidden units.
   INLINE void activate() const {
-    for (int item = warp(); item < 2 * TILES; item += WARPS) {
+    ROLLED for (int item = warp(); item < 2 * TILES; item += warps()) {
       const int tile = item / 2, kind = item % 2;
-      Hidden sum = shared.squeezed[0][tile][kind][lane()];
-      UNROLLED for (int other = 1; other < WARPS; ++other) {
-        sum = sum + shared.squeezed[other][tile][kind][lane()];
+      Hidden sum = shared.warps[0].squeezed[tile][kind][lane()];
+      ROLLED for (int other = 1; other < live_warps; ++other) {
+        sum = sum + shared.warps[other].squeezed[tile][kind][lane()];
       }
       const float scale = kind == MEAN ? 1.0f / POOLS : 1.0f;
       const Hidden units = each([=](float x, float bias) { return fmaxf(fmaf(x, scale, bias), 0); },
@@ -192,56 +217,63 @@ struct Branch {
       float sum = parity ? streams[i][1] : streams[i][0];
       sum += __shfl_sync(ALL_LANES, parity ? streams[i][0] : streams[i][1], lane() ^ 1);
       sum += __shfl_sync(ALL_LANES, sum, lane() ^ 2);
-      if (lane_column() < 2) shared.gated[warp()][2 * step(i) + parity] = sum;
+      if (lane_column() < 2) own().gated[2 * step(i) + parity] = sum;
     }
   }
 
   // Lays out the taps so that one load, free of bank conflicts, is a tensor core's whole input.
   INLINE void cut_patches(const Record* records) const {
-    const int patch = THREADS - 1 - threadIdx.x;  // the first warps have more to activate
-    if (patch >= ROWS * PATCHES) return;
-    const int row = patch / PATCHES, at = patch % PATCHES;
-    unsigned x[5];
-    UNROLLED for (int k = 0; k < 5; ++k) x[k] = records[LEAD + 2 * at + k].field(row);
-    shared.patches[row][at] = {x[0] | x[1] << 16, x[1] | x[2] << 16, x[2] | x[3] << 16,
-                               x[3] | x[4] << 16};
+    ROLLED for (int patch = from_last(); patch < ROWS * PATCHES; patch += blockDim.x) {
+      const int row = patch / PATCHES, at = patch % PATCHES;
+      unsigned x[5];
+      UNROLLED for (int k = 0; k < 5; ++k) x[k] = records[LEAD + 2 * at + k].field(row);
+      shared.patches[row][at] = {x[0] | x[1] << 16, x[1] | x[2] << 16, x[2] | x[3] << 16,
+                                 x[3] | x[4] << 16};
+    }
   }
 
   INLINE void write(float* shares, int start, int windows) const {
-    const int window = THREADS - 1 - threadIdx.x;
-    if (start < 0 || window >= SPAN || start + window >= windows) return;
-    float sum = 0;
-    UNROLLED for (int other = 0; other < WARPS; ++other) sum += shared.gated[other][window];
-    shares[start + window] = sum;
+    if (start < 0) return;
+    ROLLED for (int window = from_last(); window < SPAN; window += blockDim.x) {
+      float sum = 0;
+      ROLLED for (int other = 0; other < warps(); ++other) sum += shared.warps[other].gated[window];
+      if (start + window < windows) shares[start + window] = sum;
+    }
+  }
+
+  INLINE void look_up(const Record* table, int span) const {
+    ROLLED for (int base = threadIdx.x; base < RECORDS; base += blockDim.x) {
+      shared.records[span % 2][base] = table[shared.hexamers[span * SPAN + base]];
+    }
   }
 
   // Round r pools span r, cuts the patches of span r + 1 and looks up the records of span r + 2.
   INLINE void walk(const Record* table, float* shares, int windows) {
     const int rounds = WARM_UP + (windows + SPAN - 1) / SPAN;
-    const auto look_up = [&](int span) {
-      const int base = threadIdx.x < RECORDS ? threadIdx.x : 0;
-      return table[shared.hexamers[span < rounds ? span * SPAN + base : 0]];
-    };
-    if (threadIdx.x < RECORDS) {
-      shared.records[0][threadIdx.x] = look_up(0);
-      shared.records[1][threadIdx.x] = look_up(1);
-    }
+    look_up(table, 0);
+    look_up(table, 1);
     __syncthreads();
     cut_patches(shared.records[0]);
     __syncthreads();
 
     for (int round = 0; round < rounds; ++round) {
-      Channels top[TILES];
-      fetch_weights();
-      pool(shared.records[round % 2], top);
-      const Record upcoming = look_up(round + 2);
+      const Record* records = shared.records[round % 2];
+      Channels conv[TILES + 2] = {}, top[TILES] = {};
+      Hidden opening_sum[TILES] = {};
+      if (warp() < live_warps) {
+        fetch_weights();
+        close(records, conv, top);
+        if (!HAS_EDGES) open(records, conv, opening_sum);
+      }
       __syncthreads();
       fetch_weights();
       activate();
       cut_patches(shared.records[(round + 1) % 2]);
       write(shares, (round - WARM_UP - 1) * SPAN, windows);
-      if (threadIdx.x < RECORDS) shared.records[round % 2][threadIdx.x] = upcoming;
+      if (HAS_EDGES && warp() < live_warps) open(records, conv, opening_sum);
       __syncthreads();
+      UNROLLED for (int i = 0; i < TILES; ++i) own().squeezed[i][MEAN][lane()] = opening_sum[i];
+      if (round + 2 < rounds) look_up(table, round + 2);
       gate(top);
     }
     __syncthreads();
@@ -253,13 +285,13 @@ struct Branch {
 // segments x strands. A segment of nothing but N is left unwritten.
 template <int ROWS>
 INLINE void score_branch(const Code* codes, Index length, Index first_strand, const Record* table,
-                         const uint4* weights, float* shares) {
+                         const uint4* weights, Index live_warps, float* shares) {
   Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared_memory);
   const Strand strand = {codes, length, first_strand + blockIdx.y == 1};
   const Index windows = length - WINDOW + 1, start = Index(blockIdx.x) * SEGMENT_SPANS * SPAN;
 
   bool has_bases = false;
-  for (int at = threadIdx.x; at < HEXAMERS; at += THREADS) {
+  for (int at = threadIdx.x; at < HEXAMERS; at += blockDim.x) {
     const Index base = start - (WARM_UP - 1) * SPAN + at;
     shared.hexamers[at] = strand.word(base - 2, 6);
     has_bases |= strand.code(base) < CODE_N;
@@ -267,18 +299,19 @@ INLINE void score_branch(const Code* codes, Index length, Index first_strand, co
   if (!__syncthreads_or(has_bases)) return;
 
   const Index left = windows - start, most = SEGMENT_SPANS * SPAN;
-  Branch<ROWS> branch = {weights, shared};
+  Branch<ROWS> branch = {weights + threadIdx.x / 32 * 8 * LANE_WORDS + lane(), int(live_warps),
+                         shared};
   branch.walk(table, shares + blockIdx.y * windows + start, int(left < most ? left : most));
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1)
+extern "C" __global__ void __launch_bounds__(32 * MOST_WARPS, 1)
     score_sequence(const Code* codes, Index length, Index first_strand, const Record* table,
-                   const uint4* weights, float* shares) {
-  score_branch<SEQUENCE_ROWS>(codes, length, first_strand, table, weights, shares);
+                   const uint4* weights, Index live_warps, float* shares) {
+  score_branch<SEQUENCE_ROWS>(codes, length, first_strand, table, weights, live_warps, shares);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1)
+extern "C" __global__ void __launch_bounds__(32 * MOST_WARPS, 1)
     score_shape(const Code* codes, Index length, Index first_strand, const Record* table,
-                const uint4* weights, float* shares) {
-  score_branch<SHAPE_ROWS>(codes, length, first_strand, table, weights, shares);
+                const uint4* weights, Index live_warps, float* shares) {
+  score_branch<SHAPE_ROWS>(codes, length, first_strand, table, weights, live_warps, shares);
 }

@@ -17,6 +17,7 @@ from scanner.engines.cuda.source import OPTIONS, kernel_source
 GpuArray = Any  # a cupy.ndarray
 
 _BLOCK_THREADS = 256
+_MOST_SHARED_BYTES = 64 * 1024  # over 48 KB needs asking
 
 
 class Gpu:
@@ -88,7 +89,7 @@ class Gpu:
                 causes = [line for line in str(error).splitlines() if "error" in line]
                 raise RuntimeError(f"the kernels do not compile: {[*causes, error][0]}") from error
             if shared:
-                kernel.max_dynamic_shared_size_bytes = shared  # over 48 KB needs asking
+                kernel.max_dynamic_shared_size_bytes = _MOST_SHARED_BYTES
             self._kernels[name] = kernel
         self._kernels[name](grid, (threads,), arguments, shared_mem=shared)
 

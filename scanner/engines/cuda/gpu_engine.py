@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,9 +102,9 @@ _STRANDS = {"both": range(2), "forward": range(1), "reverse": range(1, 2)}
 
 
 class GpuEngine(BaseByBaseEngine):
-    """One model on one GPU. A window's logit is `bias` plus `PARTS` shares."""
+    """One model on one GPU. A window's logit is `bias` plus `parts` shares."""
 
-    PARTS: ClassVar[int] = 1
+    parts = 1
     bias = 0.0
 
     def __init__(self, model: Model, device: str) -> None:
@@ -129,16 +128,16 @@ class GpuEngine(BaseByBaseEngine):
 
     @abstractmethod
     def _fill_shares(self, codes: GpuCodes, strands: range, shares: GpuArray) -> None:
-        """Fill `PARTS` × strands × windows, each strand in its own direction."""
+        """Fill `parts` × strands × windows, each strand in its own direction."""
 
     def score(self, codes: GpuCodes, strand: str) -> GpuLogits:
         """As `base_logits`, but from and to the GPU, inside its `stream`."""
         gpu, strands = self.gpu, _STRANDS[strand]
-        shares = gpu.empty((self.PARTS, len(strands), codes.windows), np.float32)
+        shares = gpu.empty((self.parts, len(strands), codes.windows), np.float32)
         if codes.windows:
             self._fill_shares(codes, strands, shares)
         logits = gpu.empty(codes.length, np.float32)
-        arguments = strands.start, len(strands), shares, self.PARTS, np.float32(self.bias), logits
+        arguments = strands.start, len(strands), shares, self.parts, np.float32(self.bias), logits
         gpu.for_each("join_strands", codes.length, codes.array, codes.length, *arguments)
         return GpuLogits(codes, logits)
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.engines.cuda.source import CHANNELS, FUSED_THREADS
+from scanner.engines.cuda.source import LANE_WORDS, WARP_CHANNELS
 from scanner.engines.folding import (
     HIDDEN,
     LEFT_FIELDS,
@@ -32,13 +32,11 @@ _ONE = RECORD - 1  # a spare field, set to 1 to carry the edges' biases
 _ROWS = 5
 _LARGEST_ACTIVATION = 8192  # six of them add up within half precision's range
 
-_WARP, _ROW, _COLUMN = np.unravel_index(np.arange(FUSED_THREADS), (CHANNELS // 16, 8, 4))
+_ROW, _COLUMN = np.divmod(np.arange(32), 4)  # of each lane
 _PAIR = 2 * _COLUMN[:, None] + np.arange(2)
 _DEPTH = np.hstack([_PAIR, _PAIR + 8])  # the rows of a matrix of weights that each thread holds
 _TAPS = 4 * _COLUMN[:, None] + np.arange(4)  # the taps that stand in those rows
-_FIRST_CHANNEL = 16 * _WARP[:, None]
-_CHANNELS = _FIRST_CHANNEL + _DEPTH
-_TILE = _CHANNELS[:, [0, 1, 0, 1, 2, 3, 2, 3]]  # the channel of each of a thread's values
+_TILE = _DEPTH[:, [0, 1, 0, 1, 2, 3, 2, 3]]  # the channel of each of a thread's values
 
 
 @functools.cache
@@ -52,17 +50,28 @@ def record_tables() -> tuple[NDArray[np.float16], NDArray[np.float16]]:
 
 def _split(values: Floats) -> Words:
     high = values.astype(np.float16)
-    return np.hstack([high, (values - high).astype(np.float16)]).view(np.uint32)
+    halves = np.concatenate([high, (values - high).astype(np.float16)], axis=-1)
+    return np.ascontiguousarray(halves).view(np.uint32)
+
+
+def _by_warp(values: Floats) -> Floats:
+    """Turn … × channels into warps × … × 16."""
+    *rest, channels = values.shape
+    return np.moveaxis(values.reshape(*rest, channels // WARP_CHANNELS, WARP_CHANNELS), -2, 0)
 
 
 def _to_channels(matrix: Floats, rows: NDArray[np.int64]) -> Words:
-    """Lay out 16 rows × `CHANNELS` as `Weights<16>`."""
-    channels = _FIRST_CHANNEL + _ROW[:, None]
-    return np.hstack([_split(matrix[rows, channels + part]) for part in (0, 8)])
+    """Lay out 16 rows × channels as `Weights<16>`."""
+    parts = [_split(_by_warp(matrix)[:, rows, _ROW[:, None] + part]) for part in (0, 8)]
+    return np.concatenate(parts, axis=-1)
 
 
-def _row(values: Floats, columns: NDArray[np.int64] = _CHANNELS) -> Words:
-    return values[columns].astype(np.float32).view(np.uint32)
+def _words_of(values: Floats) -> Words:
+    return np.ascontiguousarray(values, np.float32).view(np.uint32)
+
+
+def _row(values: Floats, columns: NDArray[np.int64] = _DEPTH) -> Words:
+    return _words_of(_by_warp(values)[:, columns])
 
 
 def _shrinking(bound: Floats) -> Floats:
@@ -82,35 +91,38 @@ def _words(branch: FoldedBranch, left: Floats, right: Floats) -> Words:
     halved, to_base_two = channel / 2, 1 / math.log(2) / 2
     excite = branch.excite / unit[:, None] * to_base_two
     conv = np.pad(branch.conv, [(0, 0), (0, _ROWS - branch.conv.shape[1]), (0, 0)])
-    words = np.hstack(
-        [
-            *(_to_channels(conv[:, row] * halved, _TAPS) for row in range(_ROWS)),
-            _to_channels(left * halved, _DEPTH),
-            _to_channels(right * halved, _DEPTH),
-            _to_channels(excite, _DEPTH % HIDDEN),  # once for the units, once for their residues
-            _split(squeeze[_CHANNELS, _ROW[:, None]]),
-            _row(branch.conv_bias * halved, _TILE),
-            _row(branch.excite_bias * to_base_two, _TILE),
-            _row(np.where(branch.high > 0, 1.0, -1.0)),
-            _row(branch.output / channel),
-            _row(branch.output * branch.shift),
-            _row(branch.squeeze_bias * unit, _PAIR),
-        ]
-    )
-    quads = np.pad(words, [(0, 0), (0, -words.shape[1] % 4)]).reshape(FUSED_THREADS, -1, 4)
-    return quads.swapaxes(0, 1)  # so that a warp reads one stretch of memory
+    warps = len(branch.output) // WARP_CHANNELS
+    fields = [
+        *(_to_channels(conv[:, row] * halved, _TAPS) for row in range(_ROWS)),
+        _to_channels(left * halved, _DEPTH),
+        _to_channels(right * halved, _DEPTH),
+        _to_channels(excite, _DEPTH % HIDDEN),  # once for the units, once for their residues
+        _split(_by_warp(squeeze.T)[:, _ROW[:, None], _DEPTH]),
+        _row(branch.conv_bias * halved, _TILE),
+        _row(branch.excite_bias * to_base_two, _TILE),
+        _row(np.where(branch.high > 0, 1.0, -1.0)),
+        _row(branch.output[: branch.live] / channel),
+        _row(branch.output * branch.shift),
+        _words_of((branch.squeeze_bias * unit)[None, _PAIR].repeat(warps, axis=0)),
+    ]
+    words, start = np.zeros((warps, 32, LANE_WORDS), np.uint32), 0
+    for field in fields:  # a warp of dead channels has only some of them
+        words[: len(field), :, start : start + field.shape[-1]] = field
+        start += field.shape[-1]
+    # So that a warp reads one stretch of memory.
+    return words.reshape(warps, 32, LANE_WORDS // 4, 4).swapaxes(1, 2)
 
 
 def lay_out(model: FoldedModel) -> tuple[Words, Words]:
-    """Return the weights of the sequence and the shape branch, quads × threads × 4 words."""
-    edges = np.zeros((2, 2 * RECORD, CHANNELS))
+    """Return each branch's weights, warps × quads × lanes × 4 words, from a pruned model."""
     # A base is T if it is no other, which saves a quarter of the products.
     conv, bias = model.sequence.conv, model.sequence.conv_bias
     three_rows = replace(
         model.sequence, conv=conv[:, :3] - conv[:, 3:], conv_bias=bias + conv[:, 3].sum(axis=0)
     )
-    sequence = _words(three_rows, *edges)
+    sequence = _words(three_rows, *np.zeros((2, 2 * RECORD, model.sequence.live)))
 
+    edges = np.zeros((2, 2 * RECORD, model.shape.live))
     for rows, edge, fields in zip(
         edges, (model.left, model.right), (LEFT_FIELDS, RIGHT_FIELDS), strict=True
     ):

@@ -8,10 +8,11 @@ from scanner.engines.base import ALIGNMENT
 from scanner.engines.folding import POOLS, TAPS
 from scanner.models.shapes import STEP_ROWS
 
-CHANNELS = 128  # of a branch in the fused kernels
-FUSED_THREADS = 2 * CHANNELS
-LANE_WORDS = 100  # of weights, for each of those threads
-SHARED_BYTES = 64 * 1024  # the most that a block may have on sm_75, which allows the least
+WARP_CHANNELS = 16  # in the fused kernels
+MOST_WARPS = 8  # for which a block has the registers
+LANE_WORDS = 100  # of weights, for each thread
+# Of shared memory. With the most warps, a block stays within the 64 KB that sm_75 allows.
+BLOCK_BYTES, WARP_BYTES = 19_856, 5_696
 SEGMENT_SPANS = 47
 SEGMENT = SEGMENT_SPANS * ALIGNMENT  # windows that one block scores
 PAGE = 32  # bases; logits near peaks come back in whole pages
@@ -22,9 +23,10 @@ _CONSTANTS = {
     "TAPS": TAPS,
     "POOLS": POOLS,
     "SPAN": ALIGNMENT,
-    "CHANNELS": CHANNELS,
+    "MOST_WARPS": MOST_WARPS,
     "LANE_WORDS": LANE_WORDS,
-    "SHARED_BYTES": SHARED_BYTES,
+    "BLOCK_BYTES": BLOCK_BYTES,
+    "WARP_BYTES": WARP_BYTES,
     "SEGMENT_SPANS": SEGMENT_SPANS,
     "PAGE": PAGE,
     "STEP_ROW_BITS": sum(1 << row for row in STEP_ROWS),

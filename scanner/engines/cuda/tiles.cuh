@@ -5,6 +5,7 @@
 // Of a matrix of weights, 16 x 8, it holds column g, and rows 2t, 2t + 1, 2t + 8 and 2t + 9.
 
 #define UNROLLED _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
 
 constexpr unsigned ALL_LANES = 0xffffffffu;
 
@@ -39,11 +40,6 @@ struct Larger {
 template <int COLUMNS>
 INLINE Tile<COLUMNS> operator+(const Tile<COLUMNS>& a, const Tile<COLUMNS>& b) {
   return each(Sum(), a, b);
-}
-
-template <int COLUMNS>
-INLINE Tile<COLUMNS> operator-(const Tile<COLUMNS>& a, const Tile<COLUMNS>& b) {
-  return each([](float x, float y) { return x - y; }, a, b);
 }
 
 template <int COLUMNS>
@@ -111,8 +107,7 @@ INLINE Tile<16> side_by_side(const Tile<8>& left, const Tile<8>& right) {
 #if __CUDA_ARCH__ < 750
 // Volta's tensor cores have another layout, so it multiplies in single precision.
 INLINE void mma_16x8x8(float* c, uint2 a, unsigned b) {
-#pragma unroll 1
-  for (int t = 0; t < 4; ++t) {
+  ROLLED for (int t = 0; t < 4; ++t) {
     UNROLLED for (int i = 0; i < 4; ++i) {
       const int row_lane = 4 * lane_row() + t, column_lane = 4 * (2 * lane_column() + i % 2) + t;
       const float2 x = unpack_halves(__shfl_sync(ALL_LANES, i < 2 ? a.x : a.y, row_lane));
