@@ -1,6 +1,6 @@
 """Speed, memory and file size of the whole command on one chromosome.
 
-python benchmarks/scan.py DATA    # DATA holds genome/chr20.fa.gz
+python benchmarks/scan.py DATA [--ratios]    # DATA holds genome/chr20.fa.gz
 """
 
 import os
@@ -11,6 +11,7 @@ from unittest import mock
 
 import click
 from commands import AVX2, CORES, Cost, measure, published_rate
+from timed_models import timed_models
 
 from scanner.core.bases import clean_windows
 from scanner.engines.cpu.vectors import LANES
@@ -29,12 +30,16 @@ def count_windows(path: Path) -> int:
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-def main(data: Path) -> None:
-    genome = data / "genome/chr20.fa.gz"
+@click.option("--ratios", is_flag=True, help="Stop after the ratios to the published network.")
+def main(data: Path, ratios: bool) -> None:
+    genome, models = data / "genome/chr20.fa.gz", timed_models()
     with tempfile.TemporaryDirectory() as folder:
 
-        def scan(name: str, *options: object, cores: list[int] = CORES[:1]) -> Cost:
-            words = ["--tf", "CTCF", "--genome", genome, "--out", f"{folder}/{name}.bw", "--quiet"]
+        def scan(
+            name: str, *options: object, cores: list[int] = CORES[:1], model: str = "CTCF"
+        ) -> Cost:
+            models[model].save(file := f"{folder}/{name}.safetensors")
+            words = ["--model", file, "--genome", genome, "--out", f"{folder}/{name}.bw", "--quiet"]
             return measure(
                 *words, "--device", "cpu", "--workers", len(cores), *options, cores=cores
             )
@@ -46,19 +51,27 @@ def main(data: Path) -> None:
         windows = count_windows(genome)
 
         def against_published(name: str) -> Cost:
-            scan(f"{name}-compiling", *small)
-            before, cost, after = published_rate(), scan(name), published_rate()
-            published, rate = max(before, after), windows / cost.seconds
-            print(
-                f"chr20, one core, {name}\t{cost.seconds:.1f} s\t{rate:,.0f} windows/s"
-                f"\t{rate / published:.0f}× the published network's {published:,.0f}"
-            )
-            return cost
+            """Print each model's ratio, and return CTCF's cost."""
+            for index, model in enumerate(models):
+                scan(f"{name}-compiling{index}", *small, model=model)
+            before = published_rate()
+            costs = {model: scan(f"{name}{i}", model=model) for i, model in enumerate(models)}
+            published = max(before, published_rate())
+            for model, cost in costs.items():
+                rate = windows / cost.seconds
+                print(
+                    f"chr20, one core, {name}\t{model}\t{cost.seconds:.1f} s\t{rate:,.0f} windows/s"
+                    f"\t{rate / published:.0f}× the published network's {published:,.0f}",
+                    flush=True,
+                )
+            return costs["CTCF"]
 
         one = against_published("native")
         if LANES == 16:
             with mock.patch.dict(os.environ, AVX2):
                 against_published("AVX2")
+        if ratios:
+            return
         print(f"--help\t{measure('--help').seconds:.2f} s")
         print(f"5 kb\t{scan('small', *small).seconds:.2f} s")
 
@@ -71,7 +84,7 @@ def main(data: Path) -> None:
 
         part = ["--regions", "chr20:35,000,001-38,000,000"]
         print(f"memory, 3 Mb\t{scan('part', *part).megabytes:.0f} MB")
-        print(f"memory, 63 Mb\t{one.megabytes:.0f} MB\t{megabytes('native')}")
+        print(f"memory, 63 Mb\t{one.megabytes:.0f} MB\t{megabytes('native0')}")
         print(f"memory, 63 Mb, two workers\t{two.megabytes:.0f} MB")
         print(f"memory, 3 Mb, --bin 1\t{scan('part1', *part, '--bin', 1).megabytes:.0f} MB")
         fine = scan("fine", "--bin", 1)
