@@ -184,6 +184,8 @@ def _pool_shapes(weights: Weights, scratch: Scratch, hexamers: Hexamers, span: _
         store(records, base, _load_record(weights.records, hexamer))
     winograd.transform_inputs(records[KEPT:], weights.means, scratch.fours, transformed)
 
+    even, odd = span.streams
+    parities = 0 if even.new[1] else 1, 2 if odd.new[1] else 1  # a lone window needs only one
     for part in range(len(weights.filters)):
         its, bias = _slice(weights.shape, scratch, part), load(weights.filter_bias, part)
         for stream in span.streams:
@@ -191,7 +193,7 @@ def _pool_shapes(weights: Weights, scratch: Scratch, hexamers: Hexamers, span: _
         for row in range(KEPT - SPAN):
             store(its.kept, row, load(its.kept, SPAN + row))
         new = its.kept[KEPT - SPAN :]
-        winograd.convolve(transformed, weights.filters[part], bias, scratch.products, new)
+        winograd.convolve(transformed, weights.filters[part], bias, parities, scratch.products, new)
         for stream in span.streams:
             _close_shape(its, weights.right[part], records, stream)
 

@@ -90,17 +90,17 @@ def _add_product(inputs: Any, filters: Any, product: int, sums: Any) -> Any:
 
 
 @routine
-def _multiply_at(inputs: Any, filters: Any, start: Any, values: Any) -> None:
+def _multiply_at(inputs: Any, filters: Any, start: Any, parities: Any, values: Any) -> None:
     """Write a point's value for each of four outputs in each run, `POINTS` rows apart."""
     shared = _add_product(inputs, filters, 0, (start, start, start, start))
-    for parity in range(2):
+    for parity in range(*parities):
         for run, total in enumerate(_add_product(inputs, filters, 1 + parity, shared)):
             store(values, (4 * run + 2 + parity) * POINTS, total)
     for half in range(2):
         a, b, c, d = _add_product(
             inputs, filters, 3 + 3 * half, (zeros(), zeros(), zeros(), zeros())
         )
-        for parity in range(2):
+        for parity in range(*parities):
             so_far = advanced(values, (2 + parity) * POINTS * TILE)
             first = a + load(so_far, 0), b + load(so_far, 4 * POINTS)
             second = c + load(so_far, 8 * POINTS), d + load(so_far, 12 * POINTS)
@@ -110,13 +110,17 @@ def _multiply_at(inputs: Any, filters: Any, start: Any, values: Any) -> None:
 
 
 @routine
-def convolve(transformed: Any, filters: Any, bias: Any, products: Any, out: Any) -> None:
-    """Write one slice's `OUTPUTS` convolutions."""
+def convolve(
+    transformed: Any, filters: Any, bias: Any, parities: Any, products: Any, out: Any
+) -> None:
+    """Write those of one slice's `OUTPUTS` convolutions that have a range of `parities`."""
     for point in range(POINTS):
         start = bias if point == 1 else zeros()  # the value at 1 enters every output once
-        _multiply_at(transformed[point], filters[point], start, advanced(products, point * TILE))
+        _multiply_at(
+            transformed[point], filters[point], start, parities, advanced(products, point * TILE)
+        )
 
-    for index in range(4 * RUNS):
+    for index in range(parities[0], 4 * RUNS, 3 - (parities[1] - parities[0])):
         values = products[index]
         plus, minus = load(values, 1), load(values, 2)
         even, odd = plus + minus, plus - minus
