@@ -162,7 +162,7 @@ def test_narrower_vectors(cpu, features, tile):
 import test_engines as tests
 from scanner.engines.cpu.vectors import TILE
 assert TILE == {tile}
-tests.test_random_weights(lambda model: tests.create_engine("fused", model), 3, 100, 6)
+tests.test_random_weights(lambda model: tests.create_engine("fused", model), 3, 100, 100, 6)
 """
     environment = {**os.environ, "NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     environment["PYTHONPATH"] = str(DATA.parent / "engines")
