@@ -71,11 +71,10 @@ def train_teachers(sources: Sources, work: Path, device: str) -> None:
 
 
 def refined(sources: Sources, weights: Weights) -> Weights:
-    """Give each thorough factor filters of its own, and a narrow blend."""
+    """Give the factors that one motif decides filters of its own, and a narrow blend."""
     names, rng = sources.learnt(), np.random.default_rng(0)
-    for factor in sources.settings["thorough"]:
-        sharing = [factor, *sources.settings["shares_filters"].get(factor, ())]
-        outputs = [names.index(f"peaks/{name}") for name in sharing]
+    for factor, sharing in sources.settings["own_filters"].items():
+        outputs = [names.index(f"peaks/{name}") for name in (factor, *sharing)]
         own = sources.examples.of_output(outputs[0])
         windows = windows_of(own, rng, bound=True), windows_of(own, rng, bound=False)
         weights = with_own_filters(weights, outputs, windows, len(own.summits), rng)
