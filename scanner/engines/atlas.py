@@ -104,6 +104,7 @@ def _blend(logits: Floats, blends: Floats) -> None:
 class _Layer(NamedTuple):
     weights: Floats  # [tile of outputs, group of inputs, GROUP, TILE]
     bias: Floats
+    is_used: NDArray[np.bool_]  # [tile, group]: a factor's own filters feed only its output
 
 
 def _layer(weights: Floats, bias: Floats) -> _Layer:
@@ -113,7 +114,7 @@ def _layer(weights: Floats, bias: Floats) -> _Layer:
     )
     packed = aligned((len(tiles), *tiles.shape[2:], TILE), np.float32)
     packed[:] = tiles.transpose(0, 2, 3, 1)
-    return _Layer(packed, np.pad(bias, (0, spare)).astype(np.float32))
+    return _Layer(packed, np.pad(bias, (0, spare)).astype(np.float32), packed.any(axis=(2, 3)))
 
 
 @kernel
@@ -125,8 +126,9 @@ def _apply(layer: _Layer, inputs: Floats, rows: int, floor: float, out: Floats) 
         for row in range(0, rows, _ROWS):
             sums = (bias, bias, bias, bias, bias, bias)
             for group in range(len(weights)):
-                start = (group * inputs.shape[1] + row) * GROUP
-                sums = _multiply(inputs, start, weights[group], sums)
+                if layer.is_used[tile, group]:
+                    start = (group * inputs.shape[1] + row) * GROUP
+                    sums = _multiply(inputs, start, weights[group], sums)
             for r in range(_ROWS):
                 store(target, (row + r) * (GROUP // TILE) + column, maximum(sums[r], floor))
 
