@@ -283,7 +283,7 @@ def test_a_second_run_on_one_store_is_refused(scan):
 
 def test_the_specifications_example_reads_what_the_package_does(scan, tmp_path, monkeypatch):
     text = (DATA.parents[1] / "docs/formats.md").read_text(encoding="utf-8")
-    example = text.split("```python\n")[2].partition("```")[0]
+    example = text.split("```python\n")[1].partition("```")[0]
     genome = write_fasta(tmp_path / "chr20.fa", {"a": "ACGT" * 9, "chr20": real_sequence()})
     options = {"genome": genome, "regions": "chr20:1,000,001-1,100,000"}
     store = scan("ctcf", model=Model(REFERENCE.tensors, {"name": "CTCF"}), **options).store
