@@ -1,16 +1,17 @@
-"""numba compilation, with a cache that is safe to share between machines and versions."""
+"""numba compilation that does no work twice, with a cache that machines and versions can share."""
 
 import ast
 import functools
 import hashlib
+import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import codegen, config
+from numba.core import caching, codegen, compiler, config, registry, types
+from numba.core.runtime import rtsys
 
 import scanner
 from scanner.core.bases import Codes
@@ -22,7 +23,13 @@ CPU_FEATURES: str = (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 )
 _PACKAGE = Path(scanner.__file__).parent
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "nopython": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+_AFTER_IMPORTS = re.compile(rb"\n\n\n(?:def |class |@)")
 
 
 def _imported(node: ast.AST, folder: Path) -> Iterator[Path]:
@@ -47,7 +54,8 @@ def _imported(node: ast.AST, folder: Path) -> Iterator[Path]:
 @functools.cache
 def _read(path: Path) -> tuple[bytes, list[Path]]:
     source = path.read_bytes()
-    return source, list(_imported(ast.parse(source), path.parent))
+    imports = _AFTER_IMPORTS.split(source, maxsplit=1)[0]  # to parse all would slow every start
+    return source, list(_imported(ast.parse(imports), path.parent))
 
 
 def _sources(path: Path, seen: dict[Path, bytes]) -> dict[Path, bytes]:
@@ -69,20 +77,84 @@ def _cache_folder(source: str) -> str:
     return str(cache_entry("code", digest.hexdigest()[:24]))
 
 
-@contextmanager
-def numba_cache(source: str = __file__) -> Iterator[None]:
-    """Keep the compiled form of functions defined inside this block in the user's cache."""
-    users_folder, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(source)
-    try:
-        yield
-    finally:
-        config.CACHE_DIR = users_folder
+class _Cache(caching.FunctionCache):
+    """Keeps a function's machine code in the user's cache."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        users_folder = config.CACHE_DIR
+        config.CACHE_DIR = _cache_folder(function.__code__.co_filename)
+        try:
+            super().__init__(function)
+        finally:
+            config.CACHE_DIR = users_folder
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import all that it can compile, which takes a third of a short run.
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
+class _PartLibrary(codegen.JITCodeLibrary):
+    """Leaves optimising and machine code to the kernel, which would do both again."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        # Reference counts must be pruned early, or they keep loops from being vectorised.
+        if any(function.name == "NRT_decref" for function in module.functions):
+            super()._optimize_functions(module)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _PartCompiler(compiler.Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        state = self.state
+        state.flags.no_compile = True
+        state.library = _PartLibrary(state.targetctx.codegen(), function.__qualname__)
+        result = super().compile_extra(function)
+        key = object().__dir__  # callers find a function by its entry point, which must be built in
+        state.targetctx.insert_user_function(key, result.fndesc, [result.library])
+        return result._replace(entry_point=key)
+
+
+class _Part(registry.CPUDispatcher):
+    """A function as compiled code calls it."""
+
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+        options |= _OPTIONS | {"no_cpython_wrapper": True}
+        super().__init__(function, {}, options, _PartCompiler)
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Compile once for all integers, and not again for each constant that a caller gives."""
+        plain = (types.unliteral(it) if isinstance(it, types.IntegerLiteral) else it for it in args)
+        return super().get_call_template(tuple(plain), kws)
+
+
+class _Kernel(registry.CPUDispatcher):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function, {}, _OPTIONS)
+        self._cache, self._part = _Cache(function), _Part(function)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._part._numba_type_
+
+    def __reduce__(self) -> str:
+        """Pickle it by name, like any function."""
+        return str(self.__qualname__)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and that runs without the GIL."""
-    with numba_cache(function.__code__.co_filename):
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    return cast(Function, _Kernel(function))
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that allocates nothing, to be inlined into the kernels that call it."""
+    return cast(Function, _Part(function, forceinline=True, _nrt=False))
 
 
 def read_only(codes: Codes) -> Codes:
@@ -90,9 +162,3 @@ def read_only(codes: Codes) -> Codes:
     view = codes.ravel().view()
     view.flags.writeable = False
     return view
-
-
-def routine(function: Function) -> Function:
-    """Compile a function that allocates nothing, to be inlined into the kernels that call it."""
-    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, **_OPTIONS}
-    return cast(Function, numba.njit(no_cfunc_wrapper=True, **options)(function))
