@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanner.core.bases import Integers
+from scanner.core.compiling import kernel
 from scanner.core.errors import ScanError, UsageError, require_extra
 from scanner.core.paths import PathLike, Source, listed, safe_name, written_whole
 from scanner.core.progress import progress_bar
@@ -53,15 +54,20 @@ class Pieces(NamedTuple):
     end: Integers
 
 
-class Values(NamedTuple):
-    """Some factors' values along a chunk's pieces."""
-
-    rows: Sequence[Scores] | Iterator[Scores]  # a factor each
-    first: Integers  # for each piece, where its values begin in a row
-    last: Integers
+Scorer = Callable[[Pieces], Iterator[Scores]]  # yields pieces × some of the factors
 
 
-Scorer = Callable[[Pieces], Iterator[Values]]
+@kernel
+def _highest(rows: Scores, first: Integers, last: Integers) -> Scores:
+    """Return pieces × rows: the highest of the values from `first` to `last`, or NaN for none."""
+    highest = np.empty((len(first), len(rows)), np.float32)
+    for row in range(len(rows)):
+        for piece in range(len(first)):
+            best = np.float32(np.nan)
+            for at in range(first[piece], last[piece] + 1):
+                best = np.fmax(best, rows[row, np.uintp(at)])
+            highest[piece, row] = best
+    return highest
 
 
 def highest_in_regions(
@@ -90,21 +96,18 @@ def highest_in_regions(
 
     def highest(chunk: slice) -> Scores:
         contigs = [regions.contig_names[it] for it in rows["contig"][owners[chunk]].tolist()]
-        columns = []
-        for values, first, last in source(Pieces(contigs, starts[chunk], ends[chunk])):
-            bounds = np.column_stack([first, last + 1]).ravel()
-            columns += [np.fmax.reduceat(np.append(row, np.nan), bounds)[::2] for row in values]
-        return np.column_stack(columns)
+        return np.hstack([*source(Pieces(contigs, starts[chunk], ends[chunk]))])
 
     scores = np.full((len(rows), factors), np.nan, np.float32)
     with progress_bar(label or "", len(owners), unit=" regions", shown=bool(label)) as bar:
         for chunk, found in zip(chunks, map_ahead(highest, chunks, workers), strict=True):
-            np.fmax.at(scores, owners[chunk], found)
+            for owner, row in zip(owners[chunk].tolist(), found, strict=True):
+                np.fmax(scores[owner], row, out=scores[owner])
             bar.update(len(found))
     return scores
 
 
-def from_engines(genome: Genome, engines: Sequence[Engine], pieces: Pieces) -> Iterator[Values]:
+def from_engines(genome: Genome, engines: Sequence[Engine], pieces: Pieces) -> Iterator[Scores]:
     """Score the windows centred in each piece. A model with steps has one on the piece's middle."""
 
     @cache
@@ -119,11 +122,11 @@ def from_engines(genome: Genome, engines: Sequence[Engine], pieces: Pieces) -> I
         codes, starts, lengths = fill_slots(sequences(flank), step)
         first = starts + flank - step // 2
         last = first + lengths - 2 * flank - 1
-        rows = (probability(row).astype(np.float32) for row in engine.logits(codes))
-        yield Values(rows, -(-first // step), last // step)
+        logits = _highest(engine.logits(codes), -(-first // step), last // step)
+        yield probability(logits).astype(np.float32)
 
 
-def from_store(store: Store, results: Sequence[Result], pieces: Pieces) -> Iterator[Values]:
+def from_store(store: Store, results: Sequence[Result], pieces: Pieces) -> Iterator[Scores]:
     """Read the bins that each piece touches, and no chunk of a track that none does."""
     numbers = {name: number for number, name in enumerate(store.layout.names)}
     contigs = np.array([numbers[name] for name in pieces.contigs])
@@ -141,7 +144,7 @@ def from_store(store: Store, results: Sequence[Result], pieces: Pieces) -> Itera
             row = np.empty(len(bins), np.uint16)
             for own in by_chunk:
                 row[own] = result.chunk_track(int(bins[own[0]] // size))[bins[own] % size]
-            yield Values([track_values(row)], ends - counts, ends - 1)
+            yield _highest(track_values(row)[None], ends - counts, ends - 1)
 
 
 def score_regions(
