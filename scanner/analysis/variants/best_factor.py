@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from scanner.core.bases import Codes
-from scanner.core.compiling import kernel, read_only
+from scanner.core.bases import Codes, Integers
+from scanner.core.compiling import kernel, read_only, routine
 from scanner.core.errors import UsageError, first_few
 from scanner.engines.base import Slots
 from scanner.kinds.box_peaks import match_strands
@@ -50,16 +50,26 @@ def call_of(delta: float, confidence: float) -> str:
     return "none" if confidence < CALLED else "lost" if delta < 0 else "gained"
 
 
-@kernel
-def _best_matches(
-    codes: Codes, starts: NDArray[np.intp], ends: NDArray[np.intp], matrix: Floats
-) -> Floats:
-    """Return the bits of the best match, on either strand, that holds a base of each stretch."""
-    best, width = np.full(len(starts), -np.inf), len(matrix)
-    for i in range(len(starts)):
-        for first in range(starts[i] - width + 1, ends[i]):
-            best[i] = max(best[i], max(match_strands(codes, matrix, first + width // 2)))
+@routine
+def _best_match(codes: Codes, start: int, end: int, matrix: Floats) -> float:
+    """Return the bits of the best match, on either strand, that holds a base of a stretch."""
+    best, width = -math.inf, len(matrix)
+    for first in range(start - width + 1, end):
+        best = max(best, max(match_strands(codes, matrix, first + width // 2)))
     return best
+
+
+@kernel
+def _motif_agrees(
+    codes: Codes, stretches: Integers, deltas: Floats, matrix: Floats, min_bits: float
+) -> NDArray[np.bool_]:
+    """A row of `stretches` has the start and the end of REF, and those of ALT."""
+    agrees = np.empty(len(deltas), np.bool_)
+    for i in range(len(deltas)):
+        ref = _best_match(codes, stretches[i, 0], stretches[i, 1], matrix)
+        alt = _best_match(codes, stretches[i, 2], stretches[i, 3], matrix)
+        agrees[i] = max(ref, alt) >= min_bits and (alt - ref) * deltas[i] > 0
+    return agrees
 
 
 def _strengths(deltas: Floats, sites: Floats) -> Floats:
@@ -67,17 +77,24 @@ def _strengths(deltas: Floats, sites: Floats) -> Floats:
     return abs(deltas) * np.sqrt(sites.max(axis=-1))
 
 
-def confidences(
+def best_factors(
     factors: Sequence[Model], slots: Slots, flank: int, deltas: Floats, sites: Floats
-) -> Floats:
-    """Return factors × alleles. `sites` has both alleles' probabilities on a last axis."""
-    found, codes = _strengths(deltas, sites), read_only(slots.codes)
-    starts, ends = slots.starts + flank, slots.starts + slots.lengths - flank
-    for factor, own, delta in zip(factors, found, deltas, strict=True):
+) -> tuple[NDArray[np.intp], Floats]:
+    """Return each allele's factor, as `best_of` would choose it, and the confidence.
+
+    `deltas` is factors × alleles, and `sites` has both alleles' probabilities on a last axis.
+    """
+    strengths, codes = _strengths(deltas, sites), read_only(slots.codes)
+    edges = np.column_stack([slots.starts + flank, slots.starts + slots.lengths - flank])
+    stretches = np.hstack(np.split(edges, 2))
+    chosen, confidence = strengths.argmax(axis=0), np.zeros(len(stretches))
+    for number, (factor, own, delta) in enumerate(zip(factors, strengths, deltas, strict=True)):
+        ahead = np.flatnonzero(own > confidence)  # elsewhere its motif need not be matched
         if motif := factor.motif:
-            ref, alt = _best_matches(codes, starts, ends, motif.log_odds).reshape(2, -1)
-            own *= (np.maximum(ref, alt) >= motif.min_bits) & ((alt - ref) * delta > 0)
-    return found
+            given = stretches[ahead], delta[ahead], motif.log_odds, motif.min_bits
+            ahead = ahead[_motif_agrees(codes, *given)]
+        chosen[ahead], confidence[ahead] = number, own[ahead]
+    return chosen, confidence
 
 
 def best_of(deltas: Floats, sites: Floats, confidence: Floats) -> NDArray[np.intp]:

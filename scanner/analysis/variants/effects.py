@@ -4,14 +4,14 @@ import hashlib
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache, partial
-from itertools import islice
+from itertools import accumulate, islice, repeat
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scanner.analysis.variants.alleles import OK, Edit, Edits
-from scanner.analysis.variants.best_factor import best_of, confidences
+from scanner.analysis.variants.best_factor import best_factors, best_of
 from scanner.analysis.variants.chromatin import Chromatin
 from scanner.core.bases import FLANK, HIDE, N
 from scanner.core.cache import cache_entry, written_privately
@@ -108,6 +108,10 @@ def _allele_logits(engine: Engine, slots: Slots, flank: int) -> Floats:
     return both.reshape(len(logits), 4, -1).transpose(0, 2, 1)
 
 
+def _deltas(logits: Floats) -> Floats:
+    return logits[..., 1] - logits[..., 0]
+
+
 @lru_cache(maxsize=64)
 def _background(window: int, step: int) -> list[Slots]:
     """Change the middle base of seeded sequences with the human genome's share of each pair."""
@@ -133,7 +137,7 @@ def _background_sizes(model: Model, engine: Engine) -> NDArray[np.float32]:
         return np.array(kept)
     parts = _background(engine.window, engine.step)
     logits = np.hstack([_allele_logits(engine, part, engine.window - 1) for part in parts])
-    sizes = np.sort(abs(logits[..., 1] - logits[..., 0]).astype("<f4"))
+    sizes = np.sort(abs(_deltas(logits)).astype("<f4"))
     for path, own in zip(paths, sizes, strict=True):
         with written_privately(path) as partial_file:
             partial_file.write_bytes(own.tobytes())
@@ -147,6 +151,13 @@ class Wanted(NamedTuple):
     best: bool
 
 
+class _Effects(NamedTuple):
+    """Of all a network's factors, or for each allele of the best of them."""
+
+    values: Floats  # alleles × factors × the fields of an `Effect`; NaN in those not wanted
+    factors: NDArray[np.intp]  # alleles × factors: the number of each, among all networks'
+
+
 class _Batch:
     def __init__(self, records: list[Record], edits: Edits, wanted: Wanted) -> None:
         self._records, self._edits, self._only_best = records, edits, wanted.best
@@ -154,12 +165,13 @@ class _Batch:
         self.slots = cache(partial(_slots_for_step, self.scored))
         self.states = wanted.chromatin.states(self.scored) if wanted.chromatin else None
 
-    def with_effects(self, by_model: list[Floats]) -> Iterator[ScoredRecord]:
-        effects = np.hstack(by_model)
+    def with_effects(self, by_model: list[_Effects]) -> Iterator[ScoredRecord]:
+        effects = np.hstack([it.values for it in by_model])
         best: Sequence[int | None] = [None] * len(effects)
         if self._only_best:
             chosen = best_of(effects[..., 2], effects[..., 3:5], effects[..., 6])
-            effects, best = effects[np.arange(len(effects)), chosen, None], chosen.tolist()
+            alleles, factors = np.arange(len(effects)), np.hstack([it.factors for it in by_model])
+            effects, best = effects[alleles, chosen, None], factors[alleles, chosen].tolist()
         found, none = zip(effects, best, strict=True), [Effect()] * effects.shape[1]
 
         def allele(alt: str, edit: Edit | str) -> Allele:
@@ -173,35 +185,41 @@ class _Batch:
 
 
 class _Scorer:
-    """One network's factors. Threads may share it."""
+    """One network's factors, which are numbered from `first`. Threads may share it."""
 
-    def __init__(self, model: Model, engine: Engine, wanted: Wanted) -> None:
-        self._model, self._engine, self._wanted = model, engine, wanted
+    def __init__(self, model: Model, engine: Engine, wanted: Wanted, first: int) -> None:
+        self._model, self._engine, self._wanted, self._first = model, engine, wanted, first
         self._sizes, self._lock = cache(partial(_background_sizes, model, engine)), threading.Lock()
 
-    def __call__(self, batch: _Batch) -> Floats:
-        """Return alleles × factors × the fields of an `Effect`; NaN in those not wanted."""
-        factors, (flank, chromatin, with_percentiles, with_best) = self._model.factors, self._wanted
-        effects = np.full((len(factors), len(batch.scored), len(Effect._fields)), np.nan)
+    def __call__(self, batch: _Batch) -> _Effects:
+        factors, (flank, chromatin, with_percentiles, only_best) = self._model.factors, self._wanted
+        alleles, shown = np.arange(len(batch.scored)), 1 if only_best else len(factors)
+        effects = np.full((shown, len(alleles), len(Effect._fields)), np.nan)
+        rows = np.indices(effects.shape[:2])[0]
         if batch.scored:
             slots = batch.slots(self._engine.step)
-            logits = _allele_logits(self._engine, slots, flank)
-            if with_percentiles:
-                effects[..., 5] = self._percentiles(logits[..., 1] - logits[..., 0])
+            logits = plain = _allele_logits(self._engine, slots, flank)
             if chromatin and batch.states is not None:
                 logits = chromatin.in_cell_type(factors, logits, batch.states)
-            effects[..., [0, 1, 3, 4]] = probability(logits)
-            effects[..., 2] = logits[..., 1] - logits[..., 0]
-            if with_best:
-                deltas, sites = effects[..., 2], effects[..., 3:5]
-                effects[..., 6] = confidences(factors, slots, flank, deltas, sites)
-        return effects.transpose(1, 0, 2)
+            if only_best:
+                given = _deltas(logits), probability(logits[..., 2:])
+                rows[0], effects[0, :, 6] = best_factors(factors, slots, flank, *given)
+                logits, plain = logits[rows, alleles], plain[rows, alleles]
+            if with_percentiles:
+                effects[..., 5] = self._percentiles(_deltas(plain), rows)
+            effects[..., [0, 1, 3, 4]], effects[..., 2] = probability(logits), _deltas(logits)
+        return _Effects(effects.transpose(1, 0, 2), self._first + rows.T)
 
-    def _percentiles(self, deltas: Floats) -> Floats:
+    def _percentiles(self, deltas: Floats, rows: NDArray[np.intp]) -> Floats:
+        """`rows` has the factor of each delta."""
         with self._lock:
             sizes = self._sizes()
-        smaller = [*map(np.searchsorted, sizes, abs(deltas).astype(np.float32))]
-        return 100 * np.array(smaller) / _BACKGROUND_CHANGES
+        given, order = abs(deltas).astype(np.float32).ravel(), rows.argsort(None, "stable")
+        by_factor = np.split(order, np.bincount(rows.ravel(), minlength=len(sizes)).cumsum()[:-1])
+        smaller = np.empty(len(given))
+        for own_sizes, own in zip(sizes, by_factor, strict=True):
+            smaller[own] = own_sizes.searchsorted(given[own])
+        return 100 * smaller.reshape(rows.shape) / _BACKGROUND_CHANGES
 
 
 def score_batches(
@@ -211,7 +229,8 @@ def score_batches(
     threads: int,
 ) -> Iterator[list[ScoredRecord]]:
     rows = 1 if wanted.best else sum(len(model.factors) for model in engines)
-    scorers = [_Scorer(model, engine, wanted) for model, engine in engines.items()]
+    firsts = accumulate((len(model.factors) for model in engines), initial=0)
+    scorers = [*map(_Scorer, engines, engines.values(), repeat(wanted), firsts)]
     packed = (_Batch(records, edits, wanted) for records, edits in batches)
     for batch, by_model in score_batches_in_order(packed, scorers, threads):
         scored = batch.with_effects(by_model)
