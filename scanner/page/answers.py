@@ -69,7 +69,7 @@ class Page:
         names = [it.result.model.name for it in factors]
         self._search = LocusSearch(genome.lengths, names, genes, intervals)
         self._explaining = threading.Lock()
-        self.index = sites.SiteIndex(factors)
+        self.index = sites.SiteIndex(factors, self._layout.lengths)
 
     def close(self) -> None:
         self.index.close()
@@ -217,21 +217,20 @@ class Page:
     def here(self, asked: Question) -> Answer:
         """The factors that have a peak in the range, the strongest first."""
         place, found, unread, faults = self._range(asked), [], [], {}
-        for number, reading in enumerate(self.index.readings):
-            if not reading.done():
+        for number, outline in enumerate(self.index.outlines):
+            if not outline.done():
                 unread.append(number)
-            elif error := reading.exception():
+            elif error := outline.exception():
                 faults[number] = str(error)
-            elif len(peaks := reading.result()[sites.rows_within(reading.result(), *place)]):
-                best = peaks[peaks["logit"].argmax()]
-                found.append((float(best["logit"]), number, len(peaks), bool(best["indirect"])))
-        found.sort(key=lambda it: -it[0])
+            elif best := outline.result().strongest(*place):
+                found.append((number, best))
+        found.sort(key=lambda it: -it[1].logit)
         nearest, start, end = nearest_scanned(self._layout, *place[:2])
         return {
             "factors": [
-                {"factor": number, "sites": count, "indirect": indirect}
-                | {"probability": sites.rounded_probability(logit)}
-                for logit, number, count, indirect in found
+                {"factor": number, "sites": best.of, "indirect": best.indirect}
+                | {"probability": sites.rounded_probability(best.logit)}
+                for number, best in found
             ],
             "unread": unread,
             "faults": faults,

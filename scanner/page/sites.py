@@ -1,4 +1,4 @@
-"""The peaks of all factors in memory, so that any range's are found at once, and their motifs."""
+"""Finding any range's peaks at once, of one factor or of all, and their motifs."""
 
 import functools
 from bisect import bisect_left, bisect_right
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from scanner.core.bases import decode
+from scanner.core.bases import Integers, decode
 from scanner.core.scores import PEAK, Peaks, probability
 from scanner.exports.peak_files import peak_names
 from scanner.formats.contigs import Genome
@@ -19,24 +19,61 @@ from scanner.view.profiles import unscanned
 
 # No contig of a view is too long for 32 bits.
 _SMALL_PEAK = np.dtype([(name, "<i4" if kind == "<i8" else kind) for name, kind, *_ in PEAK.descr])
+_KEPT_WHOLE = 64  # factors; more rows than a screen holds
 _ROUNDING = 0.02  # bits; the scan adds up thousandths
 _DENSITY_CONTIGS = 50
 _DENSITY_BINS = 150  # along the longest contig, roughly: their width is a round number
 
 
-class SiteIndex:
-    """Reads one factor after the other in the background, and any that is asked for at once."""
+class Strongest(NamedTuple):
+    """Of a factor's peaks in a range."""
 
-    def __init__(self, factors: Sequence[ShownFactor]) -> None:
+    logit: float
+    indirect: bool
+    of: int
+
+
+class Outline:
+    """Only where a factor's peaks lie and how high they are, in under half the room."""
+
+    def __init__(self, peaks: Peaks, origins: Integers) -> None:
+        """`origins` lays the contigs end to end, and closes with their total length."""
+        self._origins, widths = origins, peaks["end"] - peaks["start"]
+        self._widest = int(widths.max(initial=0))
+        starts = origins[peaks["contig"]] + peaks["start"]
+        self._starts = starts.astype(np.min_scalar_type(origins[-1]))
+        self._widths = widths.astype(np.min_scalar_type(self._widest))
+        self._logits, self._indirect = peaks["logit"].copy(), peaks["indirect"].copy()
+
+    def strongest(self, contig: int, start: int, end: int) -> Strongest | None:
+        start, end = (int(self._origins[contig]) + it for it in (start, end))
+        edges = np.array([max(start - self._widest, 0), end], self._starts.dtype)
+        first, last = self._starts.searchsorted(edges).tolist()
+        while first < last and self._starts[first] + self._widths[first] <= start:
+            first += 1
+        if first == last:
+            return None
+        best = first + self._logits[first:last].argmax()
+        return Strongest(float(self._logits[best]), bool(self._indirect[best]), last - first)
+
+
+class SiteIndex:
+    """Outlines one factor after the other in the background, and reads any that is asked for."""
+
+    def __init__(self, factors: Sequence[ShownFactor], lengths: Integers) -> None:
         self._factors, self._reader = factors, ThreadPoolExecutor(1)
-        self.peaks = functools.cache(self._read)
-        self.readings: list[Future[Peaks]] = [
-            self._reader.submit(self.peaks, number) for number in range(len(factors))
+        self._origins = np.append(0, lengths.cumsum())
+        self.peaks = functools.lru_cache(_KEPT_WHOLE)(self._read)
+        self.outlines: list[Future[Outline]] = [
+            self._reader.submit(self._outline, number) for number in range(len(factors))
         ]
 
     def _read(self, number: int) -> Peaks:
         blocks = (block.astype(_SMALL_PEAK) for block in self._factors[number].peak_blocks())
         return np.concatenate([np.empty(0, _SMALL_PEAK), *blocks])
+
+    def _outline(self, number: int) -> Outline:
+        return Outline(self._read(number), self._origins)
 
     def close(self) -> None:
         self._reader.shutdown(cancel_futures=True)

@@ -26,7 +26,7 @@ def asker():
         genome = open_genome(store.header.genome.path)
         page = Page(store, genome, factors, None, read_tracks(tracks, genome.lengths))
         routes = stack.enter_context(contextlib.closing(page)).routes("", 1)
-        wait(page.index.readings)
+        wait(page.index.outlines)
 
         def ask(name, **question):
             reply = routes[name]({key: str(it) for key, it in question.items()})
