@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,7 @@ from scanner.core.paths import PathLike, Source, listed, new_output, written_who
 from scanner.core.progress import progress_bar
 from scanner.core.threads import thread_count
 from scanner.exports.output_format import require_contigs_within
-from scanner.exports.tracks import Floats, write_bigwig
+from scanner.exports.tracks import Floats, write_bigwigs
 from scanner.exports.tracks import Source as TrackSource
 from scanner.formats.bbi import MAX_CONTIG_LENGTH
 from scanner.formats.contigs import Genome
@@ -86,21 +85,20 @@ def _write_bigwigs(
     paths: list[Path], genome: Genome, layout: Layout, threads: int, quiet: bool
 ) -> None:
     require_contigs_within(layout, MAX_CONTIG_LENGTH, "bigWig", "write a .tsv.gz")
+    tables = shape_table().astype(np.float32)
 
-    def values(table: Floats, bins: slice) -> Floats:
-        found = np.full(bins.stop - bins.start, np.nan, np.float32)
+    def values(bins: slice) -> Iterator[Floats]:
+        found = np.full(bins.stop - bins.start, tables.shape[1] - 1)  # the hexamer of six Ns
         for contig, start, end in np.column_stack(layout.pieces(bins)[:3]).tolist():
-            hexamers = read_hexamers(genome, layout.names[contig], start, end)
             first = layout.first_bins[contig] + start - bins.start
-            found[first : first + len(hexamers)] = table.take(hexamers)
+            found[first:][: end - start] = read_hexamers(genome, layout.names[contig], start, end)
         bar.update(layout.bases(bins))
-        return found
+        return (table.take(found) for table in tables)
 
-    total = len(paths) * layout.total_bases
-    with ExitStack() as files, progress_bar("shape", total, unit="", shown=not quiet) as bar:
-        for path, table in zip(paths, shape_table().astype(np.float32), strict=True):
-            source = TrackSource(layout, partial(values, table))
-            write_bigwig(files.enter_context(written_whole(path)), source, threads)
+    total = layout.total_bases
+    with ExitStack() as files, progress_bar("shape", total, unit="bp", shown=not quiet) as bar:
+        drafts = [files.enter_context(written_whole(path)) for path in paths]
+        write_bigwigs(drafts, TrackSource(layout, values), threads)
 
 
 def _stretches(genome: Genome, regions: Regions, quiet: bool) -> Iterator[Stretch]:

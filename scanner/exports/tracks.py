@@ -2,9 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,37 +20,42 @@ from scanner.store.layout import Layout
 from scanner.store.results import Result
 
 Floats = NDArray[np.float32]
-Made = TypeVar("Made")
 
 SLAB_BINS = 2**19
 _MAX_THREADS = 16  # each holds a slab
 
 
 class Source(NamedTuple):
+    """One or more tracks of a layout."""
+
     layout: Layout
-    values: Callable[[slice], Floats]  # of a range of bins, NaN where there is none
+    values: Callable[[slice], Iterable[Floats]]  # of a range of bins, NaN where there is none
     least_read: int = 1  # reading fewer bins costs as much
 
     @classmethod
     def of(cls, result: Result) -> "Source":
-        return cls(result.scan.layout, result.own_values, result.scan.record.chunk_bins)
+        scan = result.scan
+        return cls(scan.layout, lambda bins: [result.own_values(bins)], scan.record.chunk_bins)
 
 
-def map_slabs(
-    function: Callable[[Intervals], Made], source: Source, threads: int
-) -> Iterator[Made]:
-    """Yield, in order, what `function` makes of each slab that has a value."""
+def _encoded_slabs(
+    encoder: Encoder, source: Source, threads: int
+) -> Iterator[tuple[int, bbi.Batch]]:
+    """Yield each slab that has a value, with its track's number. A track's slabs are in order."""
     layout, together = source.layout, -(-source.least_read // SLAB_BINS)
 
-    def task(slabs: list[int]) -> list[Made]:
+    def task(slabs: list[int]) -> list[tuple[int, bbi.Batch]]:
         read = layout.trimmed(slice(slabs[0] * SLAB_BINS, (slabs[-1] + 1) * SLAB_BINS))
-        values, made = source.values(read), []
+        by_slab, made = [], []
         for slab in slabs:
             contig, start, end, *_ = layout.pieces(slice(slab * SLAB_BINS, (slab + 1) * SLAB_BINS))
-            pieces = np.column_stack([contig, start, end, layout.first_bins[contig] - read.start])
-            intervals = np.empty(min(len(values), SLAB_BINS) + len(pieces), INTERVAL)
-            if count := _list_intervals(values, pieces, layout.bin, intervals):
-                made.append(function(intervals[:count]))
+            origins = layout.first_bins[contig] - read.start
+            by_slab.append(np.column_stack([contig, start, end, origins]))
+        for track, values in enumerate(source.values(read)):
+            for pieces in by_slab:
+                intervals = np.empty(min(len(values), SLAB_BINS) + len(pieces), INTERVAL)
+                if count := _list_intervals(values, pieces, layout.bin, intervals):
+                    made.append((track, encoder.encode(intervals[:count])))
         return made
 
     groups = itertools.groupby(layout.chunks(SLAB_BINS), lambda slab: slab // together)
@@ -85,10 +91,13 @@ class BigWig(Format):
         source = Source.of(request.result)
         if request.part:
             source = source._replace(layout=request.part.with_bin(source.layout.bin))
-        write_bigwig(path, source, request.threads)
+        write_bigwigs([path], source, request.threads)
 
 
-def write_bigwig(path: Path, source: Source, threads: int) -> None:
-    layout = source.layout
-    encoder = Encoder(layout.contig_lengths, layout.bin, SLAB_BINS)
-    encoder.write(path, map_slabs(encoder.encode, source, threads))
+def write_bigwigs(paths: Sequence[Path], source: Source, threads: int) -> None:
+    """Write each of the source's tracks, all in one pass."""
+    encoder = Encoder(source.layout.contig_lengths, source.layout.bin, SLAB_BINS)
+    with ExitStack() as files:
+        adders = [files.enter_context(encoder.writing(path)) for path in paths]
+        for track, batch in _encoded_slabs(encoder, source, threads):
+            adders[track](batch)

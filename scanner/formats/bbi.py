@@ -81,14 +81,11 @@ class Batch(NamedTuple):
     summary: Summary
 
 
-def write_file(
-    path: Path,
-    kind: FileType,
-    lengths: Mapping[str, int],
-    batches: Iterable[Batch],
-    zoom_widths: Sequence[int] = (),
-) -> None:
-    """Contigs are in byte order, and each one's number is its place among them."""
+@contextmanager
+def writing(
+    path: Path, kind: FileType, lengths: Mapping[str, int], zoom_widths: Sequence[int] = ()
+) -> Iterator[Callable[[Batch], None]]:
+    """Give a function that adds a batch. Contigs are in byte order, and numbered by that."""
     sql_at = _HEADER.size + _ZOOM_HEADER.size * len(zoom_widths)
     summary_at = sql_at + len(kind.auto_sql)
     names_at = summary_at + _SUMMARY.size
@@ -100,10 +97,13 @@ def write_file(
         data, summaries = _Level(file), []
         spool = partial(SpooledTemporaryFile, _ZOOM_BYTES_HELD, "w+b", dir=str(path.parent))
         zooms = [_Level(stack.enter_context(spool())) for _ in zoom_widths]
-        for batch in batches:
+
+        def add(batch: Batch) -> None:
             summaries.append(batch.summary)
             for level, blocks in zip([data, *zooms], batch.levels, strict=True):
                 level.add(blocks)
+
+        yield add
         if not summaries:
             data.add([Block.of(kind.empty, 0, [0, 0, 0, 0])])
             summaries, zooms = [Summary(0, 0, 0, 0, 0)], []
@@ -230,13 +230,10 @@ BedRow = tuple[str, int, int, str]  # a contig, a start, an end, and the whole l
 def write_bigbed(path: Path, lengths: Mapping[str, int], peaks: Iterable[BedRow]) -> None:
     """The peaks are in the order of `lengths`, and do not overlap."""
     numbers = {name: number for number, name in enumerate(lengths)}
-
-    def batches() -> Iterator[Batch]:
+    with writing(path, BIGBED, lengths) as add:
         for name, of_contig in groupby(peaks, lambda peak: peak[0]):
             while rows := list(islice(of_contig, _PEAKS_PER_BLOCK)):
-                yield _bigbed_batch(numbers[name], rows)
-
-    write_file(path, BIGBED, lengths, batches())
+                add(_bigbed_batch(numbers[name], rows))
 
 
 def _bigbed_batch(contig: int, rows: list[BedRow]) -> Batch:

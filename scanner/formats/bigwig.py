@@ -8,7 +8,8 @@ read them all back for the zoom levels.
 import struct
 import threading
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from itertools import accumulate
 from pathlib import Path
 
@@ -98,8 +99,8 @@ class Encoder:
         summary = bbi.Summary(int(bases), zooms["min"].min(), zooms["max"].max(), total, squares)
         return bbi.Batch(levels, summary)
 
-    def write(self, path: Path, batches: Iterable[bbi.Batch]) -> None:
-        bbi.write_file(path, _FILE_TYPE, self._lengths, batches, self._widths)
+    def writing(self, path: Path) -> AbstractContextManager[Callable[[bbi.Batch], None]]:
+        return bbi.writing(path, _FILE_TYPE, self._lengths, self._widths)
 
 
 @kernel
