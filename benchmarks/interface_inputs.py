@@ -9,10 +9,12 @@ from filelock import FileLock
 
 import scanner
 from scanner.core.bases import decode
+from scanner.models.catalog import atlas_cards
 
 START, END = 30_000_000, 62_900_000  # past the region on which accuracy is tested
 SCAFFOLD, SITE = 200, 200  # bp
 SIXTEEN = "CTCF,RAD21,MAX,MYC,USF1,SPI1,REST,CEBPB,MAFK,FOS,JUND,GATA2,TAL1,FOXA1,NRF1,YY1"
+ATLAS = len(atlas_cards())  # its factors
 
 
 def region(bases: int) -> str:
@@ -77,6 +79,11 @@ class Inputs:
     @_made(".bed")
     def scattered(self, path, count):
         return (f"chr20\t{at}\t{at + SITE}\n" for at in START + self._places(count))
+
+    @_made(".bed")
+    def tiles(self, path, bases):
+        """A region in every 5 kb, as open sites lie in an atlas of cell types."""
+        return (f"chr20\t{at}\t{at + 500}\n" for at in range(START, START + bases - 500, 5000))
 
     @_made(".vcf")
     def variants(self, path, count, order):
@@ -145,7 +152,14 @@ class Inputs:
             lines = file.readlines()
         return (lines[i] for i in np.random.default_rng(0).permutation(len(lines))[:count])
 
+    @_made(".narrowPeak")
+    def few_peaks(self, path, count):
+        """As a weak experiment gives: so many of one set of CTCF, outside chr20."""
+        with gzip.open(self.ctcf_peaks[0], "rt") as file:
+            lines = [line for line in file if not line.startswith("chr20")]
+        return (lines[i] for i in np.random.default_rng(0).permutation(len(lines))[:count])
+
     @_made(".zarr")
     def store(self, path, bases, factors):
-        names = SIXTEEN.split(",")[:factors]
+        names = "all" if factors == ATLAS else SIXTEEN.split(",")[:factors]
         scanner.scan(self.chr20, tf=names, regions=region(bases), store=path, workers=1, quiet=True)
