@@ -80,7 +80,7 @@ def plan_scans(
 _BIGWIG_TO_STORE = 2.2
 _SURE_SHARE = 0.6  # of an estimate, which any real job reaches
 _BYTES_PER_CANDIDATE = 20  # in its part and in its table, which briefly lie side by side
-_FILES_PER_STORE, _FILES_PER_MODEL, _CANDIDATES_PER_FILE = 40, 20, 2**20 // 6
+_FILES_PER_STORE, _FILES_PER_TABLE, _CANDIDATES_PER_FILE = 40, 20, 2**20 // 6
 _TRIAL_SECONDS, _TRIAL_BASES = 0.2, 2**21
 
 
@@ -175,8 +175,9 @@ def forecast(work: Work, scans: Sequence[Scan], targets: Sequence[Target], engin
         networks = join_factors(models)
         seconds += left * len(networks) * seconds_per_base(engine, networks[0], strand)
         store_bytes += left * len(models) * _store_bytes_per_base(models[0], layout, has_track)
-        per_model = _FILES_PER_MODEL + whole * models[0].kind.peaks_per_base / _CANDIDATES_PER_FILE
-        files += len(missing) * (1 + has_track) + len(models) * per_model
+        candidates = len(models) * whole * models[0].kind.peaks_per_base
+        files += len(missing) * (1 + has_track) + candidates / _CANDIDATES_PER_FILE
+        files += len(scan.first_of_each_table) * _FILES_PER_TABLE
     export_bytes = whole * sum(
         _export_bytes_per_base(it, by_name[it.factor], layout) for it in targets
     )

@@ -16,7 +16,7 @@ from scanner.store.scans import MODEL_FILES, Scan, track_file
 from scanner.store.storage import PARTIAL, Storage
 
 _TRACK_FILE = re.compile(r"track/c\.0\.(\d+)")
-_TABLE_FILE = re.compile(r"(?:peaks|hits)/(\d+)/.*")
+_TABLE_FILE = re.compile(r"(?:peaks|shared_peaks|hits)/(\d+)/.*")
 _LOST = "lost"  # stands for the checksum of a file that was damaged before it had one
 
 

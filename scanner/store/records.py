@@ -103,6 +103,7 @@ class ScanRecord(Record, frozen=True):
     margin: _Positive | None = None
     bin: _Positive | None = None
     marks_indirect: bool = False
+    shares_peak_tables: bool = False
     known_bases: int | None = None
     rows: list[int] | None = None
     repairing: list[int] = []

@@ -38,7 +38,8 @@ NUMBERS, BASES_CHECKSUMS, FILLED_BINS = (
     f"chunks/{name}/c.0" for name in ("number", "checksum", "filled_bins")
 )
 _FORMAT1_WINDOW, _FORMAT1_MARGIN = 101, 461
-_MATRICES_PER_TABLE = 32  # making a table takes longer than scanning a small genome with one
+# Making a table takes longer than scanning a small genome with a matrix or a factor of the atlas.
+_FACTORS_PER_TABLE = 32
 
 
 def track_file(chunk: int) -> str:
@@ -87,7 +88,7 @@ class Scan:
     ) -> Self:
         """Add an empty scan to a locked store, for factors of one kind."""
         scan, first, contents, listed = cls(root.storage, uuid.uuid4().hex, root), models[0], [], []
-        for joined in join_factors(models):
+        for joined in (networks := join_factors(models)):
             contents.append(joined.to_bytes())
             for number, it in enumerate(joined.factors):
                 size, fit = 0 if number else len(contents[-1]), it.card.get("cell_type")
@@ -104,6 +105,7 @@ class Scan:
             margin=max(model.kind.margin(model) for model in models),
             bin=track_bin(root.header.options.bin, first.step),
             marks_indirect=any(model.own_sites for model in models),
+            shares_peak_tables=any(len(it.factors) > _FACTORS_PER_TABLE for it in networks),
         )
         model_files = packed_array(np.frombuffer(b"".join(contents), np.uint8))
         scan.files.write(scan.metadata())
@@ -246,12 +248,14 @@ class Scan:
 
     @property
     def _tables_name(self) -> str:
-        """Hits have a name of their own, lest a reader of peaks take them for those."""
-        return "hits" if self.holds_hits else "peaks"
+        """Shared tables have names of their own, lest a reader take one for a factor's peaks."""
+        if self.holds_hits:
+            return "hits"
+        return "shared_peaks" if self.record.shares_peak_tables else "peaks"
 
     def sharing_a_table(self, index: int) -> range:
         """Return the factors whose rows lie in one table with this one's."""
-        size = _MATRICES_PER_TABLE if self.holds_hits else 1
+        size = _FACTORS_PER_TABLE if self.holds_hits or self.record.shares_peak_tables else 1
         first = index - index % size
         return range(first, min(first + size, len(self.names)))
 

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from atlas_reference import reference_logits
 from helpers import CTCF_SITE, planted, read_rows, read_track, real_sequence, write_fasta
 from reference import sigmoid
@@ -90,6 +91,25 @@ def test_files_do_not_depend_on_chunks_workers_or_the_other_factors(run, more):
 
     fewer = "--tf", "MAX,CTCF", *FEW[2:], "--store", "other.zarr"
     assert files(*FEW, "--workers", 1) == files(*fewer, "--chunk", 1000, "--workers", 2)
+
+
+def test_factors_that_share_tables_keep_their_own_peaks_and_can_be_repaired(run, monkeypatch):
+    def peaks(store):
+        run(*FEW, "--store", store)
+        return scanner.open_store(store).peak_frame(threshold=0.01, indirect=True)
+
+    apart = peaks("apart.zarr")
+    monkeypatch.setattr("scanner.store.scans._FACTORS_PER_TABLE", 2)
+    pd.testing.assert_frame_equal(peaks("shared.zarr"), apart)
+    (folder,) = Path("shared.zarr/scans").glob("*/")
+    scan = zarr.open_group(folder, mode="r")
+    logits = np.concatenate([scan[f"shared_peaks/{first}/logit"][:] for first in (0, 2)])
+    assert apart["factor"].nunique() > 1 and "peaks" not in scan
+    assert logits.tolist() == apart["logit"].tolist() and sum(scan.attrs["rows"]) == len(apart)
+
+    (folder / "shared_peaks/0/logit/c.0").unlink()
+    repaired = peaks("shared.zarr").sort_values(["factor", "chrom", "start"], ignore_index=True)
+    assert repaired.equals(apart.sort_values(["factor", "chrom", "start"], ignore_index=True))
 
 
 def test_a_stopped_scan_resumes_and_a_job_array_agrees(run, written):

@@ -136,7 +136,7 @@ def test_a_cut_off_below_what_was_kept_is_refused(run, tmp_path):
 
 def test_each_of_many_matrices_keeps_its_own_hits(tmp_path, monkeypatch):
     monkeypatch.setattr("scanner.kinds.matrix_kind.MatrixKind.factors_per_scan", 3)
-    monkeypatch.setattr("scanner.store.scans._MATRICES_PER_TABLE", 2)
+    monkeypatch.setattr("scanner.store.scans._FACTORS_PER_TABLE", 2)
     monkeypatch.setattr("scanner.store.peak_tables._BLOCK_ROWS", 3)
     bases = real_sequence()[:3000].upper()
     genome = write_fasta(tmp_path / "g.fa", {"c": bases})
