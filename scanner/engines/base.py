@@ -135,14 +135,17 @@ class Slots(NamedTuple):
 
 
 def fill_slots(sequences: Sequence[bytes], step: int = 1) -> Slots:
-    """Lay sequences of codes apart, each in a whole number of the engines' blocks.
+    """Lay sequences of codes apart, each in a whole number of the engines' blocks or steps.
 
     A window is centred on each one's middle base, whatever the step.
     """
     lengths = np.fromiter(map(len, sequences), np.intp, len(sequences))
-    sizes = -(-(lengths + 2 * (_MARGIN + step - 1)) // ALIGNMENT) * ALIGNMENT
-    leads = (sizes - lengths) // 2
-    leads += (step // 2 - leads - lengths // 2) % step
+    if step == 1:
+        sizes = -(-(lengths + 2 * _MARGIN) // ALIGNMENT) * ALIGNMENT
+        leads = (sizes - lengths) // 2
+    else:  # the atlas pays for every N, and one keeps its sequences apart
+        leads = (step // 2 - lengths // 2) % step
+        sizes = ((leads + lengths) // step + 1) * step
     led = map(bytes.rjust, sequences, (leads + lengths).tolist(), repeat(_GAP))
     filled = b"".join(map(bytes.ljust, led, sizes.tolist(), repeat(_GAP)))
     return Slots(np.frombuffer(filled, np.uint8), sizes.cumsum() - sizes + leads, lengths)
