@@ -42,6 +42,7 @@ from scanner.training.atlas_learner import Filters
 from scanner.training.metrics import roc_auc
 from scanner.training.peak_examples import SITE_FLANK, Summits, Table
 from scanner.training.peak_recipe import motif_of_best, require_more_than_chance
+from scanner.training.summit_motif import learn_motif
 
 _BOUND_WINDOWS, _UNBOUND_WINDOWS = 200_000, 1_000_000  # at most
 _REACH = 35, 60  # of a bound window's summit: nearer than in training, to keep its motif in view
@@ -55,9 +56,10 @@ _FEW, _MANY = 4000, 40_000  # windows whose features are computed
 _BOUND_BATCH, _UNBOUND_BATCH = 128, 256
 _UNBOUND_ODDS = 20
 _EASY = 0.01  # added to a window's chance of being bound, to give that of its being drawn
-_SITES_A_FILTER = 100
+_SITES_A_FILTER = 64
+_SEED_SITES = 2000  # at most, in which a motif is sought to start a filter
 # The priors' standard deviations, for inputs of variance 1.
-_PRIORS = {"of_outputs": 0.1, "of_features": 0.015, "of_filters": 1.0, "bias": 3.0}
+_PRIORS = {"of_outputs": 0.1, "of_features": 0.008, "of_filters": 1.0, "bias": 3.0}
 _PRIORS |= {"filters.weight": 0.3, "filters.bias": 1.0}
 _RATE = 0.03  # in those standard deviations
 _FILTER_SHARE = 0.35  # of an output's logit, for the filters that it is given
@@ -133,7 +135,9 @@ def _thinned(windows: Windows, hardness: Floats, count: int, rng: np.random.Gene
 
 
 class _NewOutput(nn.Module):
-    def __init__(self, weights: Weights, bound: Tensor, plain: Tensor, filters: int) -> None:
+    def __init__(
+        self, weights: Weights, bound: Tensor, plain: Tensor, filters: int, motif: Motif | None
+    ) -> None:
         super().__init__()
         self.mean, self.spread = plain.mean(0), (plain.var(0) + 0.01).sqrt()
         outputs = torch.tensor(weights["output"])
@@ -149,6 +153,10 @@ class _NewOutput(nn.Module):
         self.filters.weight.data = torch.tensor(weights["filters"][best])
         self.filters.bias.data = torch.tensor(weights["filter_bias"][best])
         self.usual = self.mean[best[:filters]]
+        if motif:  # the atlas may have no filter like it
+            fresh = Filters([2**motif.log_odds], 1)
+            self.filters.weight.data[filters - 1] = fresh.weight.data[0]
+            self.filters.bias.data[filters - 1] = fresh.bias.data[0]
         self.starts = {name: it.detach().clone() for name, it in self.named_parameters()}
 
     def linear(self) -> tuple[Tensor, Tensor]:
@@ -216,13 +224,18 @@ def _features(weights: Weights, windows: Windows, count: int, rng: np.random.Gen
 
 
 def _fit_filters(
-    weights: Weights, bound: Windows, unbound: Windows, sites: int, rng: np.random.Generator
+    weights: Weights,
+    examples: tuple[Windows, Windows],
+    sites: int,
+    motif: Motif | None,
+    rng: np.random.Generator,
 ) -> _NewOutput:
     """Fit the new filters alone. They are so cheap that they can see every window."""
-    own, plain = (_features(weights, each, _FEW, rng).features for each in (bound, unbound))
-    output = _NewOutput(weights, own, plain, int(np.clip(sites // _SITES_A_FILTER, 2, GROUP)))
-    steps = int(np.clip(sites // 10, 100, 1200))
-    _train(output, (_bare(bound), _bare(unbound)), sites, [100, steps, steps], rng)
+    own, plain = (_features(weights, each, _FEW, rng).features for each in examples)
+    filters = int(np.clip(sites // _SITES_A_FILTER, 2, GROUP))
+    output = _NewOutput(weights, own, plain, filters, motif)
+    steps = int(np.clip(sites // 10, min(sites, 400), 1200))
+    _train(output, (_bare(examples[0]), _bare(examples[1])), sites, [100, steps, steps], rng)
     return output
 
 
@@ -249,21 +262,25 @@ def with_own_filters(
 
     Fitted together, the filters would learn little: the atlas has seen those sites already.
     """
-    grown, row, bias = _with_filters(weights, _fit_filters(weights, *examples, sites, rng))
+    grown, row, bias = _with_filters(weights, _fit_filters(weights, examples, sites, None, rng))
     for name, new in (("output", row), ("output_bias", bias)):
         grown[name][outputs] += _FILTER_SHARE * (new - grown[name][outputs])
     return grown
 
 
 def with_new_output(
-    weights: Weights, examples: tuple[Windows, Windows], summits: Summits, rng: np.random.Generator
+    weights: Weights,
+    examples: tuple[Windows, Windows],
+    summits: Summits,
+    motif: Motif | None,
+    rng: np.random.Generator,
 ) -> Weights:
     """Return an atlas whose one output is fitted to these bound and unbound windows.
 
     It is only roughly calibrated.
     """
     (bound, unbound), sites = examples, len(summits)
-    output = _fit_filters(weights, bound, unbound, sites, rng)
+    output = _fit_filters(weights, examples, sites, motif, rng)
     hard = _thinned(unbound, output.hardness(_bare(unbound)), _MANY, rng)
     rows = _features(weights, bound, _MANY, rng), _with_features(weights, hard)
     _train(output, rows, sites, [int(np.clip(sites // 20, 150, 500))] * 4, rng)
@@ -301,7 +318,8 @@ def fit_factor(
     )
     if not all(len(windows.codes) for windows in (*examples, *unseen)):
         raise ScanError("the atlas needs 150 bp of sequence without N at the peaks, and elsewhere")
-    weights = with_new_output(atlas.tensors, examples, trained, rng)
+    seed = learn_motif(rng.permutation(sites["codes"])[:_SEED_SITES])
+    weights = with_new_output(atlas.tensors, examples, trained, seed, rng)
     model = Model(weights, {"architecture": "atlas", "output": 0})
     engine = CpuAtlas(model)
     require_more_than_chance(_held_out_roc_auc(engine, unseen, rng))
