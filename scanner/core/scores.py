@@ -10,6 +10,7 @@ from scanner.core.bases import Codes
 # A track holds thousandths.
 Track = NDArray[np.uint16]
 TRACK_SCALE = 1000
+DEFAULT_BIN = 10  # bases
 NO_VALUE = 65535
 
 # `contig` is a row of the store's contig table. `strand` is 1, -1, or 0 if unknown.

@@ -114,7 +114,8 @@ def _layer(weights: Floats, bias: Floats) -> _Layer:
     )
     packed = aligned((len(tiles), *tiles.shape[2:], TILE), np.float32)
     packed[:] = tiles.transpose(0, 2, 3, 1)
-    return _Layer(packed, np.pad(bias, (0, spare)).astype(np.float32), packed.any(axis=(2, 3)))
+    is_used = np.asarray(packed.any(axis=(2, 3)))
+    return _Layer(packed, np.pad(bias, (0, spare)).astype(np.float32), is_used)
 
 
 @kernel
@@ -147,6 +148,14 @@ def _mean(values: Floats, first: int, count: int) -> Vector:
     for row in range(first + 1, first + count):
         total = total + _load(values, row)
     return total * np.float32(1 / count)
+
+
+@routine
+def _is_known(codes: Codes) -> bool:
+    highest = 0
+    for base in range(len(codes)):
+        highest = max(highest, codes[base])
+    return highest < N
 
 
 class _Network(NamedTuple):
@@ -216,36 +225,39 @@ def _slide(net: _Network, codes: Codes, every: int, logits: Floats) -> None:
     by_window = np.zeros(shape, np.float32)
     middle, hidden = by_window[3 * channels :], by_window[3 * channels + filters :]
     scores = by_window[-outputs:]
-    is_clean = np.empty(together, np.bool_)
+    clean = np.empty(together, np.int64)  # the windows that hold no N
 
     for done in range(0, logits.shape[1], together):
-        windows = min(together, logits.shape[1] - done)
+        windows, count = min(together, logits.shape[1] - done), 0
         cells = (windows - 1) * every + CELLS
         bases = codes[done * every * CELL :][: cells * CELL + WIDTH - 1]
         for window in range(windows):
-            is_clean[window] = bases[window * every * CELL :][:VIEW].max() < N
-        if is_clean[:windows].any():
+            clean[count] = window
+            count += _is_known(bases[window * every * CELL :][:VIEW])
+        if count:
             _match(net, bases, cells, matches)
             _apply(net.cell, matches, cells, -np.inf, first)
             _add_words(net, bases, cells, first)
             for layer in range(MIXES):
                 _mix(net.mixes[layer], last if layer else first, cells - 2 * layer, around, last)
             for group in range(filters):
-                for window in range(windows):
-                    best = _highest(matches[group], window * every + EDGE, MIDDLE)
-                    store(middle[group], window, best)
+                for i in range(count):
+                    best = _highest(matches[group], clean[i] * every + EDGE, MIDDLE)
+                    store(middle[group], i, best)
             for group in range(channels):
-                for window in range(windows):
-                    start, count = window * every, CELLS - 2 * MIXES
-                    store(by_window[group], window, _mean(first[group], start, CELLS))
-                    store(by_window[channels + group], window, _highest(last[group], start, count))
-                    store(by_window[2 * channels + group], window, _mean(last[group], start, count))
-            _apply(net.hidden, by_window, windows, 0.0, hidden)
-            _apply(net.output, middle, windows, -np.inf, scores)
+                for i in range(count):
+                    start, mixed = clean[i] * every, CELLS - 2 * MIXES
+                    store(by_window[group], i, _mean(first[group], start, CELLS))
+                    store(by_window[channels + group], i, _highest(last[group], start, mixed))
+                    store(by_window[2 * channels + group], i, _mean(last[group], start, mixed))
+            _apply(net.hidden, by_window, count, 0.0, hidden)
+            _apply(net.output, middle, count, -np.inf, scores)
         for output in range(len(logits)):
             row, own = logits[output, done:], scores[output // GROUP, :, output % GROUP]
-            for window in range(windows):
-                row[window] = own[window] if is_clean[window] else np.nan
+            for window in range(windows if count < windows else 0):
+                row[window] = np.nan
+            for i in range(count):
+                row[np.uintp(clean[i])] = own[i]
 
 
 class CpuAtlas(AtlasEngine):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from scanner.core.errors import ScanError, UsageError, first_few
-from scanner.core.scores import FLOOR_LOGIT, Peaks
+from scanner.core.scores import DEFAULT_BIN, FLOOR_LOGIT, Peaks
 from scanner.engines import Entry
 from scanner.models.atlas_layout import FLANK, STEP, VIEW, check_weights, with_lines
 from scanner.models.kind import FactorLogits, Kind
@@ -21,7 +21,6 @@ _ENGINES = {
     "fused": Entry("engines.atlas:CpuAtlas", _ON_GPU),
     "torchscript": Entry("engines.atlas_torchscript:TorchScriptAtlas", _ON_GPU),
 }
-_USUAL_BIN = 10
 
 
 class AtlasKind(Kind):
@@ -57,7 +56,7 @@ class AtlasKind(Kind):
                 f"the atlas, which scores {names}, reads both strands alike; "
                 "leave out --strand, or give --network dssca"
             )
-        if bin < _USUAL_BIN:
+        if bin < DEFAULT_BIN:
             logger.warning(
                 f"the atlas scores {names} every {STEP} bp, so the track has steps that wide; "
                 "--network dssca scores every base"

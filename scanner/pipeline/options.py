@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_args
 
 from scanner.core.errors import UsageError, require_between, require_choice
 from scanner.core.paths import PathLike, Source
+from scanner.core.scores import DEFAULT_BIN
 from scanner.core.threads import MAX_WORKERS
 from scanner.engines.devices import DEVICE_CHOICES
 from scanner.genome.regions import Selection
@@ -40,7 +41,7 @@ class ScanOptions:
     peaks: PathLike | None = None
     hits: PathLike | None = None
     store: PathLike | None = None
-    bin: int = 10
+    bin: int = DEFAULT_BIN
     bin_stat: BinStat = "mean"
     regions: Selection = None
     exclude: Selection = None

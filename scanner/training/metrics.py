@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from scanner.core.bases import Codes, N
 from scanner.core.errors import ScanError
-from scanner.core.scores import NO_VALUE, track_values
+from scanner.core.scores import DEFAULT_BIN, NO_VALUE, track_values
 from scanner.core.threads import in_threads
 from scanner.engines.base import Logits, create_engine
 from scanner.formats.contigs import Genome
@@ -66,14 +66,13 @@ Scorer = Callable[[Codes], Values]  # gives each base a value
 
 BOUND_DISTANCE = 100
 _TILE = 200
-_DEFAULT_BIN = 10
 
 
 def default_track(logits: Logits) -> Values:
     """Return each base's value in the track that a scan writes by default."""
-    bins = np.full(len(logits) // _DEFAULT_BIN, NO_VALUE, np.uint16)
-    fill_bins(logits, np.array([[0, len(logits), 0]]), _DEFAULT_BIN, False, bins)
-    return np.repeat(track_values(bins), _DEFAULT_BIN)
+    bins = np.full(len(logits) // DEFAULT_BIN, NO_VALUE, np.uint16)
+    fill_bins(logits, np.array([[0, len(logits), 0]]), DEFAULT_BIN, False, bins)
+    return np.repeat(track_values(bins), DEFAULT_BIN)
 
 
 def measured_track(model: Model) -> Scorer:

@@ -8,6 +8,7 @@ import numpy as np
 from sources import Sources, factor_of
 
 from scanner.core.paths import written_whole
+from scanner.core.scores import DEFAULT_BIN
 from scanner.engines.atlas import CpuAtlas
 from scanner.formats.matrix_files import log_odds
 from scanner.genome.assemblies import recognise
@@ -22,7 +23,6 @@ from scanner.training.peak_examples import pool_summits
 
 MIN_TEST_SUMMITS = 40
 MIN_TIMES_CHANCE = 10
-BIN = 10
 
 
 def kept(path: Path, make) -> dict:
@@ -72,7 +72,8 @@ def calibrate_and_measure(
         logits * np.float32(slope) + np.float32(intercept), margin, constant_values=np.nan
     )
 
-    by_step = default_track(np.repeat(padded, BIN))[::BIN]  # a step's bins are alike
+    # A step's bins are alike.
+    by_step = default_track(np.repeat(padded, DEFAULT_BIN))[::DEFAULT_BIN]
 
     def track(codes):
         return np.repeat(by_step[margin + next(origins) // STEP :][: len(codes) // STEP], STEP)
