@@ -182,8 +182,7 @@ def annotate(
     cut_off, regions = CutOff(threshold, precision, p_value, indirect), listed(regions)
     path = checked_output(out, force, [genes, *regions, *listed(tf)])
     opened = store if isinstance(store, Store) else open_store(store)
-    results, layout = opened.chosen(tf, network), opened.layout
-    cut_off.require_use([result.model for result in results])
+    results, layout = opened.chosen(tf, network, cut_off), opened.layout
     thresholds = [cut_off.for_model(result.model) for result in results]
     sites = start_sites(layout, genes)
     part = None

@@ -260,7 +260,7 @@ def cobinding(
     require_ending("--out", out, ".tsv")
     require_ending("--plot", plot, *PLOT_ENDINGS)
     opened = store if isinstance(store, Store) else open_store(store)
-    results = opened.chosen(tf, network)
+    results = opened.chosen(tf, network, cut_off)
     names = [result.model.name for result in results]
     if len(results) < 2:
         raise ScanError(
@@ -269,7 +269,6 @@ def cobinding(
         )
     if len(results) > MAX_FACTORS:
         raise ScanError(f"the limit is {MAX_FACTORS:,} factors; choose among them with --tf")
-    cut_off.require_use([result.model for result in results])
     if plot is None and out is not None:
         plot = Path(out).with_suffix(".png")
     inputs = [genome, opened.header.genome.path]

@@ -54,9 +54,8 @@ def export(
     if (path := out or hits) is None or (out and hits):
         raise UsageError("say what to write with either --out or --hits")
     opened = open_store(store)
-    results, name = opened.chosen(tf, network), os.fspath(path).lower()
+    results, name = opened.chosen(tf, network, cut_off), os.fspath(path).lower()
     models = [result.model for result in results]
-    cut_off.require_use(models)
     lengths = opened.layout.contig_lengths
     chosen = select_regions(lengths, regions, None, genes=genes) if regions else None
     if out and name.endswith(TABLE_ENDINGS):

@@ -3,7 +3,7 @@
 import os
 import pkgutil
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -147,6 +147,7 @@ def scan_targets(
     track: bool,
     cut_off: CutOff,
     hits: PathLike | None = None,
+    without_peaks: Collection[str] = (),
 ) -> tuple[list[Target], Location]:
     """Return a scan's files and its store. Those not given are named after those that are."""
     targets = []
@@ -156,7 +157,8 @@ def scan_targets(
         stem, name = _split(out)
         peaks = out if name in PEAK_FORMATS else f"{stem}.bed"
     if peaks is not None:
-        targets += file_targets("--peaks", peaks, PEAK_FORMATS, models, cut_off)
+        with_peaks = [model for model in models if model.name not in without_peaks]
+        targets += file_targets("--peaks", peaks, PEAK_FORMATS, with_peaks, cut_off)
     if hits is not None:
         targets += hit_targets(hits, models, cut_off)
     if store is None:

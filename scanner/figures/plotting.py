@@ -57,8 +57,8 @@ def plot(
     if len(tracks) > MAX_TRACKS:
         raise UsageError(f"a figure has room for {MAX_TRACKS} --tracks, not {len(tracks)}")
     opened = open_store(store)
-    results, cut_off = opened.chosen(tf, network), CutOff(threshold, precision, p_value, indirect)
-    cut_off.require_use([result.model for result in results])
+    cut_off = CutOff(threshold, precision, p_value, indirect)
+    results = opened.chosen(tf, network, cut_off)
     factors, layout = list_factors(opened, results, cut_off), opened.layout
     known_genes = gene_track(layout.contig_lengths, genes)
     loci = _loci(regions, layout, known_genes, genes)

@@ -26,7 +26,10 @@ _FOLDER = Path(__file__).parent / "data"
 ATLAS_FILE = _FOLDER / "atlas.safetensors"
 _NOTABLE_GAIN = 1.2
 _MAX_LIST_BYTES = 50_000_000
-_CELL = re.compile(r'[^\s,;"]+')
+_LIST_ENDINGS = ".txt", ".tsv", ".csv", ".gz"
+# Spaces part cells only where nothing else does: MAX's description is "MYC associated factor X".
+_CELLS = {it: re.compile(f'(?:^|[\t{it}]) *("[^"]*"|[^\t{it}]*)') for it in "\t,;"}
+_CELLS[""] = re.compile(r'"[^"]*"|[^\s,;"]+')
 
 
 @functools.cache
@@ -92,11 +95,11 @@ def _advice(name: str) -> str:
         [] if find_factor(name) else difflib.get_close_matches(key, _shipped_keys("auto"), 2, 0.75)
     )
     near = [it for it in near if letters.sub("", it) != letters.sub("", key)]
+    otherwise = f"did you mean {' or '.join(near)}? If not, " * bool(near)
     return (
-        f"did you mean {' or '.join(near)}? "
-        * bool(near)
-        + f"Scan with its weight matrix, such as --motif jaspar:{safe_name(name)}, or make a model "
-        "from its peaks with `tfbs-scan train --start atlas`. `tfbs-scan models` lists the factors"
+        f"{otherwise}scan with its weight matrix (--motif jaspar:{safe_name(name)}, or a file), or "
+        "make a model from its peaks with `tfbs-scan train --start atlas`. "
+        "`tfbs-scan models` lists the factors"
     )
 
 
@@ -129,6 +132,7 @@ def read_tf(
     for item in listed(tf):
         text, path = str(item), Path(item).expanduser()
         is_file = not isinstance(item, str) or "/" in text or (path.exists() and not path.is_dir())
+        is_file |= "," not in text and path.suffix.lower() in _LIST_ENDINGS
         if is_file and text.lower() != "all" and factor_key(text) not in available():
             named.in_bulk.extend(_factors_in_file(input_file(item, "factor list"), available()))
             continue
@@ -144,23 +148,13 @@ def _factors_in_file(path: Path, available: Collection[str]) -> list[str]:
     with read_text(path) as file:
         if len(text := file.read(_MAX_LIST_BYTES + 1)) > _MAX_LIST_BYTES:
             raise ScanError(f"{path} is over the limit of 50 MB; give its column of genes alone")
-    rows = [_CELL.findall(line) for line in text.splitlines() if not line.startswith("#")]
-    rows = [row for row in rows if row]
-    cells = [cell for row in rows for cell in row]
-    keys = {cell: factor_key(cell) for cell in set(cells)}
-    columns = [*itertools.zip_longest(*rows, fillvalue="")] if len(rows) > 1 else [cells]
-    counts = [sum(keys.get(cell) in available for cell in column) for column in columns]
-    # Only in a list of names, several to a line, are factors spread over the columns.
-    is_list = 3 * (sum(counts) - max(counts, default=0)) >= sum(counts) > 2
-    names = {
-        keys[cell] for cell in (cells if is_list else columns[counts.index(max(counts))]) if cell
-    }
-    found = [
-        key
-        for key in dict.fromkeys(map(keys.__getitem__, cells))
-        if key in names and key in available
-    ]
-    if not found:
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
+    for separator, cell in _CELLS.items():
+        if separator in text:
+            names = _column_of_names([*filter(None, map(cell.findall, lines))], available)
+            if found := [key for key in names if key in available]:
+                break
+    else:
         raise ScanError(
             f"{path} names no factor that is here; give genes' symbols, such as CTCF, one to a line"
         )
@@ -169,6 +163,20 @@ def _factors_in_file(path: Path, available: Collection[str]) -> list[str]:
             f"{path} names {len(found):,} of the factors; passing over {passed:,} other names"
         )
     return found
+
+
+def _column_of_names(rows: list[list[str]], available: Collection[str]) -> list[str]:
+    """Return the keys of the column with the most factors, or of all cells if they are a list."""
+    cells = [cell for row in rows for cell in row]
+    keys = {cell: factor_key(cell) for cell in set(cells)}
+    # T is a factor, but far more often a base, a truth value or a statistic.
+    telling = {cell for cell, key in keys.items() if key in available and len(key) > 1}
+    columns = [*itertools.zip_longest(*rows, fillvalue="")] if len(rows) > 1 else [cells]
+    counts = [len(telling.intersection(column)) for column in columns]
+    # Only in a list of names, several to a line, are factors spread over the columns.
+    is_list = 3 * (sum(counts) - max(counts)) >= sum(counts) > 2
+    chosen = cells if is_list else columns[counts.index(max(counts))]
+    return [key for key in dict.fromkeys(map(keys.get, chosen)) if key]
 
 
 class Choice(NamedTuple):

@@ -2,10 +2,10 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from scanner.core.errors import ScanError, UsageError
+from scanner.core.errors import ScanError, UsageError, first_few
 from scanner.core.scores import PEAK_FLOOR
 from scanner.models.card import CutOffRow
 from scanner.models.model import Model
@@ -53,6 +53,27 @@ class CutOff:
             raise UsageError("--p-value is for weight matrices; for a network, use --threshold")
         if (self.threshold or self.precision) and all(model.kind.has_p_values for model in models):
             raise UsageError("give a matrix one cut-off: --p-value or --threshold")
+
+    def too_imprecise(self, models: Sequence[Model], in_bulk: Collection[str]) -> list[str]:
+        """Name those of "all" or of a file that cannot give `--precision`, if any model can.
+
+        Among hundreds of factors there is always one, which must not stop the others.
+        """
+        unable = []
+        for model in models if self.precision else ():
+            try:
+                if model.name in in_bulk and not model.kind.has_p_values:
+                    self.for_model(model)
+            except ScanError:
+                unable.append(model.name)
+        return unable if len(unable) < len(models) else []
+
+    def notice_imprecise(self, names: Collection[str]) -> None:
+        if names:
+            logger.warning(
+                f"leaving out the peaks of {len(names):,} factor(s) that cannot promise a "
+                f"precision of {self.precision}: {first_few(names)}"
+            )
 
     def for_model(self, model: Model) -> float:
         return model.kind.threshold(model, self)

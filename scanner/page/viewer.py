@@ -55,8 +55,8 @@ def view_store(
     The arguments are the options of `tfbs-scan view`, with `serve=False` for `--no-serve`.
     """
     opened = open_store(store)
-    results, cut_off = opened.chosen(tf, network), CutOff(threshold, precision, p_value, indirect)
-    cut_off.require_use([result.model for result in results])
+    cut_off = CutOff(threshold, precision, p_value, indirect)
+    results = opened.chosen(tf, network, cut_off)
     factors = list_factors(opened, results, cut_off)
     place = nearby_path(opened).resolve()
     folder = Path(out).expanduser() if out else Path(os.path.relpath(place)).with_suffix(".view")

@@ -121,7 +121,12 @@ def _reusable(store: Store, work: Work) -> Reuse:
     damage = {scan: find_damage(scan) for scan in holders}
     for model in work.models:
         scan = latest.get(model.name)
-        if scan is None or model.name in damage[scan].factors:
+        if scan is None:
+            reuse.new.append(model)
+        elif model.name in damage[scan].factors:
+            with contextlib.suppress(DamagedFileError):  # a repair must not change the network
+                old = scan.models[scan.names.index(model.name)]
+                reuse.other_model = reuse.other_model or _other_network(old, model)
             reuse.new.append(model)
         elif difference := _other_model(scan.models[scan.names.index(model.name)], model):
             reuse.other_model = reuse.other_model or difference
@@ -146,9 +151,15 @@ def _can_reuse(scan: Scan, model: Model, work: Work) -> bool:
     return scan.record.has_track or not work.track
 
 
-def _other_model(old: Model, new: Model) -> str | None:
+def _other_network(old: Model, new: Model) -> str | None:
     if old.architecture != new.architecture and {old.architecture, new.architecture} <= {*NETWORKS}:
         return f"--network {old.architecture} for {new.name}"
+    return None
+
+
+def _other_model(old: Model, new: Model) -> str | None:
+    if network := _other_network(old, new):
+        return network
     if old.checksum != new.checksum:
         return f"another model named {new.name}"
     if old.card.get("cell_type") != new.card.get("cell_type"):

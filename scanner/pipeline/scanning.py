@@ -95,15 +95,19 @@ class Setup:
     def thresholds(self) -> dict[str, float]:
         """The cut-off of each factor's peaks; 0 if the command neither writes nor chooses one."""
         cut_off = self._options.cut_off
+        cut_off.notice_imprecise(self._imprecise)
         return thresholds_of(self.targets) or {
             model.name: cut_off.for_model(model) if cut_off.is_chosen else 0
             for model in self.models
+            if model.name not in self._imprecise
         }
 
     def _set_targets(self, models: list[Model], cut_off: CutOff) -> None:
         given, self.models = self._options, models
+        self._imprecise = cut_off.too_imprecise(models, self._in_bulk)
+        outputs = given.out, given.peaks, given.store, given.track
         self.targets, self.location = scan_targets(
-            models, given.out, given.peaks, given.store, given.track, cut_off, given.hits
+            models, *outputs, cut_off, given.hits, self._imprecise
         )
 
     def _keep_held_models(self, storage: Storage) -> None:

@@ -102,10 +102,16 @@ class Store:
             return results[tf if tf in results else found[0]]
         if not results:
             raise ScanError(f"{self.path} is unfinished; run the same scan again to finish it")
-        raise ScanError(f"name a factor that is finished in {self.path}: {listing(results)}")
+        lacks = f"no result for {tf[:60]}; " if tf else ""
+        raise ScanError(f"{lacks}name a factor that is finished in {self.path}: {listing(results)}")
 
-    def chosen(self, tf: Factors, network: str = "auto") -> list[Result]:
-        """Resolve `--tf` and `--network` among the store's factors; without them, take all."""
+    def chosen(
+        self, tf: Factors, network: str = "auto", cut_off: CutOff | None = None
+    ) -> list[Result]:
+        """Resolve `--tf` and `--network` among the store's factors; without them, take all.
+
+        Of those that are not named one by one, only the ones that can give `cut_off` count.
+        """
         require_choice("--network", network, NETWORKS)
         held = {factor_key(name): name for name in self.results}
         named = read_tf(tf or "all", held.keys, held.keys)
@@ -122,7 +128,13 @@ class Store:
                     f"{self.path} holds no {network} scan of {first_few(others) or 'any factor'}; "
                     "leave out --network"
                 )
-        return list(dict.fromkeys(in_bulk + by_name)) or [self.result()]
+        results = list(dict.fromkeys(in_bulk + by_name)) or [self.result()]
+        if cut_off is None:
+            return results
+        cut_off.require_use(models := [it.model for it in results])
+        unable = cut_off.too_imprecise(models, {it.model.name for it in {*in_bulk} - {*by_name}})
+        cut_off.notice_imprecise(unable)
+        return [it for it in results if it.model.name not in unable]
 
     def track(
         self, region: str, tf: str | None = None, *, genes: Source | None = None
@@ -188,9 +200,10 @@ class Store:
         For a list of factors, one follows the other, and the records name their `factor` too.
         `indirect` adds the peaks that are no own sites, and a column of that name that marks them.
         """
+        cut_off = CutOff(threshold, precision, p_value, indirect)
         is_one = tf is None or (isinstance(tf, str) and "," not in tf and tf.lower() != "all")
-        results = [self.result(tf)] if is_one else self.chosen(tf)  # type: ignore[arg-type]
-        columns = self._peak_columns(results, CutOff(threshold, precision, p_value, indirect))
+        results = [self.result(tf)] if is_one else self.chosen(tf, cut_off=cut_off)  # type: ignore[arg-type]
+        columns = self._peak_columns(results, cut_off)
         if is_one:
             del columns["factor"]
         return np.rec.fromarrays(
@@ -211,7 +224,8 @@ class Store:
         import pandas as pd
 
         require_choice("columns", columns, _COLUMN_NAMES)
-        found = self._peak_columns(self.chosen(tf), CutOff(threshold, precision, p_value, indirect))
+        cut_off = CutOff(threshold, precision, p_value, indirect)
+        found = self._peak_columns(self.chosen(tf, cut_off=cut_off), cut_off)
         return pd.DataFrame(found).rename(columns=_COLUMN_NAMES[columns])
 
     def _peak_columns(self, results: list[Result], cut_off: CutOff) -> dict[str, NDArray[Any]]:

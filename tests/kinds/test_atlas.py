@@ -149,6 +149,10 @@ def test_all_is_the_atlas_and_a_named_factor_is_its_dssca(run):
         "\ufeffgene,tpm\r\nTP53,4\r\nACTB,900\r\nMAX,12\r\n",
         'id\tsymbol\nENSG1\t"TP53"\nENSG2\t"ACTB"\nENSG3\t"MAX"\n',
         "TP53, ACTB, MAX",
+        "TP53 ACTB\nMAX GAPDH\n",
+        "tumor protein\tTP53\nMYC associated factor X\tMAX\nan SP1 partner\tACTB\n",
+        ',name,gene\n0,,TP53\n1,MYC associated factor X,MAX\n2,"actin, SP1",ACTB\n',
+        "up gene t\nT TP53 1,5\nT ACTB 2\nT MAX 3\n",
     ],
 )
 def test_a_file_of_genes_gives_the_factors_among_them(tmp_path, text):
@@ -172,6 +176,27 @@ def test_all_keeps_what_a_store_holds_and_view_waits_to_be_asked(run):
     assert len(pd.read_table("pairs.tsv")) >= 3
 
 
+def test_a_precision_leaves_out_those_of_many_factors_that_cannot_promise_it(run):
+    Path("few.txt").write_text("CTCF\nARNT\n")
+    scan = "--tf", "few.txt", "--genome", "g.fa", "--store", "x.zarr"
+    precise = "--precision", 0.7
+    assert "precision of 0.7: ARNT" in run(*scan, *precise, "--out", "{tf}.bw").err
+    assert "precision of 0.7: ARNT" in run("export", "x.zarr", *precise, "--out", "{tf}.bb").err
+    assert {it.name for it in Path().glob("*.b*")} == {"ARNT.bw", "CTCF.bw", "CTCF.bed", "CTCF.bb"}
+    store = scanner.open_store("x.zarr")
+    assert set(store.peak_frame(precision=0.7)["factor"]) == {"CTCF"}
+    for tf, precision in (("CTCF,ARNT", 0.7), ("all", 1)):
+        with pytest.raises(scanner.ScanError, match="cannot promise"):
+            store.peak_frame(tf, precision=precision)
+
+
+def test_a_repair_does_not_change_the_network(run):
+    run(*FEW, "--store", "x.zarr")
+    next(Path("x.zarr").glob("scans/*/peaks/0/logit/c.0")).unlink()
+    assert "--network atlas" in run("--tf", "CTCF", *FEW[4:], "--store", "x.zarr", status=1).err
+    assert "repairing" in run(*FEW, "--store", "x.zarr").err
+
+
 def test_what_the_atlas_cannot_give_is_said(run):
     assert "--network dssca" in run(*FEW, "--store", "x.zarr", "--strand", "forward", status=2).err
     assert "every 40 bp" in run(*FEW, "--store", "x.zarr", "--bin", 1).err
@@ -181,6 +206,7 @@ def test_what_the_atlas_cannot_give_is_said(run):
     assert "train --start atlas" in advice
     assert "did you mean" not in advice
     assert "did you mean CTCF" in run("models", "CTFC", status=1).err
+    assert "no such" in run("--tf", "lost.txt", *FEW[4:], "--store", "x.zarr", status=1).err
 
 
 def test_a_scan_that_will_not_fit_is_refused_before_it_starts(run, monkeypatch, written):
