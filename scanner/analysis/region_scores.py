@@ -165,7 +165,7 @@ def score_regions(
     """Find each factor's highest probability in each region, by scoring `genome` or from `store`.
 
     Return a data frame with a row for each region, in their order, or write that table to `out`:
-    as text, or as AnnData if the name ends in `.h5ad`.
+    as text, or as AnnData if the name ends in `.h5ad`. Without `tf` and `model`, all factors count.
     """
     if (genome is None) == (store is None) or (store is not None and listed(model)):
         raise UsageError("--regions needs --genome and models to score it with, or a --store")
@@ -179,6 +179,7 @@ def score_regions(
         results, lengths = opened.chosen(tf, network), opened.layout.contig_lengths
         models, source = [it.model for it in results], partial(from_store, opened, results)
     elif genome is not None:
+        tf = tf if listed(tf) or listed(model) else "all"
         models, reference = choose_models(tf, model, network), open_genome(genome)
         engines = [engine_for_sequences(engine, it) for it in join_factors(models)]
         lengths, source = reference.lengths, partial(from_engines, reference, engines)

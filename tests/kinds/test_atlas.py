@@ -190,6 +190,12 @@ def test_a_precision_leaves_out_those_of_many_factors_that_cannot_promise_it(run
             store.peak_frame(tf, precision=precision)
 
 
+def test_regions_are_scored_for_all_factors_unless_some_are_named(run):
+    scores = table(run("score", "--regions", "made:481-520", "--genome", "g.fa"))
+    assert scores.shape[1] > 350
+    assert scores["CTCF"].notna().all()
+
+
 def test_a_repair_does_not_change_the_network(run):
     run(*FEW, "--store", "x.zarr")
     next(Path("x.zarr").glob("scans/*/peaks/0/logit/c.0")).unlink()
