@@ -36,7 +36,7 @@ from scanner.formats.tsv import (
     table_text,
     write_text,
 )
-from scanner.kinds.box_peaks import match_strands
+from scanner.kinds.box_peaks import best_match
 from scanner.models.catalog import Factors, ModelFiles, choose_models
 from scanner.models.model import Model, join_factors
 
@@ -77,10 +77,8 @@ def _motif_is_forward(
 ) -> NDArray[np.bool_]:
     is_forward, width = np.empty(len(starts), np.bool_), len(matrix)
     for index, first in enumerate(starts):
-        forward = reverse = -math.inf
-        for start in range(first, first + window - width + 1):
-            along, against = match_strands(codes, matrix, start + width // 2)
-            forward, reverse = max(forward, along), max(reverse, against)
+        low = first + width // 2
+        forward, reverse, _ = best_match(codes, matrix, low, low + window - width)
         is_forward[index] = forward >= reverse
     return is_forward
 

@@ -159,18 +159,23 @@ def match_strands(codes: Codes, matrix: NDArray[np.float64], centre: int) -> tup
 
 
 @routine
-def _best_match(
+def best_match(
     codes: Codes, matrix: NDArray[np.float64], low: int, high: int
-) -> tuple[float, int, int]:
-    """Return the bits, centre and strand of the best match from `low` to `high`, both included."""
-    best, summit, forward, reverse = -math.inf, low, -math.inf, -math.inf
+) -> tuple[float, float, int]:
+    """Return each strand's best bits among centres from `low` to `high`, and the best centre."""
+    summit, forward, reverse = low, -math.inf, -math.inf
     for centre in range(low, high + 1 if len(matrix) else low):
         along, against = match_strands(codes, matrix, centre)
+        if max(along, against) > max(forward, reverse):
+            summit = centre
         forward, reverse = max(forward, along), max(reverse, against)
-        if max(along, against) > best:
-            best, summit = max(along, against), centre
-    is_stranded = abs(forward - reverse) >= STRAND_BITS
-    return best, summit, (1 if forward > reverse else -1) if is_stranded else 0
+    return forward, reverse, summit
+
+
+@routine
+def strand_of(forward: float, reverse: float) -> int:
+    """Return 1 or -1 for the strand whose bits are clearly higher, or else 0."""
+    return (1 if forward > reverse else -1) if abs(forward - reverse) >= STRAND_BITS else 0
 
 
 @kernel
@@ -187,7 +192,8 @@ def _snap(boxes: Integers, codes: Codes, matrix: NDArray[np.float64], min_bits: 
             low = max(low, (boxes[i - 1, 0] + centre) // 2 + 1)
         if i + 1 < len(boxes):
             high = min(high, (boxes[i + 1, 0] + centre) // 2 - 1)
-        bits, summit, strand = _best_match(codes, matrix, low, high)
+        forward, reverse, summit = best_match(codes, matrix, low, high)
+        bits, strand = max(forward, reverse), strand_of(forward, reverse)
         sites[i, 0], sites[i, 2] = (summit, strand) if bits >= min_bits else (centre, 0)
         sites[i, 1] = boxes[i, 1]
     return sites
@@ -213,10 +219,11 @@ def _plateau_sites(
         for centre in range(max(start + _CORE, _MARGIN), min(end - _CORE, len(logits) - _MARGIN)):
             if max(match_strands(codes, matrix, centre)) < min_bits:
                 continue
-            _, best, strand = _best_match(codes, matrix, centre - _APART + 1, centre + _APART - 1)
+            low, high = centre - _APART + 1, centre + _APART - 1
+            forward, reverse, best = best_match(codes, matrix, low, high)
             if best == centre:
                 sites[count, 0], sites[count, 1] = centre, _fit(sums, centre)
-                sites[count, 2], count = strand, count + 1
+                sites[count, 2], count = strand_of(forward, reverse), count + 1
     return sites[:count]
 
 

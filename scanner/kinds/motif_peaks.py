@@ -16,7 +16,7 @@ from scanner.core.bases import Codes
 from scanner.core.compiling import kernel, routine
 from scanner.core.scores import PEAK, Peaks
 from scanner.engines.base import Logits
-from scanner.kinds.box_peaks import NO_MOTIF, STRAND_BITS, extent, match_strands
+from scanner.kinds.box_peaks import NO_MOTIF, extent, match_strands, strand_of
 from scanner.models.model import Motif
 
 REACH = 440
@@ -57,8 +57,7 @@ def _matches(
                 site, nearest = sites[count], (centre - step // 2) // step
                 site["summit"], site["bits"] = centre, max(along, against)
                 site["logit"] = max(_logit_at(logits, nearest), _logit_at(logits, nearest + 1))
-                is_stranded = abs(along - against) >= STRAND_BITS
-                site["strand"] = (1 if along > against else -1) if is_stranded else 0
+                site["strand"] = strand_of(along, against)
                 count += 1
     return count
 

@@ -45,6 +45,10 @@ class Motif:
         table = np.pad(strands, ((0, 0), (0, 0), (0, 1)), constant_values=-np.inf)
         return table[:, np.arange(width), words.clip(max=N)].sum(axis=2)
 
+    def weakest_bits(self, own_sites: OwnSites | None) -> float:
+        """Return the least that a match needs to place a summit or to make a peak an own site."""
+        return min(self.min_bits, (own_sites or {}).get("min_bits", np.inf))
+
     def as_card(self) -> MotifCard:
         return {"log_odds": self.log_odds.tolist(), "min_bits": self.min_bits}
 

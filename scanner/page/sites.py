@@ -7,7 +7,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from scanner.core.bases import Integers, decode
 from scanner.core.scores import PEAK, Peaks, probability
@@ -144,16 +143,11 @@ def motif_match(factor: ShownFactor, genome: Genome, peak: dict[str, Any]) -> Ma
         return None
     width, centres = len(motif.log_odds), peak["end"] - peak["start"]
     first = peak["start"] - width // 2
-    words = sliding_window_view(
-        genome.read(peak["contig"], first, first + centres + width - 1), width
-    )
-    strands = np.stack([motif.log_odds, motif.log_odds[::-1, ::-1]])
-    with_n = np.pad(strands, ((0, 0), (0, 0), (0, 1)), constant_values=-np.inf)
-    bits = with_n[:, np.arange(width), words].sum(axis=2)
+    bits = motif.match_bits(genome.read(peak["contig"], first, first + centres + width - 1))
     best, at = bits.max(axis=0) + _ROUNDING, peak["summit"] - peak["start"]
     if best[at] < motif.min_bits:
         at = int(best.argmax())
-    if best[at] < min(motif.min_bits, (model.own_sites or {}).get("min_bits", np.inf)):
+    if best[at] < motif.weakest_bits(model.own_sites):
         return None
     is_reversed, is_weak = bits[1, at] > bits[0, at], best[at] < motif.min_bits
     return Match(first + at, first + at + width, bool(is_reversed), bool(is_weak))

@@ -225,7 +225,7 @@ def _match(
         place = low + int(best[low : peak.summit - first + FLANK + 1 - width // 2].argmax())
     else:
         place = int(best.argmax())
-    if best[place] < min(motif.min_bits, (model.own_sites or {}).get("min_bits", np.inf)):
+    if best[place] < motif.weakest_bits(model.own_sites):
         return None
     forward, reverse = bits[:, place].tolist()
     strand = int(np.sign(forward - reverse)) * (abs(forward - reverse) >= STRAND_BITS)

@@ -15,7 +15,7 @@ from scanner.core.bases import Codes, Integers
 from scanner.core.compiling import kernel, read_only, routine
 from scanner.core.errors import UsageError, first_few
 from scanner.engines.base import Slots
-from scanner.kinds.box_peaks import match_strands
+from scanner.kinds.box_peaks import best_match
 from scanner.models.catalog import Choice
 from scanner.models.model import Model
 
@@ -51,12 +51,12 @@ def call_of(delta: float, confidence: float) -> str:
 
 
 @routine
-def _best_match(codes: Codes, start: int, end: int, matrix: Floats) -> float:
+def _bits_over(codes: Codes, start: int, end: int, matrix: Floats) -> float:
     """Return the bits of the best match, on either strand, that holds a base of a stretch."""
-    best, width = -math.inf, len(matrix)
-    for first in range(start - width + 1, end):
-        best = max(best, max(match_strands(codes, matrix, first + width // 2)))
-    return best
+    before = len(matrix) // 2
+    after = len(matrix) - 1 - before
+    forward, reverse, _ = best_match(codes, matrix, start - after, end - 1 + before)
+    return max(forward, reverse)
 
 
 @kernel
@@ -66,8 +66,8 @@ def _motif_agrees(
     """A row of `stretches` has the start and the end of REF, and those of ALT."""
     agrees = np.empty(len(deltas), np.bool_)
     for i in range(len(deltas)):
-        ref = _best_match(codes, stretches[i, 0], stretches[i, 1], matrix)
-        alt = _best_match(codes, stretches[i, 2], stretches[i, 3], matrix)
+        ref = _bits_over(codes, stretches[i, 0], stretches[i, 1], matrix)
+        alt = _bits_over(codes, stretches[i, 2], stretches[i, 3], matrix)
         agrees[i] = max(ref, alt) >= min_bits and (alt - ref) * deltas[i] > 0
     return agrees
 
