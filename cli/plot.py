@@ -19,7 +19,10 @@ from . import options
 @click.option("--out", metavar="FILE", required=True, help="The figure: .pdf, .svg or .png.")
 @options.tf
 @click.option(
-    "--tracks", metavar="FILE…", multiple=True, help="Your own bigWig or BED files, to draw too."
+    "--tracks",
+    metavar="FILE…",
+    multiple=True,
+    help="Your own bigWig, bedGraph or BED files, to draw too.",
 )
 @options.genes
 @click.option("--threshold", type=float, metavar="P", help="Peak cut-off.  [default: the scan's]")

@@ -14,7 +14,10 @@ from . import options
 @click.option("--genome", metavar="FILE", help="The scanned genome, if it has moved.")
 @options.genes
 @click.option(
-    "--tracks", metavar="FILE", multiple=True, help="Your own bigWig or BED files, for the page."
+    "--tracks",
+    metavar="FILE",
+    multiple=True,
+    help="Your own bigWig, bedGraph or BED files, for the page.",
 )
 @click.option("--threshold", type=float, metavar="P", help="Peak cut-off.  [default: the scan's]")
 @options.precision

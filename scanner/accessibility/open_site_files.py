@@ -29,8 +29,7 @@ from scanner.core.threads import map_ahead, thread_count
 from scanner.core.version import VERSION
 from scanner.formats import bigwig
 from scanner.formats.bigwig import Reader
-from scanner.formats.delimited import NUMBER
-from scanner.formats.intervals import IntervalRows, read_intervals
+from scanner.formats.intervals import IntervalRows, is_bedgraph, read_intervals
 from scanner.genome.contig_names import match_declared, match_names
 from scanner.genome.references import file_stamp
 from scanner.genome.regions import Regions, RegionSet
@@ -185,8 +184,7 @@ def as_open_peaks(path: str, rows: IntervalRows) -> OpenPeaks:
             line = rows["line"][known.argmin()]
             raise ScanError(f"{path}, line {line}: the peak's signal must be a number")
         peaks["signal"] = rows["strength"]
-    abut = 2 * np.isin(peaks["start"], peaks["end"]).sum() > len(peaks)
-    if abut and not known.any() and all(map(NUMBER.fullmatch, rows["name"])):
+    if is_bedgraph(rows):
         raise ScanError(f"{path} looks like a bedGraph of signal, not like peaks; {_CURE}")
     if len(peaks) > _MAX_PER_MEGABASE * megabases(peaks):
         raise ScanError(f"{path} has too many intervals for peaks; if they are reads, {_CURE}")

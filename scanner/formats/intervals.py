@@ -16,6 +16,7 @@ from scanner.core.errors import ScanError
 from scanner.core.paths import Source, is_frame
 from scanner.formats import bbi, bigwig
 from scanner.formats.delimited import (
+    NUMBER,
     Cells,
     Numbers,
     Row,
@@ -131,6 +132,15 @@ def _blocks(table: Table, contigs: Container[str]) -> Iterator[tuple[IntervalLay
             if width and width not in layouts:
                 layouts[width] = find_layout(table, [cells for _, cells in alike], contigs)
             yield layouts.get(width, main), alike
+
+
+def is_bedgraph(rows: IntervalRows, is_named_so: bool = False) -> bool:
+    """Say whether the names are values of signal. Unlike peaks, a bedGraph's intervals abut."""
+    is_number = map(NUMBER.fullmatch, rows["name"])
+    if is_named_so:
+        return any(is_number)
+    abut = 2 * np.isin(rows["start"], rows["end"]).sum() > len(rows)
+    return bool(abut) and not np.isfinite(rows["strength"]).any() and all(is_number)
 
 
 def is_no_sequence(row: Row) -> bool:

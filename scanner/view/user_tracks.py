@@ -9,18 +9,19 @@ from numpy.typing import NDArray
 
 from scanner.core.errors import ScanError
 from scanner.core.paths import Source, input_file, is_frame, listed, source_name
+from scanner.core.spans import joined_ranges
 from scanner.formats import bigwig
-from scanner.formats.delimited import NUMBER
-from scanner.formats.intervals import INTERVAL, IntervalRows
+from scanner.formats.delimited import Numbers
+from scanner.formats.intervals import INTERVAL, IntervalRows, is_bedgraph
 from scanner.formats.text import readable
 from scanner.genome.contig_names import match_declared
 from scanner.genome.genes import Genes, NoSuchGeneError, genes_of
-from scanner.genome.regions import RegionSet, genes_as_regions, read_peaks
+from scanner.genome.regions import RegionSet, count_bases, genes_as_regions, read_peaks
 
-_BEDGRAPH = re.compile(r"(?i)\.(bedgraph|bdg|bg)(\.\w+)?$")
+_BEDGRAPH = re.compile(r"(?i)\.(bedgraph|bdg|bg)(?!\.bed)(\.\w+)?$")
 
 
-class SignalTrack:
+class BigWigTrack:
     """A bigWig, which is read a locus at a time."""
 
     def __init__(self, name: str, path: Path, lengths: Mapping[str, int]) -> None:
@@ -72,6 +73,32 @@ class IntervalTrack:
         ]
 
 
+class BedGraphTrack:
+    """Signal that answers as a bigWig does, but is held in memory."""
+
+    def __init__(self, name: str, regions: RegionSet) -> None:
+        rows = regions.rows
+        if (rows["end"] - rows["start"]).sum() > count_bases(regions.merged()):
+            raise ScanError(f"{name} is read as a bedGraph, but its intervals overlap; merge them")
+        rows["strength"], rows["name"] = Numbers(rows["name"].tolist()).as_array(), ""
+        self.name, self._intervals = name, IntervalTrack(name, regions)
+
+    def covers(self, contig: str) -> bool:
+        return self._intervals.covers(contig)
+
+    def values(self, contig: str, start: int, end: int, bins: int) -> NDArray[np.float64]:
+        rows, width = self._intervals.rows(contig, start, end), end - start
+        bins = min(bins, width)
+        first = (rows["start"] - start).clip(min=0) * bins // width
+        counts = -(-(rows["end"] - start).clip(max=width) * bins // width) - first
+        places, values = joined_ranges(first, counts), rows["strength"].repeat(counts)
+        low, high = np.full(bins, np.nan), np.full(bins, np.nan)
+        np.fmin.at(low, places, values)
+        np.fmax.at(high, places, values)
+        return np.where(-low > high, low, high)
+
+
+SignalTrack = BigWigTrack | BedGraphTrack
 UserTrack = SignalTrack | IntervalTrack
 
 
@@ -88,14 +115,10 @@ def read_tracks(
 
 def _read_track(name: str, source: Source, lengths: Mapping[str, int]) -> UserTrack:
     if isinstance(source, Path) and bigwig.is_bigwig(source):
-        return SignalTrack(name, source, lengths)
+        return BigWigTrack(name, source, lengths)
     regions = read_peaks(source, lengths, "track")
-    rows = regions.rows
-    # Drawn as intervals, a bedGraph would be one bar that covers all.
-    abut = 2 * np.isin(rows["start"], rows["end"]).sum() > len(rows)
-    if (abut or _BEDGRAPH.search(name)) and len(rows) and all(map(NUMBER.fullmatch, rows["name"])):
-        raise ScanError(f"{source_name(source)} is a bedGraph of signal; convert it to bigWig")
-    return IntervalTrack(name, regions)
+    is_signal = is_bedgraph(regions.rows, is_named_so=bool(_BEDGRAPH.search(name)))
+    return BedGraphTrack(name, regions) if is_signal else IntervalTrack(name, regions)
 
 
 def known_genes(lengths: Mapping[str, int], genes: Source | None = None) -> Genes | None:

@@ -47,12 +47,34 @@ def test_files_of_one_name_are_told_apart(tmp_path):
     assert [it.name for it in read_tracks(paths, LENGTHS)] == list(map(str, paths))
 
 
-def test_another_assembly_and_a_bedgraph_are_refused(tmp_path):
+def test_another_assembly_is_refused(tmp_path):
     with pytest.raises(scanner.ScanError, match="gives chr1 900,000 bp"):
         read_tracks(write_bigwig(tmp_path / "chip.bw", 900_000), LENGTHS)
-    (path := tmp_path / "signal.txt").write_text("chr1\t0\t5\t0.5\nchr1\t5\t9\t2\nchr1\t9\t12\t1\n")
-    with pytest.raises(scanner.ScanError, match="convert it to bigWig"):
-        read_tracks(path, LENGTHS)
+
+
+@pytest.mark.parametrize("name", ["chip.bedGraph", "coverage.txt"])
+def test_a_bedgraph_is_the_signal_that_its_bigwig_is(tmp_path, name):
+    rng = np.random.default_rng(0)
+    edges, values = np.unique(rng.integers(0, 2000, 300)), rng.integers(-40, 99, 300) / 4
+    kept = np.flatnonzero(rng.random(len(edges) - 1) < 0.8)
+    starts, ends, values = edges[kept].tolist(), edges[kept + 1].tolist(), values[kept].tolist()
+    lines = [f"1\t{start}\t{ends[i]}\t{values[i]}\n" for i, start in enumerate(starts)]
+    (tmp_path / name).write_text("track type=bedGraph\n" + "".join(rng.permutation(lines)))
+    with pyBigWig.open(str(tmp_path / "chip.bw"), "w") as file:
+        file.addHeader([("1", LENGTHS["chr1"])], maxZooms=0)
+        file.addEntries(["1"] * len(starts), starts, ends, values)
+    text, binary = read_tracks([tmp_path / name, tmp_path / "chip.bw"], LENGTHS)
+    for asked in ("chr1", 0, 2500, 50), ("chr1", 703, 790, 500), ("chr2", 0, 500, 10):
+        np.testing.assert_equal(text.values(*asked), binary.values(*asked))
+
+
+def test_numbered_peaks_are_no_signal_and_a_bedgraph_may_not_overlap(tmp_path):
+    for name in "peaks.bg.bed", "signal.bg":
+        (tmp_path / name).write_text("chr1\t0\t50\t1\nchr1\t40\t90\t2\n")
+    (peaks,) = read_tracks(tmp_path / "peaks.bg.bed", LENGTHS)
+    assert peaks.named("2") == [("chr1", 40, 90)]
+    with pytest.raises(scanner.ScanError, match="its intervals overlap"):
+        read_tracks(tmp_path / "signal.bg", LENGTHS)
 
 
 def test_genes_come_with_a_known_assembly():
