@@ -14,15 +14,17 @@ from scanner.core.scores import Peaks, probability, track_values
 from scanner.core.spans import merge
 from scanner.figures.locus import COLUMNS, FactorRow, Signal, draw_locus
 from scanner.figures.sheet import save, styled
+from scanner.formats.contigs import Genome
 from scanner.genome.regions import Selection, read_region_set
 from scanner.models.catalog import Factors
 from scanner.models.cutoffs import CutOff
 from scanner.motifs.matrix_loading import identity_of
 from scanner.store.layout import Layout
-from scanner.store.queries import open_store
+from scanner.store.queries import Store, open_store
 from scanner.store.results import Result
 from scanner.view.content import Locus, ShownFactor, list_factors
-from scanner.view.profiles import nearest_scanned, track_profile, unscanned
+from scanner.view.profiles import gaps_of_n, nearest_scanned, track_profile, unscanned
+from scanner.view.scanned_genome import scanned_genome
 from scanner.view.user_tracks import IntervalTrack, gene_track, read_tracks
 
 logger = logging.getLogger(__name__)
@@ -73,12 +75,13 @@ def plot(
         logger.warning("this genome's genes are not known; give them with --genes to draw them")
     draws_all = len(factors) <= (MAX_NAMED if listed(tf) else CHOSEN)
     assembly = f" ({opened.header.assembly})" if opened.header.assembly else ""
+    genome = _genome_for_gaps(opened, results)
 
     def figures() -> Iterator[Figure]:
         for name, locus, marked in loci:
             found = [_Found(it, _peaks_in(it, locus)) for it in factors]
             shown, note = (found, "") if draws_all else _strongest(found)
-            rows = [_row(it, locus) for it in shown]
+            rows = [_row(it, locus, genome) for it in shown]
             title = f"{name}   {locus.contig}:{locus.start + 1:,}–{locus.end:,}{assembly}".lstrip()
             note = " ".join(filter(None, [note, *_remarks(shown, marked)]))
             yield draw_locus(locus, title, known_genes, own_tracks, rows, note, marked)
@@ -89,6 +92,17 @@ def plot(
         save(figures(), path)
     logger.info(f"wrote {path}")
     return path
+
+
+def _genome_for_gaps(store: Store, results: Sequence[Result]) -> Genome | None:
+    """Open the genome if a factor has no track to show where it is N."""
+    if not (bare := [it.scan for it in results if not it.scan.record.has_track]):
+        return None
+    try:
+        return scanned_genome(store, bare[0], None)
+    except ScanError:
+        logger.warning(f"gaps of N are not marked, as {store.header.genome.path} moved or changed")
+        return None
 
 
 def _loci(
@@ -179,18 +193,20 @@ def _remarks(shown: Sequence[_Found], marked: Locus | None) -> Iterator[str]:
         yield "The probabilities take the cell type's open chromatin into account."
 
 
-def _row(found: _Found, locus: Locus) -> FactorRow:
+def _row(found: _Found, locus: Locus, genome: Genome | None) -> FactorRow:
     factor, result = found.factor, found.factor.result
-    signal, has_track = _signal(result, locus), result.scan.record.has_track
+    signal, has_track = _signal(result, locus, genome), result.scan.record.has_track
     family = identity_of(result.model).family
     return FactorRow(factor.name, family, factor.threshold, signal, has_track, found.peaks)
 
 
-def _signal(result: Result, locus: Locus) -> Signal:
+def _signal(result: Result, locus: Locus, genome: Genome | None) -> Signal:
     layout, (_, start, end) = result.scan.layout, locus
     number = layout.names.index(locus.contig)
     skipped = unscanned(layout, number, start, end)
     if not result.scan.record.has_track:
+        if genome:
+            skipped = merge(np.vstack([skipped, gaps_of_n(genome, layout, number, start, end)]))
         edges = np.r_[start, skipped.ravel(), end]
         return Signal(edges, np.resize([0, np.nan], len(edges) - 1), skipped)
     profile = track_profile(result, number, start, end, COLUMNS)

@@ -112,6 +112,10 @@ def genes_as_regions(genes: Genes, lengths: Mapping[str, int]) -> RegionSet:
     return regions.fitted(lengths, genes.listed.source)
 
 
+def is_flanked(text: str) -> bool:
+    return bool(_WITH_FLANKS.fullmatch(text))
+
+
 def gene_with_flanks(genes: Genes, text: str, lengths: Mapping[str, int]) -> Gene:
     """Find a gene by its name, which may be followed by the bases to add on each side."""
     flanked = _WITH_FLANKS.fullmatch(text)

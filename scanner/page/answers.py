@@ -25,7 +25,7 @@ from scanner.page.locus_search import MAX_TEXT, Found, LocusSearch
 from scanner.page.server import Reply, Routes
 from scanner.store.queries import Store
 from scanner.view.content import COLOURS, Locus, ShownFactor
-from scanner.view.profiles import nearest_scanned, track_profile, unscanned
+from scanner.view.profiles import gaps_of_n, nearest_scanned, track_profile, unscanned
 from scanner.view.user_tracks import IntervalTrack, SignalTrack, UserTrack, gene_track
 
 _DATA = Path(__file__).parent / "data"
@@ -111,6 +111,7 @@ class Page:
             cell_type=header.accessibility and Path(header.accessibility.path).name,
             bases=f"{self._layout.total_bases:,}",
             has_genes=bool(self._genes),
+            has_track=any(it.track for it in self._factors),
             has_indirect=any(it.indirect for it in self._factors),
             hides_indirect=any(
                 it.result.model.own_sites and not it.indirect for it in self._factors
@@ -207,12 +208,14 @@ class Page:
                 match = sites.motif_match(factor, self._genome, peak)
                 peak["motif"] = match and match._asdict()
         gaps = unscanned(self._layout, *place)
-        answer: Answer = {"peaks": listed, "unscanned": _visible(gaps, asked), "unscored": []}
+        answer: Answer = {"peaks": listed, "unscanned": _visible(gaps, asked)}
         if factor.track:
             profile = track_profile(factor.result, *place, asked.columns)
             answer["profile"] = profile._asdict() | {"heights": profile.heights.tolist()}
-            answer["unscored"] = _visible(subtract(profile.without_value(), gaps), asked)
-        return answer
+            unscored = subtract(profile.without_value(), gaps)
+        else:
+            unscored = gaps_of_n(self._genome, self._layout, *place)
+        return answer | {"unscored": _visible(unscored, asked)}
 
     def here(self, asked: Question) -> Answer:
         """The factors that have a peak in the range, the strongest first."""
@@ -226,6 +229,9 @@ class Page:
                 found.append((number, best))
         found.sort(key=lambda it: -it[1].logit)
         nearest, start, end = nearest_scanned(self._layout, *place[:2])
+        # The genome is read only where an empty list would pass for sequence that nothing binds.
+        is_empty = not (found or unread)
+        n_bases = np.diff(gaps_of_n(self._genome, self._layout, *place)).sum() if is_empty else 0
         return {
             "factors": [
                 {"factor": number, "sites": best.of, "indirect": best.indirect}
@@ -235,6 +241,7 @@ class Page:
             "unread": unread,
             "faults": faults,
             "unscanned": int(np.diff(unscanned(self._layout, *place)).sum()),
+            "n_bases": int(n_bases),
             "nearest_scanned": self._place(Locus(self._layout.names[nearest], start, end)),
         }
 

@@ -13,7 +13,7 @@ from scanner.formats.delimited import whole_number
 from scanner.genome.assemblies import plain_name
 from scanner.genome.contig_names import unambiguous_aliases
 from scanner.genome.genes import Genes, NoSuchGeneError
-from scanner.genome.regions import gene_with_flanks
+from scanner.genome.regions import gene_with_flanks, is_flanked
 from scanner.view.content import Locus
 from scanner.view.user_tracks import IntervalTrack
 
@@ -108,7 +108,7 @@ class LocusSearch:
         try:
             if self._genes:
                 gene = gene_with_flanks(self._genes, text, self._lengths)
-                return Found(Locus(gene.contig, gene.start, gene.end), True)
+                return Found(Locus(gene.contig, gene.start, gene.end), not is_flanked(text))
         except NoSuchGeneError:
             pass
         named = {Locus(*it) for track in self._tracks for it in track.named(text)}
@@ -151,6 +151,8 @@ class LocusSearch:
         if ":" in text or (name.lower().startswith("chr") and plain_name(name).isdigit()):
             contigs = first_few(self._lengths)
             return ScanError(f"the genome has no contig “{name}”; it has {contigs}")
+        if re.fullmatch(r"rs\d+", text):
+            return ScanError(f"variants are not known by name; give the position of {text}")
         advice = self._genes.listed.advice(text) if self._genes else _NO_GENES
         return ScanError(f"no gene, contig or peak is named “{text}”{advice}")
 

@@ -1,12 +1,15 @@
 """A factor's track at any zoom, and the stretches of which it says nothing."""
 
+import threading
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scanner.core.bases import N
 from scanner.core.spans import Intervals, merge, subtract
+from scanner.formats.contigs import Genome
 from scanner.genome.regions import places
 from scanner.store.layout import Layout
 from scanner.store.results import Result
@@ -16,6 +19,8 @@ Heights = NDArray[np.int16]
 
 _CELL = 2**8  # bins whose maximum is remembered, so that a wide view reads the store only once
 _TILE = 2**20  # bins whose cells are worked out together
+_STRETCH = 2**20  # bases whose gaps are found together
+_finding_gaps = threading.Lock()  # every row of a page asks for the same ones at once
 
 
 class Profile(NamedTuple):
@@ -70,6 +75,26 @@ def unscanned(layout: Layout, contig: int, start: int, end: int) -> Intervals:
     first, last = layout.region_places.ravel().searchsorted(places(contig, np.array([start, end])))
     near = layout.regions[first // 2 : last // 2 + 1]
     return subtract(np.array([[start, end]]), near[near[:, 0] == contig, 1:])
+
+
+def gaps_of_n(genome: Genome, layout: Layout, contig: int, start: int, end: int) -> Intervals:
+    """Return the runs of N in a range's scanned parts. Only a track records them in the store."""
+    skipped = unscanned(layout, contig, start, end)
+    scanned = subtract(np.array([[start, end]]), skipped)
+    stretches = merge(np.column_stack([scanned[:, 0] // _STRETCH, -(-scanned[:, 1] // _STRETCH)]))
+    with _finding_gaps:
+        runs = [
+            _runs_of_n(genome, layout.names[contig], number * _STRETCH)
+            for first, last in stretches.tolist()
+            for number in range(first, last)
+        ]
+    return subtract(merge(np.vstack([scanned[:0], *runs]).clip(start, end)), skipped)
+
+
+@lru_cache(maxsize=2**13)
+def _runs_of_n(genome: Genome, contig: str, start: int) -> Intervals:
+    is_n = genome.read(contig, start, min(start + _STRETCH, genome.lengths[contig])) >= N
+    return start + np.flatnonzero(np.diff(is_n, prepend=False, append=False)).reshape(-1, 2)
 
 
 def nearest_scanned(layout: Layout, contig: int, base: int) -> tuple[int, int, int]:

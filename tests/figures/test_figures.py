@@ -92,9 +92,13 @@ def test_a_ranges_peaks_are_found_among_many_blocks(scan, monkeypatch, tmp_path)
     assert len(every) > 12
 
 
-def test_without_a_track_unscanned_sequence_is_still_hatched(folder):
+def test_without_a_track_unscanned_sequence_and_gaps_are_still_hatched(folder):
     figure = scanner.plot(folder / "bare.zarr", "c:1-7,500")
     assert hatched(figure) == [(3000, 6000)] and marks(figure)[">", False] == [1000.5, 7000.5]
+    assert hatched(scanner.plot(folder / "bare.zarr", "c:7001-9500")) == [
+        (8000, 8500),
+        (9000, 9500),
+    ]
     assert "not scanned, or a gap" not in labels(scanner.plot(folder / "s.zarr", "c:1001"))
 
 

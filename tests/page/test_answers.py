@@ -67,6 +67,19 @@ def test_what_was_not_scanned_is_told_from_what_has_no_score(scan, asker):
     assert elsewhere["unscanned"] == 650 and elsewhere["nearest_scanned"]["start"] == 1000
 
 
+def test_without_a_track_the_genome_tells_the_gaps(scan, asker, monkeypatch, contigs):
+    monkeypatch.setattr(profiles, "_STRETCH", 97)
+    ask = asker(scan(regions=["chr2:1001-1400", "chr2:1451-2200"], track=False).store)
+    answer = ask("factor", contig="chr2", start=1310, end=2503, columns=2503)
+    scanned = [*range(1310, 1400), *range(1450, 2200)]
+    unknown = [at for at in scanned if contigs["chr2"][at].upper() not in "ACGT"]
+    assert [at for gap in answer["unscored"] for at in range(*gap)] == unknown
+    assert answer["unscored"][:2] == [[1310, 1400], [1450, 1530]]
+    assert ask("factor", contig="chr10", end=650)["unscored"] == []
+    here = ask("here", contig="chr2", start=1350, end=1500)
+    assert (here["unscanned"], here["n_bases"]) == (50, 100)
+
+
 def test_the_factors_here_are_those_with_a_peak_in_the_range(scan, asker, tmp_path):
     def model(name, bias):
         tensors = REFERENCE.tensors | {"output.2.bias": REFERENCE.tensors["output.2.bias"] + bias}

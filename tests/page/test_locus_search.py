@@ -62,7 +62,7 @@ def test_other_places(search, text, locus):
 def test_genes_peak_names_and_a_range_past_the_end(search):
     contig, start, end = search.find("hnf4a").locus
     assert contig == "chr20" and start < 43_030_000 < end < start + 100_000
-    assert search.find("HNF4A+2kb").locus == (contig, start - 2000, end + 2000)
+    assert search.find("HNF4A+2kb")[:2] == ((contig, start - 2000, end + 2000), False)
     assert search.peak_names("CTCF_un_7_12_indirect") == [(0, "un_7", 11)]
     assert search.peak_names("CTCF_un_7_901") == []
     assert search.find("un_7:800-1000")[::2] == (
@@ -79,6 +79,7 @@ def test_genes_peak_names_and_a_range_past_the_end(search):
         ("chr20:-5", "cannot read"),
         ("chr20:100-200-300", "cannot read"),
         ("chr20:1.5-2.5", "cannot read"),
+        ("rs1883832", "give the position"),
         ("chr20:1.23E+07", "cannot read"),
         ("chr20:1 200", "cannot read"),
         ("chr20:100-200 chr20:300-400", "cannot read"),

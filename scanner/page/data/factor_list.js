@@ -158,7 +158,7 @@ export class FactorList {
     const { answer, asked, fault } = this.feed;
     const warning = (...parts) => element("span", { className: "warning" }, ...parts, " ");
     if (fault) return [warning(`Not loaded: ${fault}.`)];
-    const { factors, unread, faults, unscanned, nearest_scanned: nearest } = answer;
+    const { factors, unread, faults, unscanned, n_bases, nearest_scanned: nearest } = answer;
     const bases = asked.end - asked.start;
     if (unscanned === bases) {
       const onclick = () => goTo(nearest, Math.min(nearest.end - nearest.start, 100_000));
@@ -182,7 +182,8 @@ export class FactorList {
         warning(
           `${lengthText(unscanned)} of this range ${unscanned === 1 ? "was" : "were"} not scanned.`,
         ),
-      (factors.length || !(unread.length || damaged.length)) &&
+      n_bases && warning(`The genome has N for ${lengthText(n_bases)} here, which has no score.`),
+      (factors.length || !(unread.length || damaged.length || n_bases + unscanned === bases)) &&
         `${count} in these ${lengthText(bases)}. `,
       factors.length && element("span", { className: "hint" }, HINT),
     ].filter(Boolean);
@@ -200,7 +201,9 @@ export class FactorList {
       ...Object.keys(answer?.faults ?? {}).map(Number),
     ]);
     const isKnown = (factor) =>
-      answer && answer.unscanned < asked.end - asked.start && !unread.has(factor.number);
+      answer &&
+      answer.unscanned + answer.n_bases < asked.end - asked.start &&
+      !unread.has(factor.number);
     const others = settings.factors
       .filter((factor) => !found.has(factor.number) && this.#isSought(factor))
       .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));

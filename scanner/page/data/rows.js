@@ -209,7 +209,8 @@ export class FactorRow extends FedRow {
     for (const range of unscanned) plot.hatch(...range, ["Not scanned"]);
     if (profile) this.paintProfile(plot, profile, y);
     const shown = peaks.filter((it) => plot.shows(it));
-    if (!profile && !shown.length && !unscanned.length) {
+    const isInView = ([start, end]) => plot.shows({ start, end });
+    if (!profile && !shown.length && ![...unscanned, ...unscored].some(isInView)) {
       plot.text(
         "No peak here. The scan kept no track.",
         plot.width / 2,

@@ -42,7 +42,7 @@ function dna({ bases, first_base: first, motif, logo }) {
 
 function verdict({ motif, logo, indirect }, { name, binds_dna, has_motif }) {
   const kind = indirect
-    ? `ChIP-seq would find ${name} here, but this is not one of its own sites. `
+    ? `ChIP-seq may find ${name} here, but this is not one of its own sites. `
     : "";
   if (motif) {
     const turned =
