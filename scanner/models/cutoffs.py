@@ -62,8 +62,8 @@ class CutOff:
         unable = []
         for model in models if self.precision else ():
             try:
-                if model.name in in_bulk and not model.kind.has_p_values:
-                    self.for_model(model)
+                if model.name in in_bulk and not (self.p_value and model.kind.has_p_values):
+                    self.by_card(model)
             except ScanError:
                 unable.append(model.name)
         return unable if len(unable) < len(models) else []
