@@ -32,7 +32,8 @@ from scanner.formats.contigs import Genome
 from scanner.formats.tsv import Columns, Row, checked_output, data_frame, table_text, write_text
 from scanner.genome.assemblies import notice_other_species, recognise
 from scanner.genome.references import open_genome
-from scanner.genome.regions import Selection
+from scanner.genome.regions import RegionSet, Selection
+from scanner.kinds.own_sites import best_bits
 from scanner.models.catalog import Factors, ModelFiles, choose, shipped_models
 from scanner.models.families import find_factor
 from scanner.models.model import Model, join_factors
@@ -48,6 +49,7 @@ Floats = NDArray[np.float64]
 FEWEST_REGIONS = 10
 TOP_SHARE = 0.05  # of the background; `fold` counts the regions that score as high
 _SURE = 1e-7  # as near to 1 as a probability in float32 can be told from it
+_FEWEST_BITS = -30  # for a region that gaps leave no room for a match
 _RIDGE = 1.0  # among few regions, the covariates alone may tell the groups apart
 _MOST_STEPS = 100
 _COLUMNS: Columns = {
@@ -96,6 +98,10 @@ class Comparison:
 
     def _adjusted(self, scores: Floats) -> Floats:
         return scores - self._design @ (self._projection @ scores)
+
+    def joined(self, *scores: Floats) -> Floats:
+        """Return the sum of the scores, with what the covariates leave of each on one scale."""
+        return np.sum([it / max(it.std(), 1e-6) for it in map(self._adjusted, scores)], axis=0)
 
     def log_p(self, scores: Floats) -> float:
         """Return the log of the chance that the first group's scores would be at least so high.
@@ -146,10 +152,25 @@ def _require_enough(count: int, what: str, advice: str = "give more") -> None:
         raise ScanError(f"the test needs {FEWEST_REGIONS} {what}, and there are {count}; {advice}")
 
 
-def _logit_batches(
+def _best_bits(genome: Genome, regions: RegionSet, models: list[Model]) -> Scores:
+    """Return regions × models of the best match to each one's own motif, or 0 if it has none."""
+    rows, bits = regions.rows, np.zeros((len(regions.rows), len(models)), np.float32)
+    spans = rows[["contig", "start", "end"]].tolist()
+    codes = np.concatenate([genome.read(regions.contig_names[it], *span) for it, *span in spans])
+    edges = np.r_[0, np.cumsum(rows["end"] - rows["start"])]
+    for column, model in enumerate(models):
+        if model.motif:
+            bits[:, column] = best_bits(codes, model.motif, edges[:-1], edges[1:])
+    return bits.clip(_FEWEST_BITS)
+
+
+def _score_batches(
     genome: Genome, spans: Spans, models: list[Model], engine: str, workers: int, quiet: bool
 ) -> Iterator[tuple[Scores, Scores]]:
-    """Yield regions × models of the best logits, and the regions' activity.
+    """Yield for each region each model's best logit and best match in turn, and its activity.
+
+    The match counts because a network whose sites came from one cell line also learns what is open
+    there, whichever factors open it.
 
     Activity is the mean over the whole atlas, whichever networks were chosen. Matrices have not
     learnt what a busy place looks like, so by themselves they go without it.
@@ -165,7 +186,8 @@ def _logit_batches(
         best = highest_in_regions(regions, genome.lengths, source, len(scored), workers=1)
         best = logit(best.clip(_SURE**2, 1 - _SURE))
         activity = best[:, : len(atlas)].sum(axis=1) / max(len(atlas), 1)
-        return best[:, [columns[it] for it in models]], activity
+        both = best[:, [columns[it] for it in models]], _best_bits(genome, regions, models)
+        return np.stack(both, axis=2).reshape(len(best), -1), activity
 
     with progress_bar("scoring", len(spans), unit=" regions", shown=not quiet) as bar:
         for best, activity in map_ahead(logits, batches_of(spans), workers):
@@ -174,7 +196,7 @@ def _logit_batches(
 
 
 def _spool(batches: Iterator[tuple[Scores, Scores]], count: int, file: IO[bytes]) -> Floats:
-    """Write the logits model by model. Return the activity, NaN where any score is missing."""
+    """Write the scores model by model. Return the activity, NaN where any score is missing."""
     activities, done = [], 0
     for best, activity in batches:
         for column, logits in enumerate(best.T):
@@ -249,9 +271,12 @@ def enrich(
     path = checked_output(out, force, [genome, genes, *sources])
     picture = new_plot("--plot", plot, force, [genome, genes, *sources], beside=path)
     chosen = choose(tf if listed(tf) or listed(model) else "all", model, network)
-    cofactors = {it for it in chosen.in_bulk if (known := find_factor(it)) and not known.binds_dna}
-    if not (models := [it for it in chosen.models if it.name not in cofactors]):
-        raise ScanError(f"--tf lists only cofactors; to test one, name it: --tf {min(cofactors)}")
+    left_out = {it for it in chosen.in_bulk if (known := find_factor(it)) and not known.motif}
+    if not (models := [it for it in chosen.models if it.name not in left_out]):
+        raise ScanError(
+            "--tf lists only cofactors and factors with no known motif; "
+            f"to test one, name it: --tf {min(left_out)}"
+        )
     reference = open_genome(genome)
     notice_other_species(recognise(reference.lengths), (it.card for it in models))
 
@@ -270,7 +295,7 @@ def enrich(
 
     with tempfile.TemporaryFile() as file:  # so that memory does not grow with regions × factors
         both = np.concatenate([spans, others])
-        batches = _logit_batches(reference, both, models, engine, threads, quiet)
+        batches = _score_batches(reference, both, models, engine, threads, quiet)
         activity = _spool(batches, len(both), file)
         kept = ~np.isnan(activity) & (found[:, 2] > 0)
         for group, name in ((in_regions, "--regions"), (~in_regions, "the background")):
@@ -282,8 +307,9 @@ def enrich(
             logger.info("comparing {:,} regions with {:,} of the background".format(*counts))
         comparison, tests = _comparison(in_regions[kept], found[kept], activity[kept]), []
         for _ in models:
-            logits = np.frombuffer(file.read(4 * len(both)), np.float32)[kept].astype(float)
-            tests.append((comparison.log_p(logits), *comparison.top_shares(logits)))
+            pair = np.frombuffer(file.read(8 * len(both)), np.float32).reshape(2, -1)
+            scores = comparison.joined(*pair[:, kept].astype(float))
+            tests.append((comparison.log_p(scores), *comparison.top_shares(scores)))
     rows = _family_rows(list(map(_candidate, models)), tests)
     result = (
         write_text(path, table_text(_COLUMNS, [rows])) if path else data_frame(_COLUMNS, [rows])
