@@ -37,7 +37,12 @@ sources = options.together(
 @click.option("--length", type=int, metavar="BP", help="Train on the middle of each sequence.")
 @click.option("--epochs", type=int, metavar="N", help="[default: the recipe's]")
 @click.option("--arch", metavar="NAME", help="The network, such as deepbind.  [default: dssca]")
-@click.option("--filters", type=int, metavar="N", help="Of dssca (128), deepbind (16) or cnn (32).")
+@click.option(
+    "--filters",
+    type=int,
+    metavar="N",
+    help="Of dssca (128; fewer on peaks), deepbind (16) or cnn (32).",
+)
 @click.option("--layers", type=int, metavar="N", help="Convolutions of dssca.  [default: 1]")
 @click.option("--attention/--no-attention", default=None, help="The gates of dssca.")
 @click.option(

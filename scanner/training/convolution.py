@@ -24,6 +24,7 @@ _TOP, _POOLED_MEAN, _MEAN, _VARIANCE, _POSITION_OF_TOP = range(5)
 _PADDING = 6  # bases after each window, since positions are computed in fours
 
 _broadcast = loader(1, step=1, width=TILE)
+_load_at = loader(TILE, step=1, width=TILE)
 _load_taps = loader(TAPS, step=1, width=TAPS)
 
 
@@ -36,95 +37,104 @@ class Summaries(NamedTuple):
     variance: Tensor
 
 
-def encode_windows(codes: Codes, shape_table: Array) -> tuple[Array, Array]:
-    """Return what `layers.Inputs` does, as batch × bases × rows and padded for `convolve`.
-
-    `shape_table` is `pentamer_shapes()`, and then a layer with the values at a window's ends.
-    """
-    one_hot, shape = (np.zeros((len(codes), codes.shape[1] + _PADDING, n), "f4") for n in (4, 5))
-    _encode(read_only(codes).reshape(codes.shape), shape_table, one_hot, shape)
-    return one_hot, shape
+def one_hot_rows(codes: Codes) -> Array:
+    """Return the sequence as `layers.Inputs` does, but as batch × bases × rows, and padded."""
+    return np.pad(np.eye(4, dtype=np.float32).take(codes, axis=0), [(0, 0), (0, _PADDING), (0, 0)])
 
 
-def count_positions(inputs: Array) -> int:
-    return (inputs.shape[1] - _PADDING - TAPS) // 2 + 1
+def shape_rows_by(table: Array, codes: Codes) -> Array:
+    """The same for shape. `table` is `pentamer_shapes()`, and the values at a window's ends."""
+    shapes = np.zeros((len(codes), codes.shape[1] + _PADDING, 5), np.float32)
+    _encode(read_only(codes).reshape(codes.shape), table, shapes)
+    return shapes
+
+
+def count_positions(inputs: Array | Codes) -> int:
+    return (inputs.shape[1] - _PADDING * (inputs.ndim == 3) - TAPS) // 2 + 1
 
 
 def convolve(
-    inputs: Array,
+    inputs: Array | Codes,
     weights: Tensor,
     bias: Tensor,
     sign: Tensor | None = None,
     *,
-    is_one_hot: bool,
     top_only: bool = False,
 ) -> Summaries:
-    """Apply `weights`, channels × TAPS × rows, at a stride of 2.
+    """Apply `weights`, channels × TAPS × rows, at a stride of 2, to padded rows or to codes.
 
-    With `top_only`, the other summaries pass no gradient.
+    With `top_only`, the pooled mean passes no gradient, and the last two are not computed.
     """
     sign = torch.ones_like(bias) if sign is None else sign
-    is_dense = torch.is_grad_enabled() and not top_only
-    return Summaries(*_Convolution.apply(inputs, weights, bias, sign, is_one_hot, is_dense))
+    return Summaries(*_Convolution.apply(inputs, weights, bias, sign, not top_only))
+
+
+def match(
+    inputs: Any, weights: Array, bias: Array, sign: Array, is_dense: bool
+) -> tuple[Array, Array, Array]:
+    """Return the kernels' `filters`, `maps` and `found`."""
+    taps = weights.transpose(1, 2, 0)
+    if is_codes := inputs.ndim == 2:  # the stride's two bases are looked up at once
+        inputs = read_only(inputs).reshape(inputs.shape)
+        taps = taps[0::2, :, None] + taps[1::2, None]
+    filters = sliced(in_whole_tiles(np.vstack([taps.reshape(-1, len(bias)), bias, sign])))
+    # torch's arrays start on a cache line, which numpy's need not.
+    kept = len(inputs) if is_dense else 1
+    maps = torch.empty(len(filters), kept, count_positions(inputs) + 3, TILE).numpy()
+    found = torch.empty(5, len(inputs), len(filters) * TILE).numpy()
+    (_match_codes if is_codes else _match_rows)(inputs, filters, maps, found, is_dense)
+    return filters, maps, found
+
+
+def add_top_gradient(
+    inputs: Any, found: Array, slopes: Array, of_weights: Array, of_bias: Array
+) -> None:
+    flat = of_weights.reshape(len(of_bias), -1)
+    if inputs.ndim == 2:
+        codes = read_only(inputs).reshape(inputs.shape)
+        _add_top_gradient_of_codes(codes, found, slopes, flat, of_bias)
+    else:
+        _add_top_gradient_of_rows(inputs, found, slopes, flat, of_bias)
 
 
 class _Convolution(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        inputs: Array,
-        weights: Any,
-        bias: Any,
-        sign: Any,
-        is_one_hot: bool,
-        is_dense: bool,
-    ) -> Any:
-        channels, taps = len(bias), weights.detach().numpy().transpose(1, 2, 0)
-        if is_one_hot:  # the stride's two bases are looked up at once
-            taps = taps[0::2, :, None] + taps[1::2, None]
-        rows = np.vstack([taps.reshape(-1, channels), bias.detach().numpy(), sign.numpy()])
-        filters = sliced(_padded(rows))
-        # torch's arrays start on a cache line, which numpy's need not.
-        kept = len(inputs) if is_dense else 1
-        maps = torch.empty(len(filters), kept, count_positions(inputs) + 3, TILE).numpy()
-        found = torch.empty(5, len(inputs), len(filters) * TILE)
-        _forward(inputs, is_one_hot, filters, maps, found.numpy())
-        ctx.saved = inputs, filters, maps if is_dense else None, found.numpy(), sign.numpy()
-        summaries = found[:4, :, :channels].unbind()
+    def forward(ctx: Any, inputs: Any, weights: Any, bias: Any, sign: Any, is_dense: bool) -> Any:
+        arrays = weights.detach().numpy(), bias.detach().numpy(), sign.numpy()
+        filters, maps, found = match(inputs, *arrays, is_dense)
+        ctx.saved = inputs, filters, maps if is_dense else None, found, weights.shape
+        summaries = torch.from_numpy(found)[:4, :, : len(bias)].unbind()
         ctx.set_materialize_grads(is_dense)
         ctx.mark_non_differentiable(*() if is_dense else summaries[1:])
         return summaries
 
     @staticmethod
     def backward(ctx: Any, *slopes: Tensor) -> Any:
-        inputs, filters, maps, found, sign = ctx.saved
-        channels = len(sign)
-        of_top = slopes[_TOP].numpy() * sign * (found[_TOP, :, :channels] != 0)
-        of_weights, of_bias = np.zeros((channels, TAPS * inputs.shape[2]), "f4"), of_top.sum(0)
-        _add_top_gradient(inputs, found[_POSITION_OF_TOP], np.ascontiguousarray(of_top), of_weights)
+        inputs, filters, maps, found, shape = ctx.saved
+        of_weights, of_bias = torch.zeros(shape), torch.zeros(shape[0])
+        of_top = slopes[_TOP].contiguous().numpy()
+        add_top_gradient(inputs, found, of_top, of_weights.numpy(), of_bias.numpy())
         if maps is not None:
-            sums = torch.zeros(len(filters), of_weights.shape[1] + 1, TILE).numpy()
-            _add_dense_gradient(
-                inputs, filters, maps, found, _padded(torch.stack(slopes).numpy()), sums
-            )
-            dense = sums.transpose(0, 2, 1).reshape(-1, sums.shape[1])[:channels]
-            of_weights, of_bias = of_weights + dense[:, :-1], of_bias + dense[:, -1]
-        gradients = of_weights.reshape(channels, TAPS, -1), of_bias
-        return None, *map(torch.from_numpy, gradients), None, None, None
+            rows = one_hot_rows(inputs) if inputs.ndim == 2 else inputs
+            sums = torch.zeros(len(filters), of_weights[0].numel() + 1, TILE)
+            every = in_whole_tiles(torch.stack(slopes).numpy())
+            _add_dense_gradient(rows, filters, maps, found, every, sums.numpy())
+            dense = sums.mT.flatten(0, 1)[: shape[0]]
+            of_weights, of_bias = of_weights + dense[:, :-1].reshape(shape), of_bias + dense[:, -1]
+        return None, of_weights, of_bias, None, None
 
 
-def _padded(values: Array) -> Any:
-    """Fill the last axis, of channels, to whole tiles."""
+def in_whole_tiles(values: Array) -> Any:
+    """Fill the last axis, of channels, with zeros."""
     spare = -values.shape[-1] % TILE
     return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, spare)]) if spare else values
 
 
 @kernel
-def _encode(windows: Codes, table: Array, one_hot: Array, shapes: Array) -> None:
+def _encode(windows: Codes, table: Array, shapes: Array) -> None:
     for window in range(len(windows)):
         pentamer, shape = 0, shapes[window]
         for base, code in enumerate(windows[window]):
-            one_hot[window, base, code] = 1
             pentamer = (pentamer << 2 | code) & 1023
             for row in range(5):
                 shape[base, row] = table[2, 0, row]
@@ -152,77 +162,106 @@ def _product(
 
 
 @routine
-def _summarise(values: Array, positions: int, found: Array, row: int) -> None:
-    previous = top = total = load(values, 0)
-    pools = squares = best = zeros()
+def _summarise(values: Array, positions: int, found: Array, row: int, is_dense: bool) -> None:
+    previous = top = load(values, 0)
+    pools = best = total = squares = zeros()
     for position in range(1, positions):
         current = load(values, position)
         pools += maximum(previous, current)
-        top, total, previous = maximum(top, current), total + current, current
-    mean = total * (1 / positions)
-    for position in range(positions):
-        current = load(values, position)
-        squares += (current - mean) * (current - mean)
-        best = maximum(best, (current - top) * 1e30 + position)  # negative but at the maximum
+        top, previous = maximum(top, current), current
+    for position in range(positions):  # negative but at the maximum
+        best = maximum(best, (load(values, position) - top) * 1e30 + position)
     store(found[_TOP], row, top)
     store(found[_POOLED_MEAN], row, pools * (1 / (positions - 1)))
-    store(found[_MEAN], row, mean)
-    store(found[_VARIANCE], row, squares * (1 / positions))
     store(found[_POSITION_OF_TOP], row, best)
+    if is_dense:
+        for position in range(positions):
+            total += load(values, position)
+        mean = total * (1 / positions)
+        for position in range(positions):
+            squares += (load(values, position) - mean) * (load(values, position) - mean)
+        store(found[_MEAN], row, mean)
+        store(found[_VARIANCE], row, squares * (1 / positions))
 
 
 @kernel
-def _forward(inputs: Array, is_one_hot: bool, filters: Array, maps: Array, found: Array) -> None:
+def _match_rows(inputs: Array, filters: Array, maps: Array, found: Array, is_dense: bool) -> None:
     """Fill `found`, 5 × batch × channels, and `maps`, slices × (batch or 1) × positions × TILE.
 
     `filters` is slices × (the weights, then the bias and the sign) × TILE.
     """
     stride, count, positions = 2 * inputs.shape[2], filters.shape[1] - 2, maps.shape[2] - 3
-    dimers = np.zeros((len(inputs), inputs.shape[1] // 2 * is_one_hot), np.uint8)
-    for window in range(len(inputs)):
-        for pair in range(dimers.shape[1]):
-            first, second = inputs[window, 2 * pair], inputs[window, 2 * pair + 1]
-            dimer = 4 * first[1] + 8 * first[2] + 12 * first[3]
-            dimers[window, pair] = dimer + second[1] + 2 * second[2] + 3 * second[3]
     for part in range(len(filters)):
         weights = filters[part]
         bias, sign = load(weights, count), load(weights, count + 1)
         for window in range(len(inputs)):
-            source, pairs, values = (
-                inputs[window],
-                dimers[window],
-                maps[part, window % maps.shape[1]],
-            )
-            if is_one_hot:
-                for position in range(positions):
-                    total = bias
-                    for pair in range(TAPS // 2):
-                        total += load(weights, 16 * pair + pairs[np.uintp(position + pair)])
-                    store(values, position, maximum(total, 0.0) * sign)
-            else:
-                for position in range(0, positions, 4):
-                    sums = bias, bias, bias, bias
-                    sums = _product(source, position * stride, 1, stride, weights, count, sums)
-                    for row in range(4):
-                        store(values, position + row, maximum(sums[row], 0.0) * sign)
-            _summarise(values, positions, found, window * len(filters) + part)
+            source, values = inputs[window], maps[part, window % maps.shape[1]]
+            for position in range(0, positions, 4):
+                sums = bias, bias, bias, bias
+                sums = _product(source, position * stride, 1, stride, weights, count, sums)
+                for row in range(4):
+                    store(values, position + row, maximum(sums[row], 0.0) * sign)
+            _summarise(values, positions, found, window * len(filters) + part, is_dense)
 
 
 @kernel
-def _add_top_gradient(inputs: Array, positions: Array, slopes: Array, out: Array) -> None:
-    """Add to `out`, channels × (TAPS × rows), each maximum's patch of the input times its slope."""
-    rows = inputs.shape[2]
-    for window in range(len(inputs)):
-        source = inputs[window]
-        for channel in range(len(out)):
-            start, slope = 2 * rows * int(positions[window, channel]), slopes[window, channel]
-            for i in range(rows):
-                at, patch = channel * rows + i, _load_taps(source, start + TAPS * i)
-                store(out, at, _load_taps(out, TAPS * at) + patch * slope)
+def _match_codes(codes: Codes, filters: Array, maps: Array, found: Array, is_dense: bool) -> None:
+    """The same, with weights for each pair of taps and each pair of bases."""
+    count, positions = filters.shape[1] - 2, maps.shape[2] - 3
+    pairs = np.empty((len(codes), codes.shape[1] // 2), np.int32)  # as places in the weights
+    for window in range(len(codes)):
+        for pair in range(pairs.shape[1]):
+            pairs[window, pair] = (4 * codes[window, 2 * pair] + codes[window, 2 * pair + 1]) * TILE
+    for part in range(len(filters)):
+        weights = filters[part]
+        bias, sign = load(weights, count), load(weights, count + 1)
+        for window in range(len(codes)):
+            own, values = pairs[window], maps[part, min(window, maps.shape[1] - 1)]
+            for position in range(positions):
+                total = bias
+                for pair in range(TAPS // 2):
+                    total += _load_at(weights, 16 * TILE * pair + own[np.uintp(position + pair)])
+                store(values, position, maximum(total, 0.0) * sign)
+            _summarise(values, positions, found, window * len(filters) + part, is_dense)
 
 
 @routine
-def _is_positive(values: Vector) -> Vector:
+def _add_patches(
+    source: Array, found: Array, window: int, slopes: Array, out: Array, of_bias: Array
+) -> None:
+    """Add to `out`, channels × (TAPS × rows), each maximum's patch of the input times its slope."""
+    rows, tops, positions = source.shape[1], found[_TOP, window], found[_POSITION_OF_TOP, window]
+    for channel in range(len(out)):
+        start = 2 * rows * int(positions[channel])
+        slope = slopes[channel] * (np.float32(tops[channel] > 0) - np.float32(tops[channel] < 0))
+        of_bias[channel] += slope
+        for i in range(rows):
+            at, patch = channel * rows + i, _load_taps(source, start + TAPS * i)
+            store(out, at, _load_taps(out, TAPS * at) + patch * slope)
+
+
+@kernel
+def _add_top_gradient_of_rows(
+    inputs: Array, found: Array, slopes: Array, out: Array, of_bias: Array
+) -> None:
+    for window in range(len(inputs)):
+        _add_patches(inputs[window], found, window, slopes[window], out, of_bias)
+
+
+@kernel
+def _add_top_gradient_of_codes(
+    codes: Codes, found: Array, slopes: Array, out: Array, of_bias: Array
+) -> None:
+    one_hot = np.empty((codes.shape[1], 4), np.float32)
+    for window in range(len(codes)):
+        one_hot[:] = 0
+        for base, code in enumerate(codes[window]):
+            one_hot[base, code] = 1
+        _add_patches(one_hot, found, window, slopes[window], out, of_bias)
+
+
+@routine
+def is_positive(values: Vector) -> Vector:
     return minimum(maximum(values, 0.0) * 1e30, 1.0)
 
 
@@ -238,9 +277,9 @@ def _turn_into_slopes(values: Array, found: Array, slopes: Array, row: int, sign
         value = load(values, position)
         slope = of_all + of_spread * value + of_pool * won_before
         if position + 1 < positions:
-            won_before = _is_positive(load(values, position + 1) - value)
+            won_before = is_positive(load(values, position + 1) - value)
             slope += of_pool * (1.0 - won_before)
-        slope *= _is_positive(value * sign) * sign
+        slope *= is_positive(value * sign) * sign
         store(values, position, slope)
         total += slope
     return total

@@ -17,14 +17,20 @@ from scanner.engines.folding import BATCH_NORM_EPSILON, HIDDEN, TAPS
 from scanner.models.layers import SHAPE_ROWS, Attention, ConfigurableDSSCA, Inputs
 from scanner.models.model import Model, Tensors
 from scanner.models.network_spec import Design, weights_of
-from scanner.models.networks.dssca import is_plain
+from scanner.models.networks.dssca import Sizes, is_plain, output_weights, tensor_sizes
 from scanner.models.shapes import pentamer_shapes
-from scanner.training.convolution import Array, convolve, count_positions, encode_windows
+from scanner.training.attention import EPSILON, Attended
+from scanner.training.convolution import (
+    Array,
+    convolve,
+    count_positions,
+    one_hot_rows,
+    shape_rows_by,
+)
 
-FILTERS = 128
-_BRANCHES = ("seq", "shape")
-_EPSILON = 1e-3
-_MOMENTUM = 0.02
+SPREAD = 1 / 3  # of a sparse filter's matches in random sequence; the less, the faster it turns
+_THRESHOLD = 2.3  # in spreads, where its ReLU starts: about a third of windows reach it
+MOMENTUM = 0.02
 _SHAPE_MEAN = np.mean(pentamer_shapes(), axis=(0, 1))
 _SHAPE_SCALE = 2 * np.std(pentamer_shapes(), axis=(0, 1))  # about the spread of a one-hot row
 _BASE_ROWS = [0, 1, 2, 3]
@@ -35,6 +41,14 @@ def _shape_table(standardised: bool) -> Array:
     into, out_of = pentamer_shapes()
     table = np.stack([into, out_of, 0 * into])
     return ((table - _SHAPE_MEAN) / _SHAPE_SCALE if standardised else table).astype(np.float32)
+
+
+@functools.cache
+def covariance(branch: str) -> Tensor:
+    """Of the rows under a filter, in random sequence."""
+    codes = np.random.default_rng(0).integers(4, size=(10_000, TAPS + 6), dtype=np.uint8)
+    rows = one_hot_rows(codes) if branch == "seq" else shape_rows_by(_shape_table(True), codes)
+    return torch.tensor(rows[:, 3 : 3 + TAPS]).flatten(1).T.cov()
 
 
 def _standardised(shape: Tensor) -> Tensor:
@@ -87,8 +101,8 @@ class GenericLearner(Learner):
     def forward(self, codes: Codes) -> Tensor:
         network, device = self.network, self.inputs.into.device
         if isinstance(network, ConfigurableDSSCA) and network.layers == 1 and device.type == "cpu":
-            encoded = encode_windows(codes, _shape_table(self.standardised))
-            features = [_branch_on_cpu(branch, *encoded) for branch in network.branches]
+            table = _shape_table(self.standardised)
+            features = [_branch_on_cpu(branch, codes, table) for branch in network.branches]
             return network.output(torch.cat(features, 1))[:, 0]
         sequence, shape = self.inputs(torch.tensor(codes, device=device))
         return network(sequence, _standardised(shape) if self.standardised else shape)
@@ -107,14 +121,14 @@ class GenericLearner(Learner):
         return Model(tensors, self.design.as_card())
 
 
-def _branch_on_cpu(branch: Any, one_hot: Array, shape: Array) -> Tensor:
-    """Compute a `Branch` of one layer, whose batch norm sees every position, from summaries."""
-    (layer, _, norm), is_one_hot = branch.convolution, branch.rows == _BASE_ROWS
-    inputs = one_hot if is_one_hot else shape
+def _branch_on_cpu(branch: Any, codes: Codes, shape_table: Array) -> Tensor:
+    """Compute a `layers.Branch` of one layer, whose batch norm sees every position."""
+    layer, _, norm = branch.convolution
+    inputs = codes if branch.rows == _BASE_ROWS else shape_rows_by(shape_table, codes)
     if branch.rows not in (_BASE_ROWS, SHAPE_ROWS):
-        inputs = np.concatenate([one_hot, shape], axis=2).take(branch.rows, axis=2)
+        inputs = np.concatenate([one_hot_rows(codes), inputs], axis=2).take(branch.rows, axis=2)
     sign = torch.where(norm.weight < 0, -1.0, 1.0)  # a negative scale pools a map's minimum
-    maps = convolve(inputs, layer.weight[:, 0].mT, layer.bias, sign, is_one_hot=is_one_hot)
+    maps = convolve(inputs, layer.weight[:, 0].mT, layer.bias, sign)
     centre, variance = sign * norm.running_mean, norm.running_var
     if norm.training:
         centre = maps.mean.mean(0)
@@ -129,140 +143,203 @@ def _branch_on_cpu(branch: Any, one_hot: Array, shape: Array) -> Tensor:
     return both[0]
 
 
+class Branch(nn.Module):
+    """One branch of `DsscaLearner`. It reads `seq` or `shape`."""
+
+    def __init__(self, name: str, filters: int, is_sparse: bool) -> None:
+        super().__init__()
+        self.name, self.is_sparse = name, is_sparse
+        self.filters = nn.Parameter(0.1 * torch.randn(filters, TAPS, 4 if name == "seq" else 5))
+        self.bias = nn.Parameter(torch.full((filters,), -_THRESHOLD * SPREAD * is_sparse))
+        self.gain = nn.Parameter(torch.ones(filters))
+        # Where a sparse channel is silent, its shift is all that its gate has to act on.
+        self.shift = nn.Parameter(torch.randn(filters) * is_sparse)
+        self.squeeze = nn.Parameter(torch.randn(HIDDEN, filters) / filters**0.5 / 2)
+        self.squeeze_bias = nn.Parameter(0.3 - (self.squeeze @ self.shift).detach())
+        self.excite = nn.Parameter(0.2 * torch.randn(HIDDEN, filters))
+        self.excite_bias = nn.Parameter(torch.full((filters,), 0.1))
+        self.inputs = Inputs()
+        self.moments: Tensor  # the centre and the variance of each channel's maximum
+        self.register_buffer("moments", torch.stack([torch.zeros(filters), torch.ones(filters)]))
+        self.keep_spread()
+
+    @torch.no_grad()
+    def keep_spread(self) -> None:
+        """Scale sparse filters so that their biases stay thresholds, in standard deviations."""
+        if self.is_sparse:
+            flat = self.filters.flatten(1)
+            variances = (flat @ covariance(self.name).to(flat.device) * flat).sum(1, keepdim=True)
+            flat.mul_(SPREAD * variances.rsqrt())
+
+    def _filters(self) -> Tensor:
+        if self.is_sparse and self.name == "seq":  # or each tap would be one more bias
+            return self.filters - self.filters.mean(2, keepdim=True)
+        return self.filters
+
+    def pool_in_torch(self, codes: Codes) -> tuple[Tensor, Tensor]:
+        """Return each channel's maximum and its pooled mean, batch × channels.
+
+        The mean only steers the gate, and passes no gradient to the filters.
+        """
+        sequence, shape = self.inputs(torch.tensor(codes, device=self.bias.device))
+        rows = sequence if self.name == "seq" else _standardised(shape)
+        maps = nn.functional.conv1d(rows, self._filters().mT, self.bias, stride=2)
+        pools = torch.maximum(maps[..., :-1], maps[..., 1:]).detach().relu()
+        return maps.max(2).values.relu(), pools.mean(2)
+
+    def inputs_on_cpu(self, codes: Codes) -> Codes | Array:
+        return codes if self.name == "seq" else shape_rows_by(_shape_table(True), codes)
+
+    def pool_on_cpu(self, codes: Codes) -> tuple[Tensor, Tensor]:
+        return convolve(self.inputs_on_cpu(codes), self._filters(), self.bias, top_only=True)[:2]
+
+    def attend_in_torch(
+        self, top: Tensor, mean: Tensor, output: Tensor, kept: Tensor, moments: Tensor
+    ) -> Tensor:
+        centre, variance = moments
+        if self.training:
+            variance, centre = torch.var_mean(top, 0, correction=0)
+            moments.copy_(torch.stack([centre, variance]).detach())
+        scale = self.gain.abs() * (variance + EPSILON).rsqrt()
+        both = torch.addcmul(self.shift, torch.stack([top, mean]) - centre, scale)
+        hidden = (both @ self.squeeze.T + self.squeeze_bias).relu()
+        gates = torch.sigmoid((hidden @ self.excite + self.excite_bias).relu().sum(0))
+        return (both[0] * gates * kept) @ output
+
+    def table(self, output: Tensor) -> Tensor:
+        """Return the weights after the pools, as `attention`'s kernels take them."""
+        rows = torch.stack([self.gain.abs(), self.shift, self.excite_bias, output])
+        return torch.cat([rows, self.squeeze, self.excite])
+
+    def attend_on_cpu(
+        self, top: Tensor, mean: Tensor, output: Tensor, kept: Tensor, moments: Tensor
+    ) -> Tensor:
+        table = self.table(output)
+        return Attended.apply(top, mean, table, self.squeeze_bias, kept, moments, self.training)
+
+    def forward(self, codes: Codes, output: Tensor, kept: Tensor) -> Tensor:
+        """Return this branch's term of each logit."""
+        moments = self.moments.clone()
+        if self.training:
+            self.keep_spread()
+        if self.bias.is_cpu:
+            term = self.attend_on_cpu(*self.pool_on_cpu(codes), output, kept, moments)
+        else:
+            term = self.attend_in_torch(*self.pool_in_torch(codes), output, kept, moments)
+        self.moments.lerp_(moments, MOMENTUM)
+        return term
+
+    def _names(self) -> tuple[str, str]:
+        return f"convolution_{self.name}_1", f"attention_{self.name}.shared_layer"
+
+    def _row_scales(self) -> tuple[Tensor, Tensor]:
+        """Return the means and scales by which its rows are standardised."""
+        of_rows = ([0.0] * 4, [1.0] * 4) if self.name == "seq" else (_SHAPE_MEAN, _SHAPE_SCALE)
+        return self.bias.new_tensor(of_rows[0]), self.bias.new_tensor(of_rows[1])
+
+    def published(self) -> dict[str, Tensor]:
+        """A gain is never negative, since the published network would then pool minima."""
+        (conv, gate), (means, scales) = self._names(), self._row_scales()
+        filters = self._filters() / scales
+        return {
+            f"{conv}.0.weight": filters.mT[:, None],
+            f"{conv}.0.bias": self.bias - (filters @ means).sum(1),
+            f"{conv}.2.weight": self.gain.abs(),
+            f"{conv}.2.bias": self.shift,
+            f"{conv}.2.running_mean": self.moments[0],
+            f"{conv}.2.running_var": self.moments[1] + EPSILON - BATCH_NORM_EPSILON,
+            f"{gate}.0.weight": self.squeeze,
+            f"{gate}.0.bias": self.squeeze_bias,
+            f"{gate}.2.weight": self.excite.T,
+            f"{gate}.2.bias": self.excite_bias,
+        }
+
+    def take_over(self, tensors: Tensors, sample: Codes) -> None:
+        (conv, gate), (means, scales) = self._names(), self._row_scales()
+        given = {name: torch.tensor(value) for name, value in tensors.items()}
+        filters = given[f"{conv}.0.weight"][:, 0].mT
+        self.filters.copy_(filters * scales)
+        self.bias.copy_(given[f"{conv}.0.bias"] + (filters @ means).sum(1))
+        self.excite_bias.copy_(given[f"{gate}.2.bias"])
+        for own, theirs in (
+            (self.squeeze, given[f"{gate}.0.weight"]),
+            (self.squeeze_bias, given[f"{gate}.0.bias"]),
+            (self.excite, given[f"{gate}.2.weight"].T),
+        ):
+            own.zero_()[: len(theirs)] = theirs  # it may have fewer hidden units
+
+        variance, centre = torch.var_mean(self.pool_in_torch(sample)[0], 0)
+        spread = (given[f"{conv}.2.running_var"] + BATCH_NORM_EPSILON).sqrt()
+        scale = given[f"{conv}.2.weight"] / spread
+        self.shift.copy_(
+            given[f"{conv}.2.bias"] + scale * (centre - given[f"{conv}.2.running_mean"])
+        )
+        self.gain.copy_(scale * (variance + EPSILON).sqrt())
+        self.moments.copy_(torch.stack([centre, variance]))
+
+
 class DsscaLearner(Learner):
-    """D-SSCA in the form that trains well. Several `outputs` give logits of batch × outputs.
+    """D-SSCA in the form that trains well. It may have no `shape` filter.
 
     Shape rows are standardised, and each channel is normalised after pooling, by the statistics of
-    its maximum. Both fold exactly into the published layers. A first axis of 2 is the branch.
+    its maximum. Both fold exactly into the published layers.
+
+    `sparse` filters start silent in most windows, and keep their spread. Otherwise nearly every
+    window takes a filter past its ReLU, and its bias never learns to pass real matches alone.
     """
 
     bases_at_once = 512 * WINDOW
 
     def __init__(
-        self, outputs: int = 1, dropout: float = 0.0, filters: int = FILTERS, hidden: int = HIDDEN
+        self, sequence: int = 128, shape: int = 128, dropout: float = 0.0, sparse: bool = False
     ) -> None:
         super().__init__()
-        self.sequence = nn.Parameter(0.1 * torch.randn(filters, TAPS, 4))
-        self.shape = nn.Parameter(0.1 * torch.randn(filters, TAPS, 5))
-        self.bias = nn.Parameter(torch.zeros(2, filters))
-        self.squeeze = nn.Parameter(torch.randn(2, filters, hidden) / filters**0.5 / 2)
-        self.squeeze_bias = nn.Parameter(torch.full((2, 1, hidden), 0.3))
-        self.excite = nn.Parameter(0.2 * torch.randn(2, hidden, filters))
-        self.excite_bias = nn.Parameter(torch.full((2, 1, filters), 0.1))
-        self.gain = nn.Parameter(torch.ones(2, 1, filters))
-        self.shift = nn.Parameter(torch.zeros(2, 1, filters))
-        self.output = nn.Linear(2 * filters, outputs)
-        self.inputs = Inputs()
-        self.muon_filters = self.sequence, self.shape
-        self.centre: Tensor
-        self.variance: Tensor
+        self.counts = {
+            name: count for name, count in (("seq", sequence), ("shape", shape)) if count
+        }
+        self.branches: Any = nn.ModuleList(Branch(*it, sparse) for it in self.counts.items())
+        self.output, self.dropout = nn.Linear(sequence + shape, 1), dropout
+        self.muon_filters = [it.filters for it in self.branches if it.name == "shape" or not sparse]
         self.mask: Tensor
         mask = nn.functional.dropout(torch.ones(2**20), dropout)
         self.register_buffer("mask", mask, persistent=False)
-        self.register_buffer("centre", torch.zeros(2, 1, filters))
-        self.register_buffer("variance", torch.ones(2, 1, filters))
 
-    def pool_in_torch(self, codes: Codes) -> tuple[Tensor, Tensor]:
-        """Return each channel's maximum and its pooled mean: 2 × batch × filters.
+    @classmethod
+    @torch.no_grad()
+    def starting_from(cls, tensors: Tensors, sample: Codes, dropout: float = 0.0) -> "DsscaLearner":
+        """Take over a model's weights, normalising its channels by a sample of the new windows."""
+        sequence, shape = output_weights(tensors)
+        learner = cls(len(sequence), len(shape) if shape.any() else 0, dropout)
+        learner.muon_filters = ()  # AdamW keeps more of a good start
+        for branch in learner.branches:
+            branch.take_over(tensors, sample)
+        weights = torch.tensor(tensors["output.2.weight"])
+        learner.output.weight.copy_(weights[:, : learner.output.in_features])
+        learner.output.bias.copy_(torch.tensor(tensors["output.2.bias"]))
+        return learner
 
-        The mean only steers the gate, and passes no gradient to the filters.
-        """
-        sequence, shape = self.inputs(torch.tensor(codes, device=self.bias.device))
-        inputs = sequence, _standardised(shape)
-        branches = zip(inputs, (self.sequence, self.shape), self.bias, strict=True)
-        maps = torch.stack([nn.functional.conv1d(x, w.mT, b, stride=2) for x, w, b in branches])
-        pools = torch.maximum(maps[..., :-1], maps[..., 1:]).detach().relu()
-        return maps.max(3).values.relu(), pools.mean(3)
-
-    def pool_on_cpu(self, codes: Codes) -> tuple[Tensor, Tensor]:
-        one_hot, shape = encode_windows(codes, _shape_table(True))
-        both = (
-            convolve(one_hot, self.sequence, self.bias[0], is_one_hot=True, top_only=True),
-            convolve(shape, self.shape, self.bias[1], is_one_hot=False, top_only=True),
-        )
-        return torch.stack([it.top for it in both]), torch.stack([it.pooled_mean for it in both])
+    def _kept(self, windows: int, channels: int) -> Tensor:
+        """Slices of one mask, since drawing a new one costs a tenth of a step."""
+        if not (self.training and self.dropout):
+            return self.mask.new_ones(1, channels)
+        start = int(torch.randint(len(self.mask) - windows * channels, ()))
+        return self.mask[start : start + windows * channels].view(windows, channels)
 
     def forward(self, codes: Codes) -> Tensor:
-        top, mean = (self.pool_on_cpu if self.bias.is_cpu else self.pool_in_torch)(codes)
-        centre, variance = self.centre, self.variance
-        if self.training:
-            centre = top.mean(1, keepdim=True)
-            variance = (top - centre).square().mean(1, keepdim=True)
-            self.centre.lerp_(centre.detach(), _MOMENTUM)
-            self.variance.lerp_(variance.detach(), _MOMENTUM)
-        scale = self._scale(variance)
-        offset = self.shift - centre * scale
-        top, mean = torch.addcmul(offset, top, scale), torch.addcmul(offset, mean, scale)
-        gated = top * torch.sigmoid(self._gate(top) + self._gate(mean))
-        features = gated.transpose(0, 1).flatten(1)
-        if self.training:  # slices of one mask, since drawing a new one costs a tenth of a step
-            start = int(torch.randint(len(self.mask) - features.numel(), ()))
-            features = features * self.mask[start : start + features.numel()].view_as(features)
-        return self.output(features).squeeze(1)
-
-    def _scale(self, variance: Tensor) -> Tensor:
-        """Never negative, since a negative scale would have the published network pool minima."""
-        return self.gain.abs() * (variance + _EPSILON).rsqrt()
-
-    def _gate(self, pooled: Tensor) -> Tensor:
-        hidden = torch.baddbmm(self.squeeze_bias, pooled, self.squeeze).relu()
-        return torch.baddbmm(self.excite_bias, hidden, self.excite).relu()
+        logits: Tensor = self.output.bias
+        outputs = self.output.weight[0].split(list(self.counts.values()))
+        for branch, output in zip(self.branches, outputs, strict=True):
+            logits = logits + branch(codes, output, self._kept(len(codes), len(output)))
+        return logits
 
     @torch.no_grad()
-    def model(self, output: int = 0) -> Model:
-        """Return the published network that computes one of the outputs."""
-        state = {
-            "output.2.weight": self.output.weight[output : output + 1],
-            "output.2.bias": self.output.bias[output : output + 1],
-        }
-        shape = self.shape / self.shape.new_tensor(_SHAPE_SCALE)
-        offset = (shape @ shape.new_tensor(_SHAPE_MEAN)).sum(1)
-        filters, biases = (self.sequence, shape), (self.bias[0], self.bias[1] - offset)
-        for i, branch in enumerate(_BRANCHES):
-            conv, gate = f"convolution_{branch}_1", f"attention_{branch}.shared_layer"
-            state |= {
-                f"{conv}.0.weight": filters[i].mT[:, None],
-                f"{conv}.0.bias": biases[i],
-                f"{conv}.2.weight": self.gain[i, 0].abs(),
-                f"{conv}.2.bias": self.shift[i, 0],
-                f"{conv}.2.running_mean": self.centre[i, 0],
-                f"{conv}.2.running_var": self.variance[i, 0] + _EPSILON - BATCH_NORM_EPSILON,
-                f"{gate}.0.weight": self.squeeze[i].T,
-                f"{gate}.0.bias": self.squeeze_bias[i, 0],
-                f"{gate}.2.weight": self.excite[i].T,
-                f"{gate}.2.bias": self.excite_bias[i, 0],
-            }
-        tensors = {name: value.cpu().numpy().copy() for name, value in state.items()}
+    def model(self) -> Model:
+        """A file has no empty branch, so one silent filter stands for a lack of shape."""
+        sizes = tensor_sizes(Sizes(self.counts["seq"], self.counts.get("shape", 1)))
+        tensors = {name: np.zeros(shape, np.float32) for name, shape in sizes.items()}
+        for branch in self.branches:
+            for name, value in branch.published().items():
+                tensors[name][...] = value.cpu().numpy()
+        tensors["output.2.weight"][:, : self.output.in_features] = self.output.weight.cpu().numpy()
+        tensors["output.2.bias"][:] = self.output.bias.item()
         return Model(tensors, {"architecture": "dssca"})
-
-    @torch.no_grad()
-    def start_from(self, tensors: Tensors, sample: Codes) -> None:
-        """Take over a model's weights, normalising its channels by a sample of the new windows."""
-
-        def both(template: str) -> Tensor:
-            return torch.tensor(np.stack([tensors[template.format(b)] for b in _BRANCHES]))
-
-        conv, gate = "convolution_{}_1", "attention_{}.shared_layer"
-        sequence, shape = (
-            torch.tensor(tensors[conv.format(b) + ".0.weight"])[:, 0].mT for b in _BRANCHES
-        )
-        self.muon_filters = ()  # AdamW keeps more of a good start
-        self.sequence.copy_(sequence)
-        self.shape.copy_(shape * shape.new_tensor(_SHAPE_SCALE))
-        self.bias.copy_(both(conv + ".0.bias"))
-        self.bias[1] += (shape @ shape.new_tensor(_SHAPE_MEAN)).sum(1)
-        self.squeeze.copy_(both(gate + ".0.weight").mT)
-        self.squeeze_bias.copy_(both(gate + ".0.bias")[:, None])
-        self.excite.copy_(both(gate + ".2.weight").mT)
-        self.excite_bias.copy_(both(gate + ".2.bias")[:, None])
-        self.output.weight.copy_(torch.tensor(tensors["output.2.weight"]))
-        self.output.bias.copy_(torch.tensor(tensors["output.2.bias"]))
-
-        top = self.pool_in_torch(sample)[0]
-        centre, variance = top.mean(1), top.var(1)
-        scale = (
-            both(conv + ".2.weight") / (both(conv + ".2.running_var") + BATCH_NORM_EPSILON).sqrt()
-        )
-        shift = both(conv + ".2.bias") + scale * (centre - both(conv + ".2.running_mean"))
-        self.centre[:, 0], self.variance[:, 0], self.shift[:, 0] = centre, variance, shift
-        self.gain[:, 0] = scale * (variance + _EPSILON).sqrt()

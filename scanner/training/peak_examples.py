@@ -137,7 +137,7 @@ SITE = np.dtype(
 TILE = np.dtype([*_PLACE, ("start", np.int64)])
 
 _MAX_BACKGROUND = 150_000_000
-_FRAGMENT = 1000
+FRAGMENT = 1000
 
 
 def places_in(genome: Genome, contig: str, positions: Integers) -> Integers:
@@ -149,15 +149,16 @@ def _contig_numbers(genome: Genome) -> dict[str, int]:
     return {name: number for number, name in enumerate(sorted(genome.lengths))}
 
 
-def _stretches(codes: Codes) -> Integers:
+def stretches_of(codes: Codes) -> Integers:
+    """Return the start and end of each run without an N."""
     return np.flatnonzero(np.diff(codes < N, prepend=False, append=False)).reshape(-1, 2)
 
 
 def fragment_mask(codes: Codes) -> NDArray[np.bool_]:
     """Mark the short stretches between gaps, which are no fair sample of a genome."""
     mask = np.zeros(len(codes), bool)
-    for start, end in _stretches(codes).tolist():
-        mask[start:end] = end - start < _FRAGMENT
+    for start, end in stretches_of(codes).tolist():
+        mask[start:end] = end - start < FRAGMENT
     return mask
 
 
@@ -214,15 +215,15 @@ def sample_background(genome: Genome, regions: Regions, rng: np.random.Generator
     for choice in rng.permutation(len(segments)):
         contig, start, end = segments[choice]
         codes = np.append(genome.read(contig, start, end), np.uint8(N))
-        for low, high in _stretches(codes).tolist():
+        for low, high in stretches_of(codes).tolist():
             offsets = np.arange(0, high - low - TILE_BASES + 1, TILE_WINDOWS)
             tiles = np.zeros(len(offsets), TILE)
             tiles["place"] = places_in(genome, contig, start + low + offsets + TILE_BASES // 2)
-            tiles["start"], tiles["in_fragment"] = kept + offsets, high - low < _FRAGMENT
+            tiles["start"], tiles["in_fragment"] = kept + offsets, high - low < FRAGMENT
             tables.append(tiles)
             parts.append(codes[low : high + 1].copy())
             kept += high + 1 - low
-            in_fragments += (high + 1 - low) * (high - low < _FRAGMENT)
+            in_fragments += (high + 1 - low) * (high - low < FRAGMENT)
         looked_at += end - start
         if kept >= _MAX_BACKGROUND:
             break

@@ -101,6 +101,7 @@ class Batches:
         return softplus(-bound).mean() + (softplus(unbound) * unbound.new_tensor(weights)).mean()
 
 
+SEQUENCE_FILTERS, SHAPE_FILTERS = 48, 16  # unless --filters is given
 DROPOUT = 0.1
 RATE = 0.007
 _MINED_RATES = (RATE, 0.7 * RATE, 0.5 * RATE)
@@ -152,9 +153,10 @@ def new_learner(batches: Batches, start: Model | Design) -> Learner:
     """Begin with a D-SSCA's weights, or with a design's random ones."""
     learner: Learner
     if isinstance(start, Model):
-        hidden, filters = start.tensors["attention_seq.shared_layer.0.weight"].shape
-        learner = DsscaLearner(dropout=DROPOUT, filters=filters, hidden=hidden)
-        learner.start_from(start.tensors, np.concatenate([batches.draw()[0] for _ in range(8)]))
+        sample = np.concatenate([batches.draw()[0] for _ in range(8)])
+        learner = DsscaLearner.starting_from(start.tensors, sample, DROPOUT)
+    elif start.is_published_dssca and "filters" not in start.given:
+        learner = DsscaLearner(SEQUENCE_FILTERS, SHAPE_FILTERS, sparse=True)
     elif start.is_published_dssca:
         learner = DsscaLearner(dropout=DROPOUT)
     else:

@@ -109,9 +109,8 @@ def fit_best(
 
     if design.is_published_dssca:
         epochs = epochs or max(_TUNING_EPOCHS, _FEWEST_TUNING_STEPS // steps_per_epoch)
-        learner, start = DsscaLearner(dropout=_DROPOUT), read_model(START)
-        learner.start_from(start.tensors, np.concatenate([draw().codes for _ in range(8)]))
-        learner.to(device)
+        start, sample = read_model(START), np.concatenate([draw().codes for _ in range(8)])
+        learner = DsscaLearner.starting_from(start.tensors, sample, _DROPOUT).to(device)
         steps = epochs * steps_per_epoch
         optimise(learner, lambda: loss_on_both_strands(learner, draw()), steps, _TUNING_RATE, label)
         return learner.model().tensors, {"epochs": epochs, "start": start.name}

@@ -11,7 +11,7 @@ import scanner
 from scanner.core.bases import encode
 from scanner.genome.references import open_genome
 from scanner.training import peak_examples, peak_recipe
-from scanner.training.learners import DsscaLearner
+from scanner.training.learners import Branch, DsscaLearner
 from scanner.training.optimise import Muon
 from scanner.training.peak_examples import hold_out, merge_summits, read_summits
 from scanner.training.summit_motif import learn_motif
@@ -194,27 +194,37 @@ def windows():
     return encode(random_sequence(40 * 101)).reshape(40, 101).copy()
 
 
-@pytest.mark.parametrize("channels", [128, 21])
-def test_the_cpu_kernels_give_torchs_values_and_gradients(windows, channels):
+@pytest.mark.parametrize("name, channels, sparse", [("seq", 64, True), ("shape", 21, False)])
+def test_the_cpu_kernels_give_torchs_values_and_gradients(windows, name, channels, sparse):
     torch.manual_seed(0)
-    learner, slopes = DsscaLearner(filters=channels), torch.randn(2, 40, channels)
-    learner.bias.data.normal_(-0.5, 0.5)  # so that the ReLU cuts some maxima off
-    filters = [learner.sequence, learner.shape, learner.bias]
-    ours, theirs = (pool(windows) for pool in (learner.pool_on_cpu, learner.pool_in_torch))
-    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
-    gradients = [torch.autograd.grad(top, filters, slopes) for top, _ in (ours, theirs)]
-    torch.testing.assert_close(*gradients, atol=1e-3, rtol=0)
+    branch, slopes = Branch(name, channels, sparse), torch.randn(40)
+    branch.bias.data.normal_(-1, 0.5)  # so that the ReLU cuts some maxima off
+    branch.gain.data.normal_()
+    output = torch.randn(channels, requires_grad=True)
+    kept = torch.nn.functional.dropout(torch.ones(40, channels), 0.2)
+
+    def run(pool, attend):
+        moments = branch.moments.clone()
+        term = attend(*pool(windows), output, kept, moments)
+        return term, moments, torch.autograd.grad(term, [output, *branch.parameters()], slopes)
+
+    ours = run(branch.pool_on_cpu, branch.attend_on_cpu)
+    theirs = run(branch.pool_in_torch, branch.attend_in_torch)
+    torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("filters, hidden", [(128, 8), (40, 3)])
-def test_a_learner_takes_over_and_gives_back_the_published_network(windows, filters, hidden):
-    tensors = random_model(0, filters, hidden).tensors
+@pytest.mark.parametrize("filters, of_shape, hidden", [(128, 128, 8), (40, 16, 3), (48, 0, 8)])
+def test_a_learner_takes_over_and_gives_back_the_published_network(
+    windows, filters, of_shape, hidden
+):
+    tensors = random_model(0, filters, hidden, shape_filters=of_shape or 1).tensors
+    tensors["output.2.weight"][:, filters + of_shape :] = 0
     for branch in ("seq", "shape"):
         tensors[f"convolution_{branch}_1.2.weight"] **= 2
     sequences = ["".join("ACGT"[code] for code in window) for window in windows]
     expected = [reference.logit(tensors, sequence) for sequence in sequences]
-    learner = DsscaLearner(filters=filters, hidden=hidden)
-    learner.start_from(tensors, windows)
+    learner = DsscaLearner.starting_from(tensors, windows)
+    assert learner.output.in_features == filters + of_shape
     np.testing.assert_allclose(learner.logits(windows), expected, atol=1e-4)
     returned = learner.model().tensors
     np.testing.assert_allclose(

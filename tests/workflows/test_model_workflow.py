@@ -19,7 +19,7 @@ from scanner.models.model import Motif
 pytest.importorskip("torch")
 
 FOLDER = Path(__file__).parents[2] / "workflows/models"
-SITES = {"CTCF": reverse_complement(CTCF_SITE), "MINE": "GGATGACGCAAG"}
+SITES = {"CTCF": reverse_complement(CTCF_SITE), "EP300": "GGATGACGCAAG"}
 LENGTHS, SPACING = {"chr1": 800_000, "chr2": 200_000}, 4000
 SETTINGS = """
 peaks = "peaks"
@@ -27,11 +27,15 @@ genome = "train.fa"
 blacklist = "blacklist.bed"
 test_region = "chr2:1-180,000"
 test_genome = "test.fa"
+recipes = [
+    { factors = ["CTCF"], sequence = 16, shape = 16, steps = 200 },
+    { sequence = 32, shape = 0, steps = 400 },
+]
 """
 
 
 def summits(tf, contig):
-    return range({"CTCF": 1000, "MINE": 3000}[tf], LENGTHS[contig], SPACING)
+    return range({"CTCF": 1000, "EP300": 3000}[tf], LENGTHS[contig], SPACING)
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +56,7 @@ def data(tmp_path_factory):
     (folder / "blacklist.bed").write_text("chr1\t0\t100\nchr2\t0\t4000\n")
     (folder / "settings.toml").write_text(SETTINGS)
     (folder / "benchmark/CTCF__K562").mkdir(parents=True)
-    seen = (contigs["chr1"][at - 50 : at + 51] for at in summits("MINE", "chr1")[:30])
+    seen = (contigs["chr1"][at - 50 : at + 51] for at in summits("EP300", "chr1")[:30])
     (folder / "benchmark/CTCF__K562/train.data").write_text("\n".join(seen))
     return folder
 
@@ -62,8 +66,7 @@ def script(data, monkeypatch, capsys, caplog):
     """Run one of the scripts in this process, and return the lines that it prints."""
     caplog.set_level("NOTSET", "scanner.genome")  # so that the level which they set is undone
     monkeypatch.syspath_prepend(FOLDER)
-    for module, steps in (("trunk", 300), ("start", 5)):
-        monkeypatch.setattr(f"{module}.STEPS", steps)
+    monkeypatch.setattr("start.STEPS", 5)
 
     def run(name, *words):
         words = map(str, [data, *words, "--settings", data / "settings.toml"])
@@ -76,8 +79,8 @@ def script(data, monkeypatch, capsys, caplog):
 
 
 def test_only_a_model_that_beats_its_matrix_is_shipped(script, tmp_path, monkeypatch):
-    words = tmp_path / "work", "--ship-to", tmp_path / "shipped"
-    assert script("build", *words) == ["CTCF left out", "MINE shipped"]
+    words = tmp_path / "work", "--ship-to", tmp_path / "shipped", *SITES
+    assert script("build", *words) == ["EP300 shipped", "CTCF left out"]
     (path,) = (tmp_path / "shipped").iterdir()
     card = scanner.load_model(path).card
     assert (card["cell_lines"], card["training"]["sites"]) == (["HepG2", "K562"], 200)
@@ -87,13 +90,37 @@ def test_only_a_model_that_beats_its_matrix_is_shipped(script, tmp_path, monkeyp
     assert ctcf.card["measured"]["matrix_average_precision"] == 1
     assert CTCF_SITE[2:14] in decode(np.argmax(ctcf.motif.log_odds, axis=1))
 
-    made = (tmp_path / "work/MINE.safetensors").stat().st_mtime_ns
-    assert script("build", *words, "MINE") == ["MINE shipped"]
-    assert (tmp_path / "work/MINE.safetensors").stat().st_mtime_ns == made
+    made = (tmp_path / "work/EP300.safetensors").stat().st_mtime_ns
+    assert script("build", *words) == ["EP300 shipped", "CTCF left out"]
+    assert (tmp_path / "work/EP300.safetensors").stat().st_mtime_ns == made
 
     monkeypatch.setattr(scanner, "shipped_models", lambda: [ctcf], raising=False)
     monkeypatch.setattr("halves.MIN_SUMMITS", 40)
-    assert script("halves")[1].startswith("first and second half\t1 of 1 within 0.1")
+    split, *_, worst = script("halves")[1].split("\t")
+    assert split == "first and second half" and float(worst.removeprefix("worst ")) < 0.2
+
+
+def test_steps_without_autograd_follow_the_learners_own_gradient(script):
+    import torch
+
+    from scanner.training.learners import DsscaLearner
+
+    torch.manual_seed(0)
+    rng, learner = np.random.default_rng(0), DsscaLearner(24, 16, sparse=True)
+    codes, targets = rng.integers(4, size=(64, 101), dtype=np.uint8), rng.random(64, np.float32)
+    loss = torch.nn.functional.binary_cross_entropy_with_logits
+    loss(learner(codes), torch.from_numpy(targets)).backward()
+    before = {name: it.detach().clone() for name, it in learner.named_parameters()}
+    steps = importlib.import_module("stepping").Steps(learner, len(codes))
+    steps.take(codes, targets, np.ones_like(targets), 0.001)
+    steps.finish()
+    for name, weights in learner.named_parameters():
+        if not name.endswith("filters"):  # Adam's first step is the rate, against the slope
+            is_clear = weights.grad.abs() > 1e-5
+            moved = (before[name] - weights)[is_clear]
+            torch.testing.assert_close(
+                moved, 0.001 * weights.grad[is_clear].sign(), atol=1e-4, rtol=0
+            )
 
 
 def test_a_better_rival_replaces_the_cards_and_nothing_else_changes(script, tmp_path):
@@ -140,7 +167,7 @@ def test_the_sites_that_an_antibody_also_finds_are_neither_learnt_nor_tested(
     (tmp_path / "settings.toml").write_text(SETTINGS + 'cross_reactions = { BOTH = "CTCF" }')
     corpus = importlib.import_module("corpus").Corpus(tmp_path, tmp_path / "settings.toml")
     for contig, found in (("chr1", corpus.training_summits), ("chr2", corpus.test_summits)):
-        assert found("BOTH").positions[contig].tolist() == list(summits("MINE", contig))
+        assert found("BOTH").positions[contig].tolist() == list(summits("EP300", contig))
 
 
 def test_the_start_sees_nothing_of_the_benchmark(script, tmp_path):

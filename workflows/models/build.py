@@ -3,11 +3,11 @@
 python workflows/models/build.py DATA WORK [FACTOR…]
 
 DATA holds the files that --settings names. WORK gets every model, and --ship-to those that pass.
+The factors are by default those of the shipped models. The atlas must know them.
 """
 
 import contextlib
 import functools
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -15,71 +15,54 @@ import numpy as np
 from cards import own_motif, provenance, ship
 from corpus import SHIPPED, Corpus, settings_option
 from filelock import FileLock, Timeout
-from trunk import Trunk, train_trunk
+from student import Recipe, Truth, teach
+from teacher import Teacher
 
 import scanner
-from scanner.core.bases import WINDOW
-from scanner.core.scores import probability
 from scanner.core.version import VERSION
-from scanner.engines.base import create_engine
+from scanner.engines.base import create_engine, sequence_logits
+from scanner.models.catalog import ATLAS_FILE
+from scanner.models.families import find_factor
 from scanner.models.model import Model
-from scanner.models.network_spec import Design
 from scanner.motifs.jaspar import factor_matrices
-from scanner.training import peak_examples, peak_recipe
 from scanner.training.calibration import calibrate
 from scanner.training.metrics import default_track, measure
-from scanner.training.optimise import seeded
-from scanner.training.peak_recipe import UNBOUND_ODDS, Batches
+from scanner.training.peak_examples import gather_sites, site_windows, summit_places
+from scanner.training.peak_recipe import motif_of_best
 
 MIN_TEST_SUMMITS = 40
 MIN_TIMES_CHANCE = 10
-MOST_STEPS = 40_000
-MIN_SITES_TO_MINE = 3400  # others stay so near the trunk that its hard tiles are theirs
-# Each round's share of the steps and of the rate. Between two, the background is mined.
-ONE_ROUND, TWO_ROUNDS = [(1, 1)], [(0.25, 1), (0.75, 1)]
-THREE_ROUNDS = [(0.15, 1), (0.45, 1), (0.4, 0.7)]
+_RIVAL = "matrix", "matrix_average_precision"
 
 
-def fit(corpus: Corpus, trunk: Trunk | None, tf: str) -> Model:
-    """Fine-tune the trunk, whose scores say which tiles are hard, or else the shipped model."""
-    summits, background = corpus.training_summits(tf), corpus.background
-    sites = peak_examples.gather_sites(corpus.genome, summits)
-    unbound = peak_examples.is_unbound(
-        background.tiles, peak_examples.summit_places(corpus.genome, summits)
+def recipe_of(corpus: Corpus, tf: str) -> Recipe:
+    """A recipe that lists no factor is that of all the others."""
+    fitting = (it for it in corpus.settings["recipes"] if tf in it.get("factors", [tf]))
+    given = {name: it for name, it in next(fitting).items() if name != "factors"}
+    factor = find_factor(tf)
+    return Recipe(**{"centred": bool(factor and factor.motif)} | given)
+
+
+def fit(corpus: Corpus, teacher: Teacher, tf: str, earlier: Model | None) -> Model:
+    """An earlier model's motif is kept, so that users' summits and strands stay as they are."""
+    summits, recipe = corpus.training_summits(tf), recipe_of(corpus, tf)
+    support = np.concatenate([own for _, own in sorted(summits.support.items())])
+    model = teach(teacher, tf, Truth(summit_places(corpus.genome, summits), support), recipe)
+    sites = gather_sites(corpus.genome, summits)
+    model = model.with_card(name=tf, **provenance(corpus, tf))
+    if earlier:
+        motif = earlier.motif
+    else:
+        scores = sequence_logits(model, site_windows(sites, np.arange(len(sites)), 0))
+        motif = own_motif(motif_of_best(sites, scores), tf)
+    training = {"sites": len(sites), "teacher": "atlas", "steps": recipe.steps, "seed": 0}
+    return model.with_card(
+        training=training | {"version": VERSION}, motif=motif and motif.as_card()
     )
-    batches = Batches(sites, background.tiles[unbound], background, np.random.default_rng(0))
-    # A factor with few sites does best close to the trunk.
-    steps = int(np.clip(min(len(sites), 1550 + len(sites) / 3), 500, 10_000))
-    rounds = TWO_ROUNDS if trunk is None or len(sites) >= MIN_SITES_TO_MINE else ONE_ROUND
-    if tf in corpus.settings.get("thorough", ()):
-        steps, rounds = int(np.clip(2 * len(sites), steps, MOST_STEPS)), THREE_ROUNDS
-    rate = peak_recipe.RATE * min(len(sites) / 4000, 1) ** 0.5
-    start = Design("dssca", WINDOW, {})
-    if trunk is None:
-        start = scanner.load_model(tf)
-    elif steps < MOST_STEPS:  # with more, the trunk is no help, and it starts from nothing
-        start, logits = trunk.of_factor(tf)
-        logits = logits[unbound]
-        odds = np.average(np.exp(logits.clip(max=0)), weights=background.weights(batches.tiles))
-        batches.hardness = probability(logits - np.log(UNBOUND_ODDS * odds))
-    with seeded(0):
-        learner = peak_recipe.new_learner(batches, start)
-        for number, (share, factor) in enumerate(rounds):
-            if number:
-                peak_recipe.mine_hard_negatives(learner, batches, 1, None)
-            peak_recipe.train_round(learner, batches, int(share * steps), factor * rate, None)
-        motif = own_motif(peak_recipe.motif_of(learner, sites), tf)
-    card = {
-        "name": tf,
-        "architecture": "dssca",
-        **provenance(corpus, tf),
-        "training": {"sites": len(sites), "steps": steps, "seed": 0, "version": VERSION},
-        "motif": motif and motif.as_card(),
-    }
-    return Model(peak_recipe.roughly_calibrated(learner, summits.per_base).tensors, card)
 
 
-def calibrate_and_measure(corpus: Corpus, model: Model) -> Model:
+def calibrate_and_measure(corpus: Corpus, model: Model, earlier: Model | None) -> Model:
+    """An earlier model's rival is not measured again on the same summits."""
     engine = create_engine("fused", model)
     # Calibration and the measure, which keeps the blacklist in, read mostly the same segments.
     scored = functools.cache(lambda raw: engine.base_logits(np.frombuffer(raw, np.uint8)))
@@ -90,17 +73,13 @@ def calibrate_and_measure(corpus: Corpus, model: Model) -> Model:
     def track(codes):
         return default_track(scored(codes.tobytes()) * np.float32(slope) + np.float32(intercept))
 
-    summits, matrices = corpus.test_summits(model.name), factor_matrices(model.name)
+    summits, before = corpus.test_summits(model.name), earlier.card["measured"] if earlier else {}
+    counted = before.get("summits", 0) + before.get("summits_without_sequence", 0)
+    is_known = (before.get("region"), counted) == (region, len(summits))
+    rival = {name: before[name] for name in _RIVAL if is_known and name in before}
+    matrices = [] if rival else factor_matrices(model.name)
     report, _ = measure(corpus.test_genome, summits, track, matrices, workers=1, label=None)
-    card = {**model.card, "measured": {**model.card["measured"], **report}}
-    return replace(model, card=card)
-
-
-def trunk_in(work: Path, corpus: Corpus) -> Trunk:
-    with FileLock(work / "trunk.lock"):
-        if not (work / "trunk.pt").exists():
-            train_trunk(corpus, work / "trunk.pt")
-    return Trunk(work / "trunk.pt")
+    return model.with_card(measured=model.card["measured"] | report | rival)
 
 
 def is_worth_shipping(model: Model) -> bool:
@@ -116,30 +95,27 @@ def is_worth_shipping(model: Model) -> bool:
 @click.argument("factors", nargs=-1)
 @settings_option
 @click.option("--ship-to", type=Path, default=SHIPPED, help="By default, into the package.")
-@click.option("--from-shipped", is_flag=True, help="Fine-tune the shipped models, with no trunk.")
+@click.option("--atlas", type=Path, default=ATLAS_FILE, help="By default, the package's.")
 def main(
-    data: Path,
-    work: Path,
-    factors: tuple[str, ...],
-    settings: Path,
-    ship_to: Path,
-    from_shipped: bool,
+    data: Path, work: Path, factors: tuple[str, ...], settings: Path, ship_to: Path, atlas: Path
 ) -> None:
     for folder in (work, ship_to):
         folder.mkdir(parents=True, exist_ok=True)
     corpus = Corpus(data, settings)
-    trunk = None if from_shipped else trunk_in(work, corpus)
-    for tf in factors or (trunk.factors if trunk else [it.name for it in scanner.shipped_models()]):
-        path = work / f"{tf}.safetensors"
+    names = list(factors) or [model.name for model in scanner.shipped_models()]
+    teacher = Teacher(corpus, scanner.load_model(atlas), names, work)
+    for tf in sorted(names, key=lambda tf: -recipe_of(corpus, tf).steps):  # copies end together
+        path, shipped = work / f"{tf}.safetensors", ship_to / f"{tf}.safetensors"
         with contextlib.suppress(Timeout), FileLock(work / f"{tf}.lock", timeout=0):
             if not path.exists() and len(corpus.test_summits(tf)) >= MIN_TEST_SUMMITS:
-                calibrate_and_measure(corpus, fit(corpus, trunk, tf)).save(path)
+                earlier = scanner.load_model(shipped) if shipped.exists() else None
+                calibrate_and_measure(corpus, fit(corpus, teacher, tf, earlier), earlier).save(path)
             passes = path.exists() and is_worth_shipping(scanner.load_model(path))
             print(tf, "shipped" if passes else "left out", flush=True)
             if passes:
-                ship(scanner.load_model(path), ship_to / path.name)
+                ship(scanner.load_model(path), shipped)
             else:
-                (ship_to / path.name).unlink(missing_ok=True)
+                shipped.unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

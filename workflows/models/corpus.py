@@ -14,7 +14,6 @@ from scanner.formats.intervals import Rows
 from scanner.genome.references import open_genome
 from scanner.genome.regions import Segment, read_bed, segments_of, select_regions
 from scanner.models.model import Model
-from scanner.training import peak_examples
 from scanner.training.calibration import Outcomes, gather_outcomes
 from scanner.training.metrics import Scorer
 from scanner.training.peak_examples import Summits, pool_summits, without_sites_of
@@ -40,7 +39,7 @@ class Corpus:
         self._calibrated = select_regions(self.test_genome.lengths, region, blacklist)
         # The weights see no part of a contig that they are measured on.
         unseen = [*blacklist, *(name for name in self._tested if name in self.genome.lengths)]
-        self._trained = select_regions(self.genome.lengths, None, unseen)
+        self.trained = select_regions(self.genome.lengths, None, unseen)
 
         folder, self.files = data / settings["peaks"], defaultdict(list)
         for path in sorted(folder.glob("*__*")):
@@ -51,21 +50,17 @@ class Corpus:
         )
         self.original_names = {row["file"]: row["original_name"] for row in rows}
 
-    @functools.cached_property
-    def background(self) -> peak_examples.Background:
-        return peak_examples.sample_background(self.genome, self._trained, np.random.default_rng(0))
-
     @functools.lru_cache(maxsize=1)  # noqa: B019 (one corpus lasts the run)
     def _peaks(self, tf: str) -> list[Rows]:
         lengths = {**self.genome.lengths, **self.test_genome.lengths}
         files = [read_bed(path, lengths) for path in self.files[tf]]
         if other := self.cross_reactions.get(tf):
-            theirs = pool_summits(self._peaks(other), self._trained | self._tested)
+            theirs = pool_summits(self._peaks(other), self.trained | self._tested)
             return without_sites_of(files, theirs)
         return files
 
     def training_summits(self, tf: str) -> Summits:
-        return pool_summits(self._peaks(tf), self._trained)
+        return pool_summits(self._peaks(tf), self.trained)
 
     def test_summits(self, tf: str) -> Summits:
         return pool_summits(self._peaks(tf), self._tested)
