@@ -117,6 +117,7 @@ def test_a_store_keeps_to_its_accessibility(scan, dnase, tmp_path, monkeypatch):
 def test_the_cut_offs_are_the_cell_types(scan, dnase, tmp_path):
     result = scan(model=scanner.load_model("CTCF"), accessibility=dnase, precision=0.7)
     shipped = json.loads(cell_types.FITS_FILE.read_text())["factors"]["CTCF"]["ranked"]
+    shipped = shipped["own_sites"]
     card = result.store.result().model.card
     assert card["threshold"] == shipped["threshold"] and "measured" not in card
     assert [list(row.values()) for row in card["cut_offs"]] == shipped["cut_offs"]

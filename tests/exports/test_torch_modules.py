@@ -32,7 +32,7 @@ def test_attributions_add_up_and_lie_on_the_site(network):
         engine.base_logits(codes)[starts[0] + middle], abs=1e-3
     )
 
-    rule = {type(module): integrated_gradients_op(24)}
+    rule = {type(module): integrated_gradients_op(64)}
     options = {"references": windows[None, 1:], "device": "cpu"}
     shares = deep_lift_shap(module, windows[:1], additional_nonlinear_ops=rule, **options)[0].sum(0)
     assert shares.sum().item() == pytest.approx((logits[0] - logits[1]).item(), rel=0.05)

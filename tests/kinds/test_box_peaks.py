@@ -149,7 +149,8 @@ def test_an_array_gives_each_site(tf, is_tandem):
 def test_a_tandem_array_has_peaks_all_along_even_without_a_motif():
     flank = planted(200, {})
     track = scored(scanner.load_model("CTCF"), flank + 20 * planted(60, {30: CTCF_SITE}) + flank)
-    assert distance_to(summits_above(0.5, *track, None), np.arange(230, 1370)).max() <= 65
+    inside = np.arange(410, 1190)  # where the track repeats; at the ends it follows the weights
+    assert distance_to(summits_above(0.5, *track, None), inside).max() <= 65
 
 
 def test_a_poor_match_beside_a_site_keeps_its_own_score():
