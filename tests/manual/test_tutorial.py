@@ -27,7 +27,7 @@ def test_the_tutorial_is_true(command, tmp_path):
     assert abs(store.peaks("RELA")["summit"] - CD40_START).min() < 1000
 
     assert f"'s {len(pd.read_table('atac.bed', comment='#', header=None))} ATAC-seq" in TEXT
-    assert {"NF-kB", "IRF", "RUNX"} <= set(pd.read_table("families.tsv").family[:8])
+    assert {"POU", "IRF", "SPI1", "PAX5"} <= set(pd.read_table("families.tsv").family[:12])
 
     calls = {
         f"{row.pos:,}": "none" if row.call == "none" else f"{row.family.split()[0]} {row.call}"

@@ -18,7 +18,7 @@ FLANK = 500  # more than any model reads beside a peak or a variant
 PEAKS_FROM = 30_000_000  # the models are calibrated below this
 LINE = 1000  # long lines of N compress far better
 # Four variants in ChIP-seq peaks, and the factor whose reads were counted on each allele.
-VARIANTS = {3_799_191: "CTCF", 8_582_403: "BHLHE40", 23_024_250: "CTCF", 23_338_704: "CTCF"}
+VARIANTS = {3_799_191: "CTCF", 16_555_620: "EBF1", 23_024_250: "CTCF", 23_338_704: "CTCF"}
 PREFERRED = {"-1": "REF", "1": "ALT"}
 
 PEAKS_HEADER = "# ATAC-seq peaks of GM12878 on hg19 (Buenrostro et al. 2013)\n"
