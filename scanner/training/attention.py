@@ -52,7 +52,8 @@ class Attended(torch.autograd.Function):
             moments.numpy()[:] = own[:, : context.channels]
         hidden, logits = np.empty((len(top), 2, HIDDEN), "f4"), np.empty(len(top), "f4")
         context.saved = tops, means, norms_of(own), weights, mask, hidden
-        forward(*context.saved, squeeze_bias.detach().numpy(), logits)
+        arguments: Any = *context.saved, squeeze_bias.detach().numpy(), logits
+        attend(*arguments)
         return torch.from_numpy(logits)
 
     @staticmethod
@@ -61,8 +62,8 @@ class Attended(torch.autograd.Function):
         tops, _, _, weights, *_ = context.saved
         of_tops, of_weights = torch.empty(tops.shape), torch.zeros(weights.shape)
         of_bias = torch.zeros(HIDDEN)
-        outputs = of_tops.numpy(), of_weights.numpy(), of_bias.numpy()
-        backward(*context.saved, slopes[0].contiguous().numpy(), *outputs)
+        arrays = (it.numpy() for it in (slopes[0].contiguous(), of_tops, of_weights, of_bias))
+        add_gradients(*context.saved, *arrays)
         real = np.s_[:, : context.channels]
         return of_tops[real], None, of_weights[real], of_bias, None, None, None
 
@@ -145,7 +146,7 @@ def _add_products(rows: Array, part: int, units: Array, of_top: Vector, of_mean:
 
 
 @kernel
-def forward(
+def attend(
     tops: Array,
     means: Array,
     norms: Array,
@@ -171,7 +172,7 @@ def forward(
 
 
 @kernel
-def backward(
+def add_gradients(
     tops: Array,
     means: Array,
     norms: Array,

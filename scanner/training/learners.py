@@ -297,9 +297,10 @@ class DsscaLearner(Learner):
         self.counts = {
             name: count for name, count in (("seq", sequence), ("shape", shape)) if count
         }
-        self.branches: Any = nn.ModuleList(Branch(*it, sparse) for it in self.counts.items())
+        branches = [Branch(*it, sparse) for it in self.counts.items()]
+        self.branches: Any = nn.ModuleList(branches)
         self.output, self.dropout = nn.Linear(sequence + shape, 1), dropout
-        self.muon_filters = [it.filters for it in self.branches if it.name == "shape" or not sparse]
+        self.muon_filters = [it.filters for it in branches if it.name == "shape" or not sparse]
         self.mask: Tensor
         mask = nn.functional.dropout(torch.ones(2**20), dropout)
         self.register_buffer("mask", mask, persistent=False)

@@ -69,12 +69,12 @@ class _BranchSteps:
             self.hidden,
         )
         logits = np.empty(len(codes), np.float32)
-        attention.forward(*self.saved, squeeze_bias, logits)
+        attention.attend(*self.saved, squeeze_bias, logits)
         return logits
 
     def step(self, slopes: np.ndarray, rate: float) -> None:
         of_filters, of_bias, of_table, of_squeeze_bias = self.adam.slopes
-        attention.backward(*self.saved, slopes, self.of_tops, of_table, of_squeeze_bias)
+        attention.add_gradients(*self.saved, slopes, self.of_tops, of_table, of_squeeze_bias)
         convolution.add_top_gradient(self.inputs, self.found, self.of_tops, of_filters, of_bias)
         if self.muon:
             self.filters.grad, self.muon.param_groups[0]["lr"] = torch.tensor(of_filters), rate
