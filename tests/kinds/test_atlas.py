@@ -265,7 +265,7 @@ def test_models_shows_both_networks_and_filters_by_family(run):
     figures = [scanner.load_model("GATA2", it).card["measured"] for it in ("dssca", "atlas")]
     (row,) = [line for line in lines if line.startswith("GATA2")]
     assert all(str(it["average_precision"]) in row for it in figures)
-    assert "own motif" in run("models", "TP53").out
+    assert "own sites" in run("models", "TP53").out
 
 
 def test_a_factor_exports_to_torchscript(run):
