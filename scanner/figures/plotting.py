@@ -90,7 +90,6 @@ def plot(
         if path is None:
             return next(figures())
         save(figures(), path)
-    logger.info(f"wrote {path}")
     return path
 
 

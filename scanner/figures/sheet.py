@@ -1,5 +1,6 @@
 """A figure that is laid out in inches from its top left, in one style, and saving it."""
 
+import logging
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ from matplotlib.transforms import Affine2D
 from scanner.core.paths import written_whole
 from scanner.formats.matrix_files import Matrix
 from scanner.motifs.logos import COLOURS, information, stacks
+
+logger = logging.getLogger(__name__)
 
 WIDTH = 180 / 25.4  # two columns of a journal
 MARGIN = 0.08
@@ -74,6 +77,7 @@ def save(figures: Iterable[Figure], path: Path) -> None:
         else:
             (figure,) = figures
             figure.savefig(file, format=form, metadata={"Date": None})
+    logger.info(f"wrote {path}")
 
 
 def text_width(text: str, size: float = SIZE, **font: Any) -> float:

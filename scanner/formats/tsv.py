@@ -1,5 +1,6 @@
 """Tab-separated output of any size, to a file or to standard output, or as a data frame."""
 
+import logging
 import re
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from scanner.core.paths import PathLike, input_file, new_output, written_whole
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+logger = logging.getLogger(__name__)
 
 Row = tuple[Any, ...]
 Columns = Mapping[str, tuple[str, str]]  # by name: the pandas type, and the format in a table
@@ -70,6 +72,8 @@ def write_text(path: Path, blocks: Iterable[str]) -> Path:
         with BgzfWriter(fileobj=plain, compresslevel=4) if is_bgzip else plain as file:
             for block in encoded:
                 file.write(block)
+    if not is_stream(path):
+        logger.info(f"wrote {path}")
     return path
 
 

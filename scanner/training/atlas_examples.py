@@ -1,7 +1,7 @@
 """The windows that the atlas learns from, and what each says of every output."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ TILE = 128
 _FRAGMENT = 1000  # shorter stretches between gaps are no fair sample of a genome
 _SHORTEST = 150
 _FRAGMENT_SHIFT = 24
+_SUPPORT_POWER = 0.5
 
 # A tile's windows are centred up to `shift` from `place`, which is at `index` in the codes.
 TILE_TYPE = np.dtype([("place", "i8"), ("index", "i8"), ("shift", "i4"), ("in_fragment", "?")])
@@ -35,6 +36,7 @@ class Output(NamedTuple):
     summits: dict[str, Integers]
     covered: frozenset[str]  # the contigs on which a place with no summit is unbound
     weight: float = 1
+    support: dict[str, Integers] | None = None  # the peaks behind each summit
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,13 @@ class Examples:
     tiles: NDArray[np.void]
     summits: Integers  # the places of all outputs' summits, in order
     owners: Integers  # the output of each
+    worths: Floats  # a site that many experiments found is surer, and says more of the sequence
     covered: NDArray[np.bool_]  # [contig, output]
 
     def of_output(self, output: int) -> Self:
-        summits = self.summits[self.owners == output]
-        return replace(self, summits=summits, owners=0 * summits, covered=self.covered[:, [output]])
+        own = self.owners == output
+        sites = self.summits[own], 0 * self.owners[own], self.worths[own]
+        return type(self)(self.codes, self.tiles, *sites, self.covered[:, [output]])
 
     def random_shifts(self, rows: Integers, rng: np.random.Generator) -> Integers:
         reach = self.tiles["shift"][rows]
@@ -66,12 +70,13 @@ class Examples:
         """
         centres = self.tiles["place"][rows] + shifts
         distances = np.full((len(rows), self.covered.shape[1]), UNBOUND, np.float32)
-        _nearest(centres, self.summits, self.owners, distances)
+        worths = np.zeros_like(distances)
+        _nearest(centres, self.summits, self.owners, self.worths, distances, worths)
         is_far = distances == UNBOUND
         nearness = ((reach[1] - distances) / (reach[1] - reach[0])).clip(0, 1)
         covered = self.covered[contigs_of(centres)]
         is_guess = ~covered & is_far.all(axis=1, keepdims=True)
-        return np.ceil(nearness), nearness + (is_far & covered | is_guess), is_guess
+        return np.ceil(nearness), nearness * worths + (is_far & covered | is_guess), is_guess
 
     def summits_near(self, distance: int, outputs: NDArray[np.bool_] | None = None) -> Integers:
         """Count for each tile the summits near it, of all outputs or of some."""
@@ -81,12 +86,22 @@ class Examples:
 
 
 @kernel
-def _nearest(centres: Integers, summits: Integers, owners: Integers, distances: Floats) -> None:
+def _nearest(
+    centres: Integers,
+    summits: Integers,
+    owners: Integers,
+    worths: Floats,
+    distances: Floats,
+    their_worths: Floats,
+) -> None:
     for row, centre in enumerate(centres):
         for i in range(np.searchsorted(summits, centre - UNBOUND), len(summits)):
             if summits[i] >= centre + UNBOUND:
                 break
-            distances[row, owners[i]] = min(distances[row, owners[i]], abs(summits[i] - centre))
+            distance, owner = abs(summits[i] - centre), owners[i]
+            if distance < distances[row, owner]:
+                distances[row, owner] = distance
+                their_worths[row, owner] = worths[i]
 
 
 @kernel
@@ -113,6 +128,19 @@ def _tile(codes: Codes, stretches: Integers, padded: Codes, centres: Integers) -
     return count
 
 
+def _sites_of(output: Output, contigs: list[str]) -> tuple[Integers, Floats]:
+    """Return the places of an output's summits, and their worths, whose mean is 1."""
+    summits, worths = [np.zeros(0, np.int64)], [np.zeros(0)]
+    for number, name in enumerate(contigs):
+        if (own := output.summits.get(name)) is not None:
+            summits.append(places(number, own))
+            worths.append(
+                (output.support[name] if output.support else 0 * own + 1) ** _SUPPORT_POWER
+            )
+    joined = np.concatenate(worths, dtype=np.float32)
+    return np.concatenate(summits), joined * len(joined) / (joined.sum() or 1)
+
+
 def gather_examples(genome: Genome, regions: Regions, outputs: Sequence[Output]) -> Examples:
     """Tile all the sequence of the regions."""
     contigs = sorted(regions)
@@ -130,17 +158,10 @@ def gather_examples(genome: Genome, regions: Regions, outputs: Sequence[Output])
             tables.append(np.rec.fromarrays(columns, TILE_TYPE).view(TILE_TYPE, np.ndarray))
             parts.append(padded)
             kept += len(padded)
-    none = np.zeros(0, np.int64)
-    by_output = [
-        np.concatenate(
-            [places(i, output.summits.get(name, none)) for i, name in enumerate(contigs)]
-        )
-        for output in outputs
-    ]
-    summits = np.concatenate(by_output)
+    by_output = [_sites_of(output, contigs) for output in outputs]
+    summits, worths = (np.concatenate(it) for it in zip(*by_output, strict=True))
     order = summits.argsort(kind="stable")
-    owners = np.repeat(np.arange(len(outputs)), [len(own) for own in by_output])
+    owners = np.repeat(np.arange(len(outputs)), [len(own) for own, _ in by_output])
     covered = np.array([[name in output.covered for output in outputs] for name in contigs])
-    return Examples(
-        np.concatenate(parts), np.concatenate(tables), summits[order], owners[order], covered
-    )
+    sites = summits[order], owners[order], worths[order]
+    return Examples(np.concatenate(parts), np.concatenate(tables), *sites, covered)

@@ -1,7 +1,7 @@
 """The atlas as it is trained: with batch norm and dropout, from filters that start as motifs."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -88,6 +88,16 @@ class AtlasLearner(nn.Module):
             for column, start in enumerate(starts):
                 self.direct[list(start.outputs), column] = 1
             self.direct.mul_(_OWN_LINK / self.direct.sum(1, keepdim=True).clamp(min=1))
+
+    @classmethod
+    def trained(cls, state: Mapping[str, Tensor]) -> Self:
+        """Return a saved network of any size, for scoring alone."""
+        outputs, *sizes = (
+            len(state[f"{layer}.bias"]) for layer in ("output", "filters", "cell", "hidden")
+        )
+        network = cls(outputs, [], *sizes)
+        network.load_state_dict(state)
+        return network.eval().requires_grad_(False)
 
     def _mixes(self) -> tuple[Tensor, Tensor]:
         weights, biases = zip(*(layer.parameters() for layer in self.mix), strict=True)

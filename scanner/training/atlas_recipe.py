@@ -5,7 +5,6 @@ runs is far better than any one. Those runs are the teachers. The atlas then lea
 windows that are changed at random so that it never sees one twice.
 """
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,17 +34,18 @@ _FEW_SUMMITS = 4
 _BACKGROUND_SHARE = 5.0  # a tile of whole sequence also stands for those that are missing
 _MUTATED, _SPLICED = 0.05, 0.5  # shares of a taught batch's bases, and of its sites
 _SPLICE = 100  # bases that come from another site
-_LIFT = 1.5  # added to both logits of a taught window, so that unlikely sites teach too
+_LIFT = 2.5  # added to both logits of a taught window, so that unlikely sites teach too
 
 
 @dataclass(frozen=True)
 class Recipe:
     """A teacher's. Strong decay keeps it from learning its windows by heart."""
 
-    steps: int = 3500
+    steps: int = 2700
     sites: int = 320  # in a batch
     background: int = 192
     filters: int = 768
+    known_share: float = 0.9  # of the filters, at most, that start as matrices
     channels: int = 96
     units: int = 320
     dropout: float = 0.15
@@ -62,6 +62,7 @@ class Recipe:
     correction: float = 0.7  # 1 would undo the preference for hard background
     busy_power: float = 0.33
     rarity_power: float = 0.35
+    bfloat16: bool = False  # for the dense layers; quicker only on hardware that has it
     hold_out: bool = False
     seed: int = 0
 
@@ -114,7 +115,10 @@ class Draws:
 
 
 class AtlasTraining:
-    """Learns from the ChIP-seq sites or, if it has `teachers`, from them, starting as the first."""
+    """Learns from the ChIP-seq sites or, if it has `teachers`, from them.
+
+    It then starts as the first, which must be of its own size.
+    """
 
     def __init__(
         self,
@@ -128,17 +132,19 @@ class AtlasTraining:
         self.examples, self.recipe, self.device, self.done = examples, recipe, device, 0
         weights = np.array([output.weight for output in outputs], float)
         self.draws = Draws(examples, weights > 1, recipe)
+        if teachers:  # a low weight is for doubtful labels, which teachers no longer pass on
+            weights = weights.clip(1)
         sites = np.bincount(examples.owners, minlength=len(outputs))
         weights *= (sites.clip(300) / 3000) ** -recipe.rarity_power
         self._weights = self._tensor((weights / weights.sum()).astype(np.float32))
         torch.manual_seed(recipe.seed)
         sizes = recipe.filters, recipe.channels, recipe.units
+        starts = starts[: int(recipe.filters * recipe.known_share)]
         self.learner = net = AtlasLearner(len(outputs), starts, *sizes, recipe.dropout).to(device)
         net.output.bias.data[:] = self._tensor(np.log(sites.clip(1) / len(examples.tiles) / 2))
-        self._teachers = []
-        for state in reversed(teachers):
-            net.load_state_dict(state["learner"])
-            self._teachers.append(copy.deepcopy(net).eval().requires_grad_(False))
+        self._teachers = [AtlasLearner.trained(it["learner"]).to(device) for it in teachers]
+        if teachers:
+            net.load_state_dict(teachers[0]["learner"])
         matrices = [layer.weight for layer in (net.cell, *net.mix, net.hidden, net.output)]
         biases = [p for name, p in net.named_parameters() if name.endswith("bias")]
         groups = [
@@ -156,6 +162,10 @@ class AtlasTraining:
     def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
+    def _logits(self, network: AtlasLearner, codes: Tensor) -> Tensor:
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.recipe.bfloat16):
+            return network(codes).float()
+
     def step(self) -> None:
         recipe, examples = self.recipe, self.examples
         rng = np.random.default_rng([recipe.seed, self.done])
@@ -167,13 +177,13 @@ class AtlasTraining:
         if self._teachers:
             # One teacher a step costs least, and over the steps it is their mean that is learnt.
             codes = self._tensor(_changed(windows, recipe.sites, rng))
-            taught = self._teachers[self.done % len(self._teachers)](codes)
-            logits = self.learner(codes)
+            taught = self._logits(self._teachers[self.done % len(self._teachers)], codes)
+            logits = self._logits(self.learner, codes)
             slopes = (logits.detach() + _LIFT).sigmoid() - (taught + _LIFT).sigmoid()
             losses = logits.detach().sigmoid()
         else:
             is_bound, weights, is_guess = map(self._tensor, examples.labels(rows, shifts))
-            logits = self.learner(self._tensor(windows))
+            logits = self._logits(self.learner, self._tensor(windows))
             chances = logits.detach().sigmoid()
             # A guess that a window is unbound counts less, the more it looks bound.
             losses = slopes = (chances - is_bound) * weights * (1 - chances * is_guess).square()
@@ -196,7 +206,7 @@ class AtlasTraining:
         for part in np.array_split(rows, len(rows) // 1024 + 1):
             logits = self.learner.eval()(self._tensor(self.examples.windows(part, 0 * part)))
             is_bound, weights, _ = self.examples.labels(part, 0 * part)
-            is_known = weights > 0.5
+            is_known = weights > 0
             columns.append(
                 (logits.cpu().numpy(), is_known & (is_bound > 0), is_known & (is_bound == 0))
             )

@@ -113,6 +113,15 @@ def test_labels_follow_the_distance_and_what_an_output_covers():
     assert_array_equal(window, GENOME.codes["train"][4899:5102])
 
 
+def test_a_site_weighs_the_root_of_its_support():
+    summits, support = {"train": np.array([5000, 9000])}, {"train": np.array([9, 1])}
+    output = Output("", summits, frozenset(REGIONS), support=support)
+    examples = gather_examples(GENOME, REGIONS, [output])
+    rows = examples.tiles["place"].searchsorted([5000, 9000, 7000])
+    shifts = np.array([5000, 9000, 7000]) - examples.tiles["place"][rows]
+    assert examples.labels(rows, shifts)[1].ravel().tolist() == [1.5, 0.5, 1]
+
+
 def test_a_fragment_fills_a_view_with_its_own_bases():
     genome = Planted()
     codes = genome.codes["train"]
@@ -131,6 +140,15 @@ def test_the_engine_scores_as_the_learner_does_and_finds_unseen_sites(trained):
     first, second = engine.logits(GENOME.codes["test"])
     assert min(GENOME.precision("A", first), GENOME.precision("B", second)) > 0.8
     assert GENOME.precision("A", second) < 0.1
+
+
+def test_bfloat16_learns_the_sites_too():
+    with seeded(0):
+        training = new_training(dataclasses.replace(RECIPE, bfloat16=True))
+        for _ in range(RECIPE.steps):
+            training.step()
+    logits = CpuAtlas(bare_atlas(training.learner.weights())).logits(GENOME.codes["test"])
+    assert GENOME.precision("A", logits[0]) > 0.8
 
 
 def test_a_resumed_training_ends_with_the_same_weights():

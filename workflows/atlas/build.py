@@ -37,7 +37,9 @@ def train(sources: Sources, work: Path, device: str, teacher: int | None) -> Atl
     """Run one teacher to its end, or else the atlas itself."""
     settings, name = sources.settings, "atlas" if teacher is None else f"teacher{teacher}"
     recipe, teachers = replace(Recipe(**settings["recipe"]), seed=teacher), []
-    if teacher is None:
+    if teacher:  # the first has the atlas's size, since the atlas starts as it
+        recipe = replace(recipe, **settings["wide"])
+    elif teacher is None:
         recipe = replace(recipe, seed=settings["teachers"], **settings["taught"])
         paths = (work / f"teacher{number}.pt" for number in range(settings["teachers"]))
         teachers = [torch.load(path, map_location="cpu") for path in paths]

@@ -14,15 +14,16 @@ from scanner.formats.contigs import Genome
 from scanner.formats.intervals import Rows
 from scanner.formats.matrix_files import Matrix, read_counts
 from scanner.genome.references import open_genome
-from scanner.genome.regions import MARGIN, read_bed, select_regions
+from scanner.genome.regions import MARGIN, read_bed, read_peaks, select_regions
 from scanner.models.families import find_factor
 from scanner.motifs.jaspar import core_matrices
 from scanner.training.atlas_examples import Examples, Output, gather_examples
 from scanner.training.atlas_learner import Start
-from scanner.training.peak_examples import pool_summits, without_sites_of
+from scanner.training.peak_examples import Summits, pool_summits, without_sites_of
 
 BEST_SITES_WEIGHT = 0.5
 THOROUGH_WEIGHT, THOROUGH_FILTERS = 4, 12
+MOST_MATRICES = 3  # of any other factor
 MIN_COVERAGE = 0.7  # of a factor's peaks, in files that have some on a contig
 
 
@@ -36,6 +37,7 @@ class Sources:
         self.settings = settings = tomllib.loads(settings_file.read_text())
         self.genome = open_genome(data / settings["genome"])
         self.test_genome = InMemory(open_genome(data / settings["test_genome"]))
+        self.lengths = {**self.genome.lengths, **self.test_genome.lengths}
         region, blacklist = settings["test_region"], [data / settings["blacklist"]]
         self.tested = select_regions(self.test_genome.lengths, region, None)
         self.calibrated = select_regions(self.test_genome.lengths, region, blacklist)
@@ -49,8 +51,7 @@ class Sources:
 
     @functools.cache  # noqa: B019 (the sources last the run)
     def peaks(self, output: str) -> list[Rows]:
-        lengths = {**self.genome.lengths, **self.test_genome.lengths}
-        files = [read_bed(path, lengths) for path in self.files[output]]
+        files = [read_bed(path, self.lengths) for path in self.files[output]]
         if other := self.settings["cross_reactions"].get(factor_of(output)):
             theirs = pool_summits(self.peaks(f"peaks/{other}"), self.trained | self.tested)
             return without_sites_of(files, theirs)
@@ -66,14 +67,23 @@ class Sources:
             >= MIN_COVERAGE * sizes.sum()
         )
         is_thorough = factor_of(name) in self.settings["thorough"]
-        weight = (
-            BEST_SITES_WEIGHT
-            if name.startswith("best_sites/")
-            else THOROUGH_WEIGHT
-            if is_thorough
-            else 1
-        )
-        return Output(name, pool_summits(files, self.trained).positions, covered, weight)
+        is_listed = name.startswith("best_sites/")
+        weight = BEST_SITES_WEIGHT if is_listed else THOROUGH_WEIGHT if is_thorough else 1
+        summits = pool_summits(files, self.trained)
+        support = self.listed_support(name, summits) if is_listed else summits.support
+        return Output(name, summits.positions, covered, weight, support)
+
+    def listed_support(self, output: str, summits: Summits) -> dict[str, np.ndarray]:
+        """A list of best sites is pooled already, and its scores count the peaks."""
+        (path,) = self.files[output]
+        sites, support = read_peaks(path, self.lengths), {}
+        for contig, rows in sites.by_contig().items():
+            if contig in summits.positions:
+                own = np.sort(sites.rows[rows][["summit", "strength"]], order="summit")
+                support[contig] = np.interp(
+                    summits.positions[contig], own["summit"], own["strength"]
+                )
+        return support
 
     def learnt(self) -> list[str]:
         return [name for name in self.files if factor_of(name) not in self.settings["left_out"]]
@@ -106,14 +116,17 @@ class Sources:
         return [*self.listed_matrices.get(factor, {}).values(), *theirs]
 
     def starts(self, outputs: list[str]) -> list[Start]:
-        """Start a filter as each factor's first matrix, and more as a thorough factor's others."""
-        starts = []
+        """Return every factor's first matrix, or more of a thorough one, and then their others."""
+        ranked = []
         for factor in sorted({factor_of(name) for name in outputs}):
             own = [i for i, name in enumerate(outputs) if factor_of(name) == factor]
-            count = THOROUGH_FILTERS if factor in self.settings["thorough"] else 1
-            matrices = itertools.islice(itertools.cycle(self.matrices(factor)), count)
-            starts += [Start(counts, own) for counts in matrices]
-        return starts
+            matrices = self.matrices(factor)
+            if factor in self.settings["thorough"]:
+                chosen = itertools.islice(itertools.cycle(matrices), THOROUGH_FILTERS)
+                ranked += [(0, Start(counts, own)) for counts in chosen]
+            else:
+                ranked += enumerate(Start(counts, own) for counts in matrices[:MOST_MATRICES])
+        return [start for _, start in sorted(ranked, key=lambda it: it[0])]
 
     def provenance(self, output: str) -> dict:
         kind, names = output.partition("/")[0], [path.name for path in self.files[output]]
