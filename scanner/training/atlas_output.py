@@ -59,8 +59,9 @@ _EASY = 0.01  # added to a window's chance of being bound, to give that of its b
 _SITES_A_FILTER = 64
 _SEED_SITES = 2000  # at most, in which a motif is sought to start a filter
 # The priors' standard deviations, for inputs of variance 1.
-_PRIORS = {"of_outputs": 0.1, "of_features": 0.008, "of_filters": 1.0, "bias": 3.0}
+_PRIORS = {"of_outputs": 0.1, "of_features": 0.015, "of_filters": 1.0, "bias": 3.0}
 _PRIORS |= {"filters.weight": 0.3, "filters.bias": 1.0}
+_PLENTY = 10_000  # sites; the filters would learn fewer by heart, so their priors then narrow
 _RATE = 0.03  # in those standard deviations
 _FILTER_SHARE = 0.35  # of an output's logit, for the filters that it is given
 
@@ -136,9 +137,14 @@ def _thinned(windows: Windows, hardness: Floats, count: int, rng: np.random.Gene
 
 class _NewOutput(nn.Module):
     def __init__(
-        self, weights: Weights, bound: Tensor, plain: Tensor, filters: int, motif: Motif | None
+        self, weights: Weights, bound: Tensor, plain: Tensor, sites: int, motif: Motif | None
     ) -> None:
         super().__init__()
+        filters = int(np.clip(sites // _SITES_A_FILTER, 2, GROUP))
+        narrowing = min(sites / _PLENTY, 1) ** 0.5
+        self.priors = {
+            name: prior * (narrowing if "filters" in name else 1) for name, prior in _PRIORS.items()
+        }
         self.mean, self.spread = plain.mean(0), (plain.var(0) + 0.01).sqrt()
         outputs = torch.tensor(weights["output"])
         self.outputs = outputs / ((plain @ outputs.T).std(0)[:, None] + 0.1)
@@ -175,7 +181,9 @@ class _NewOutput(nn.Module):
         return torch.cat([self(*piece) for piece in pieces]).sigmoid().numpy() + _EASY
 
     def penalty(self) -> Tensor:
-        parts = [(it - self.starts[name]) / _PRIORS[name] for name, it in self.named_parameters()]
+        parts = [
+            (it - self.starts[name]) / self.priors[name] for name, it in self.named_parameters()
+        ]
         return torch.stack([part.square().sum() for part in parts]).sum() / 2
 
 
@@ -189,7 +197,8 @@ def _train(
     """Take so many steps in each round. Before each, the unbound windows are scored again."""
     bound, unbound = examples
     groups = [
-        {"params": [it], "lr": _RATE * _PRIORS[name]} for name, it in output.named_parameters()
+        {"params": [it], "lr": _RATE * output.priors[name]}
+        for name, it in output.named_parameters()
     ]
     optimiser = torch.optim.Adam(groups, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, sum(rounds))
@@ -232,8 +241,7 @@ def _fit_filters(
 ) -> _NewOutput:
     """Fit the new filters alone. They are so cheap that they can see every window."""
     own, plain = (_features(weights, each, _FEW, rng).features for each in examples)
-    filters = int(np.clip(sites // _SITES_A_FILTER, 2, GROUP))
-    output = _NewOutput(weights, own, plain, filters, motif)
+    output = _NewOutput(weights, own, plain, sites, motif)
     steps = int(np.clip(sites // 10, min(sites, 400), 1200))
     _train(output, (_bare(examples[0]), _bare(examples[1])), sites, [100, steps, steps], rng)
     return output
