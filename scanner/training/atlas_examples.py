@@ -130,7 +130,8 @@ def _tile(codes: Codes, stretches: Integers, padded: Codes, centres: Integers) -
 
 def _sites_of(output: Output, contigs: list[str]) -> tuple[Integers, Floats]:
     """Return the places of an output's summits, and their worths, whose mean is 1."""
-    summits, worths = [np.zeros(0, np.int64)], [np.zeros(0)]
+    summits: list[Integers] = [np.zeros(0, np.int64)]
+    worths: list[Floats] = [np.zeros(0, np.float32)]
     for number, name in enumerate(contigs):
         if (own := output.summits.get(name)) is not None:
             summits.append(places(number, own))
