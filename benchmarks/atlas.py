@@ -33,7 +33,7 @@ def main(data: Path, regions: str) -> None:
         bases, files = scan["known_bases"], [it for it in store.rglob("*") if it.is_file()]
         sizes = {
             part: sum(it.stat().st_size for it in files if part in it.parts)
-            for part in ("track", "peaks")
+            for part in ("track", "shared_peaks")
         }
     rate = bases / cost.seconds
     print(f"{len(scan['models'])} factors, one core\t{cost.seconds:.1f} s\t{rate:,.0f} bases/s")
