@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import count, islice
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
@@ -30,7 +31,8 @@ def visit(address: str) -> None:
         return answer
 
     fetch("")
-    peaks = ask("best")["peaks"][:SITES]
+    every_peak = (peak for track in count() for peak in ask("best", track=track)["peaks"])
+    peaks = list(islice(every_peak, SITES))
     for peak in peaks:
         found = ask("find", text=peak["name"])
         for flank in FLANKS:

@@ -101,7 +101,8 @@ def notice_empty(store: Store, thresholds: Mapping[str, float], indirect: bool) 
         others = "; --indirect adds peaks that are not its own sites" * has_others
         logger.warning(f"{name} has no peak{cut_off}{nearest}{others}")
     elif without:
-        logger.warning(f"{len(without):,} factors have no peak: {first_few(without)}")
+        where = "" if any(thresholds.values()) else " at any cut-off"
+        logger.warning(f"{len(without):,} factors have no peak{where}: {first_few(without)}")
 
 
 def _request(results: dict[str, Result], target: Target, threads: int) -> Request:

@@ -261,6 +261,14 @@ def test_empty_results_are_explained(scan, caplog):
     assert "no peak" not in caplog.text
 
 
+def test_a_store_alone_names_only_factors_without_candidates(scan, caplog, tmp_path):
+    options = {"model": None, "tf": "REST,SPI1", "regions": "chr2:101-110"}
+    scan(out=None, store=tmp_path / "s.zarr", **options)
+    assert "2 factors have no peak at any cut-off: REST" in caplog.text
+    scan(out=tmp_path / "{tf}.bw", store=tmp_path / "s.zarr", **options)
+    assert "2 factors have no peak: REST" in caplog.text
+
+
 @pytest.mark.parametrize("letter", ["x", "é", "好"])
 def test_the_longest_names_are_written_and_longer_ones_refused_at_once(scan, letter, written):
     name = letter * (250 // len(letter.encode()))
