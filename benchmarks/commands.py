@@ -3,12 +3,11 @@
 import os
 import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
 EXECUTABLE = Path(sys.executable).with_name("tfbs-scan")
+_METER = Path(__file__).with_name("meter.py").absolute()
 CORES = sorted(os.sched_getaffinity(0))
 # Holds numba and torch to the vectors of a CPU without AVX-512.
 AVX2 = {
@@ -32,17 +31,11 @@ def on_cores(cores: list[int], *words: object) -> list[str]:
 
 def measure_program(words: list[object], cores: list[int] = CORES, folder: Path = Path()) -> Cost:
     """Return the wall time, peak resident memory and CPU time of one process."""
-    with tempfile.TemporaryFile("w+") as messages:
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            on_cores(cores, *words), cwd=folder, stdout=subprocess.DEVNULL, stderr=messages
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        if status:
-            messages.seek(0)
-            raise SystemExit(f"{' '.join(map(str, words))} failed: {messages.read()}")
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6, usage.ru_utime + usage.ru_stime)
+    metered = [sys.executable, _METER, *on_cores(cores, *words)]
+    done = subprocess.run(metered, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{' '.join(map(str, words))} failed: {done.stderr}")
+    return Cost(*map(float, done.stdout.split()))
 
 
 def measure(*words: object, cores: list[int] = CORES) -> Cost:

@@ -102,7 +102,7 @@ def prepare(number: int, inputs: Inputs, amount: int, folder: Path) -> Job:
 
 class Bench:
     def __init__(self, inputs: Inputs, apart: ProcessPoolExecutor, workers: int) -> None:
-        # A child's peak memory starts from its parent's, so all else is done `apart`.
+        # Preparing a job changes the working folder, which threads share, so it is done `apart`.
         self._inputs, self._apart = inputs, apart
         self._free_cores = queue.SimpleQueue()
         for lane in range(len(CORES) // workers):

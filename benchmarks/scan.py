@@ -5,7 +5,7 @@ python benchmarks/scan.py DATA [--ratios]    # DATA holds genome/chr20.fa.gz
 
 import os
 import tempfile
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -28,29 +28,17 @@ def count_windows(path: Path) -> int:
     )
 
 
-def save_models(folder: str) -> dict[str, Path]:
-    files = {}
-    for index, (name, model) in enumerate(timed_models().items()):
-        files[name] = Path(folder, f"model{index}.safetensors")
-        model.save(files[name])
-    return files
-
-
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--ratios", is_flag=True, help="Stop after the ratios to the published network.")
 def main(data: Path, ratios: bool) -> None:
-    genome = data / "genome/chr20.fa.gz"
+    genome, models = data / "genome/chr20.fa.gz", timed_models()
     with tempfile.TemporaryDirectory() as folder:
-        # A child's peak memory starts from its parent's, so this process stays small.
-        with ProcessPoolExecutor(1) as apart:
-            models = apart.submit(save_models, folder).result()
-            windows = apart.submit(count_windows, genome).result()
 
         def scan(
             name: str, *options: object, cores: list[int] = CORES[:1], model: str = "CTCF"
         ) -> Cost:
-            file = models[model]
+            models[model].save(file := f"{folder}/{name}.safetensors")
             words = ["--model", file, "--genome", genome, "--out", f"{folder}/{name}.bw", "--quiet"]
             return measure(
                 *words, "--device", "cpu", "--workers", len(cores), *options, cores=cores
@@ -60,6 +48,7 @@ def main(data: Path, ratios: bool) -> None:
             return f"bigWig {Path(folder, name + '.bw').stat().st_size / 1e6:.1f} MB"
 
         small = ["--regions", "chr20:35,000,001-35,005,000"]
+        windows = count_windows(genome)
 
         def against_published(name: str) -> Cost:
             """Print each model's ratio, and return CTCF's cost."""
