@@ -1,6 +1,5 @@
 """A genome with the 25 contigs of hg19, each filled with chr20's sequence, round and round."""
 
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import click
@@ -18,12 +17,6 @@ scale_option = click.option("--scale", default=1.0, help="Of the genome's 3.1 Gb
 
 def big_genome(data: Path, folder: Path, scale: float) -> Path:
     """Write and index the genome, unless an earlier benchmark has."""
-    # In another process, since the peak memory of this one would count for the commands it starts.
-    with ProcessPoolExecutor(1) as pool:
-        return pool.submit(_prepare, data, folder, scale).result()
-
-
-def _prepare(data: Path, folder: Path, scale: float) -> Path:
     path = folder / f"genome-{scale:g}.fa"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
